@@ -1,0 +1,1 @@
+//! Transports and formats for sources and sinks.

@@ -1,0 +1,1 @@
+//! The whole database behind one API.

@@ -1,0 +1,1 @@
+//! Operators, dataflows, epochs, backfill, sink delivery and queries.

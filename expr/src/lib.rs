@@ -1,0 +1,1 @@
+//! Typed scalar expressions, casts, functions and aggregates.

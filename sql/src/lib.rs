@@ -1,0 +1,1 @@
+//! SQL text to statement, statement to plan.

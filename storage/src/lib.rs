@@ -1,0 +1,1 @@
+//! Atomic commits, snapshots and the format version.

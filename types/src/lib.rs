@@ -1,0 +1,1 @@
+//! SQL types, values, packed rows and keys.
