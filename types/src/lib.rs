@@ -1,1 +1,22 @@
 //! SQL types, values, packed rows and keys.
+//!
+//! A [`Datum`] is one borrowed value. A [`row`] is datums packed end to end, and a [`Batch`] is
+//! many rows with a weight each. Nothing in this crate does I/O.
+
+mod batch;
+mod connector_spec;
+mod data_type;
+mod datum;
+mod error;
+pub mod row;
+pub mod varint;
+
+pub use batch::{Batch, Weight};
+pub use connector_spec::{ConnectorSpec, FormatSpec, Options};
+pub use data_type::{DataType, Field};
+pub use datum::{Datum, Interval};
+pub use error::{Error, Result, SqlState};
+pub use row::Row;
+
+/// Holds the variable-length values made while one batch is processed.
+pub type Arena = bumpalo::Bump;

@@ -1,0 +1,64 @@
+//! One SQL value, borrowing its bytes from a row or an arena.
+
+/// A SQL value. `==` compares representations: `1.0` and `1.00` differ, and NaN is unequal to
+/// itself. SQL's equality and order are those of the value's key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Datum<'a> {
+    /// NULL, of any type.
+    Null,
+    /// A boolean.
+    Bool(bool),
+    /// An integer of any width; the column's type bounds it.
+    Int(i64),
+    /// A real.
+    Float4(f32),
+    /// A double precision number.
+    Float8(f64),
+    /// A numeric, in its packed form.
+    Numeric(&'a [u8]),
+    /// UTF-8 without NUL. It stays bytes so that unpacking a row validates nothing.
+    Text(&'a [u8]),
+    /// A bytea.
+    Bytea(&'a [u8]),
+    /// Days since 2000-01-01; the extremes of `i32` are the infinities.
+    Date(i32),
+    /// Microseconds since midnight.
+    Time(i64),
+    /// Microseconds since 2000-01-01; the extremes of `i64` are the infinities.
+    Timestamp(i64),
+    /// As `Timestamp`, in UTC.
+    Timestamptz(i64),
+    /// An interval.
+    Interval(Interval),
+    /// A UUID.
+    Uuid([u8; 16]),
+    /// A jsonb document, as exactly the text that PostgreSQL prints for it.
+    Jsonb(&'a [u8]),
+    /// Stands in for a list aggregate whose elements are stored elsewhere. The executor replaces
+    /// it with the value before anything looks inside, so other code only ever copies it.
+    ListRef(&'a [u8]),
+}
+
+impl Datum<'_> {
+    /// Whether this is NULL.
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        matches!(self, Datum::Null)
+    }
+
+    /// A text value.
+    pub fn text(text: &str) -> Datum<'_> {
+        Datum::Text(text.as_bytes())
+    }
+}
+
+/// A span of time. Months and days are kept apart because their length depends on the date.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interval {
+    /// Whole months.
+    pub months: i32,
+    /// Whole days.
+    pub days: i32,
+    /// The rest, in microseconds.
+    pub micros: i64,
+}

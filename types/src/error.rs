@@ -1,0 +1,199 @@
+//! The error that users see, shaped as PostgreSQL shapes it.
+//!
+//! The message is short, lower-case and has no full stop. Facts go in the detail and advice in
+//! the hint, both as sentences.
+
+use std::fmt;
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+
+/// A result whose error can be sent to a client.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Builds an [`Error`] from the name of a [`SqlState`] and a format string.
+#[macro_export]
+macro_rules! error {
+    ($state:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::SqlState::$state, format!($($message)+))
+    };
+}
+
+/// An error with a SQLSTATE. It is boxed so that a `Result` stays small on hot paths.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Error(Box<Report>);
+
+/// The fields of an [`Error`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// The class of the error.
+    pub state: SqlState,
+    /// What went wrong.
+    pub message: String,
+    /// Facts about it.
+    pub detail: Option<String>,
+    /// What to do next.
+    pub hint: Option<String>,
+    /// Where in the SQL text, in characters counted from 1.
+    pub position: Option<usize>,
+}
+
+impl Error {
+    /// An error with a message alone.
+    #[cold]
+    pub fn new(state: SqlState, message: impl Into<String>) -> Error {
+        let message = message.into();
+        Error(Box::new(Report { state, message, detail: None, hint: None, position: None }))
+    }
+
+    /// Refuses a feature by name.
+    pub fn unsupported(feature: impl fmt::Display) -> Error {
+        error!(FeatureNotSupported, "{feature} is not supported")
+    }
+
+    /// Adds facts about the error.
+    pub fn with_detail(mut self, detail: impl Into<String>) -> Error {
+        self.0.detail = Some(detail.into());
+        self
+    }
+
+    /// Adds advice.
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Error {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Sets the position, unless a more exact one is already set.
+    pub fn at(mut self, position: impl Into<Option<usize>>) -> Error {
+        self.0.position = self.0.position.or(position.into());
+        self
+    }
+
+    /// Puts `context` and a colon before the message.
+    pub fn context(mut self, context: impl fmt::Display) -> Error {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+}
+
+impl Deref for Error {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        &self.0
+    }
+}
+
+/// The message alone; the alternate form (`{:#}`) adds the detail and the hint.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if f.alternate() && (self.detail.is_some() || self.hint.is_some()) {
+            f.write_str(".")?;
+            for sentence in self.detail.iter().chain(&self.hint) {
+                write!(f, " {sentence}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Error {}
+
+macro_rules! sql_states {
+    ($($name:ident = $code:literal,)+) => {
+        /// PostgreSQL's error codes, under the names its manual gives them.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum SqlState {
+            $(#[doc = $code] $name,)+
+        }
+
+        impl SqlState {
+            /// The five characters sent to the client.
+            pub fn code(self) -> &'static str {
+                match self {
+                    $(SqlState::$name => $code,)+
+                }
+            }
+        }
+    };
+}
+
+sql_states! {
+    SuccessfulCompletion = "00000",
+    Warning = "01000",
+    UnableToConnect = "08001",
+    ConnectionFailure = "08006",
+    ProtocolViolation = "08P01",
+    FeatureNotSupported = "0A000",
+    DataException = "22000",
+    StringDataRightTruncation = "22001",
+    NumericValueOutOfRange = "22003",
+    NullValueNotAllowed = "22004",
+    InvalidDatetimeFormat = "22007",
+    DatetimeFieldOverflow = "22008",
+    InvalidTimeZoneDisplacementValue = "22009",
+    SubstringError = "22011",
+    DivisionByZero = "22012",
+    IntervalFieldOverflow = "22015",
+    InvalidArgumentForLogarithm = "2201E",
+    InvalidArgumentForPowerFunction = "2201F",
+    InvalidRowCountInLimitClause = "2201W",
+    InvalidRowCountInResultOffsetClause = "2201X",
+    CharacterNotInRepertoire = "22021",
+    InvalidParameterValue = "22023",
+    InvalidEscapeSequence = "22025",
+    InvalidTextRepresentation = "22P02",
+    InvalidBinaryRepresentation = "22P03",
+    UntranslatableCharacter = "22P05",
+    NotNullViolation = "23502",
+    NoActiveSqlTransaction = "25P01",
+    InvalidSqlStatementName = "26000",
+    InvalidAuthorizationSpecification = "28000",
+    InvalidPassword = "28P01",
+    DependentObjectsStillExist = "2BP01",
+    InvalidCursorName = "34000",
+    InvalidCatalogName = "3D000",
+    InvalidSchemaName = "3F000",
+    SerializationFailure = "40001",
+    InsufficientPrivilege = "42501",
+    SyntaxError = "42601",
+    NameTooLong = "42622",
+    DuplicateColumn = "42701",
+    AmbiguousColumn = "42702",
+    UndefinedColumn = "42703",
+    UndefinedObject = "42704",
+    DuplicateAlias = "42712",
+    AmbiguousFunction = "42725",
+    GroupingError = "42803",
+    DatatypeMismatch = "42804",
+    WrongObjectType = "42809",
+    CannotCoerce = "42846",
+    UndefinedFunction = "42883",
+    UndefinedTable = "42P01",
+    UndefinedParameter = "42P02",
+    DuplicateCursor = "42P03",
+    DuplicatePreparedStatement = "42P05",
+    DuplicateTable = "42P07",
+    AmbiguousParameter = "42P08",
+    AmbiguousAlias = "42P09",
+    InvalidColumnReference = "42P10",
+    InvalidTableDefinition = "42P16",
+    InvalidObjectDefinition = "42P17",
+    IndeterminateDatatype = "42P18",
+    DiskFull = "53100",
+    OutOfMemory = "53200",
+    TooManyConnections = "53300",
+    ProgramLimitExceeded = "54000",
+    StatementTooComplex = "54001",
+    TooManyColumns = "54011",
+    TooManyArguments = "54023",
+    ObjectNotInPrerequisiteState = "55000",
+    ObjectInUse = "55006",
+    CantChangeRuntimeParam = "55P02",
+    QueryCanceled = "57014",
+    AdminShutdown = "57P01",
+    IoError = "58030",
+    InternalError = "XX000",
+    DataCorrupted = "XX001",
+}
