@@ -1,1 +1,47 @@
-//! End-to-end tests through real sockets.
+//! The harness of the end-to-end tests and the benchmark: real services, reached through sockets.
+//!
+//! Every service runs on a loopback port and in a directory of its own, and neither outlives the
+//! test binary, however that ends. The API blocks, and panics where a test could not go on.
+//!
+//! A service that is not installed gives `None`, after saying which test is left out; under
+//! `CI=true` it panics instead. `make test` installs them all.
+//!
+//! ```no_run
+//! use freshet_tests::{Kafka, Server};
+//!
+//! let Some(kafka) = Kafka::shared() else { return };
+//! let topic = kafka.create_topic("clicks", 1);
+//! kafka.produce(&topic, 0, [r#"{"page": "/home"}"#]);
+//!
+//! let server = Server::start();
+//! let sql = server.client();
+//! sql.execute(&format!(
+//!     "CREATE TABLE clicks (page varchar) WITH (connector = 'kafka', topic = '{topic}',
+//!      properties.bootstrap.server = '{}') FORMAT PLAIN ENCODE JSON",
+//!     kafka.bootstrap()
+//! ));
+//! sql.execute("FLUSH ALL");
+//! assert_eq!(sql.value("SELECT page FROM clicks"), "/home");
+//! ```
+
+mod installed;
+mod kafka;
+mod port;
+mod postgres;
+mod process;
+mod redis;
+#[cfg(test)]
+mod self_test;
+mod server;
+mod sql;
+mod wait;
+
+pub use crate::installed::locate;
+pub use crate::kafka::{Kafka, Listener, Message, Producer, Transaction};
+pub use crate::port::Port;
+pub use crate::postgres::Postgres;
+pub use crate::process::{Process, Scratch, Signal};
+pub use crate::redis::Redis;
+pub use crate::server::{Refusal, Server, ServerOptions, freshet_binary};
+pub use crate::sql::{Rows, Sql};
+pub use crate::wait::{PATIENCE, wait_for, wait_until};

@@ -1,0 +1,39 @@
+# Every cargo command names the whole workspace. Naming one package would select other features
+# of the dependencies, and build them all again.
+CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+INSTALL := scripts/services.sh install
+
+.PHONY: help build demo test bench lint
+
+help:
+	@echo 'make demo    run a pipeline from Kafka through a view into Redis'
+	@echo 'make build   build $(TARGET)/release/freshet'
+	@echo 'make test    run every test, against real Kafka, Redis and PostgreSQL'
+	@echo 'make bench   measure the pipeline beside Flink SQL'
+	@echo 'make lint    check formatting, clippy and shellcheck'
+	@echo 'Each installs what it lacks. ARGS=... is passed on to the demo, the tests or the benchmark.'
+
+build:
+	@$(INSTALL) build
+	$(CARGO) build --release --workspace --bins
+
+demo:
+	@$(INSTALL) build redis || scripts/services.sh locate build >/dev/null
+	$(CARGO) build --release --workspace --bins
+	@redis=$$(scripts/services.sh locate redis) && PATH="$$PATH:$${redis%/*}"; \
+	exec "$(TARGET)/release/freshet" demo $(ARGS)
+
+test:
+	@CARGO="$(CARGO)" scripts/test.sh $(ARGS)
+
+bench:
+	@$(INSTALL) build redis kafka flink
+	$(CARGO) build --release --workspace --bins
+	$(CARGO) bench --workspace --bench pipeline -- $(ARGS)
+
+lint:
+	@$(INSTALL) build shellcheck
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets -- -D warnings
+	"$$(scripts/services.sh locate shellcheck)" .ci/run scripts/*.sh

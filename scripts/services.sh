@@ -1,0 +1,262 @@
+#!/usr/bin/env bash
+# Finds, or installs, what the build, the tests and the benchmark need.
+#
+#   services.sh install NAME...   installs what is missing; fails if anything still is
+#   services.sh locate NAME       prints where NAME is; fails if it is missing
+#
+# `locate` changes nothing, and is how the test harness finds its services. `install` uses the
+# system's package manager only when that needs no sudo; otherwise it prints the one command.
+# Keep this runnable by bash 3.2, which macOS ships.
+set -euo pipefail
+
+names="build redis postgresql java maven openssl kafka flink shellcheck"
+project=$(cd "$(dirname "$0")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/freshet
+copy_jars=org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+
+say() { printf 'freshet: %s\n' "$*" >&2; }
+have() { command -v "$1" >/dev/null 2>&1; }
+is_root() { [ "$(id -u)" = 0 ]; }
+
+# PostgreSQL refuses to run as root, and the user it runs as instead cannot enter root's home.
+if is_root; then
+    postgresql_prefix=/var/cache/freshet/postgresql
+else
+    postgresql_prefix=$cache/postgresql
+fi
+
+# Finding: each function prints a path, or fails.
+
+locate_build() {
+    # librdkafka's build also wants a C++ compiler.
+    have pkg-config && have cc && have c++ && have make || return 1
+    # Homebrew's OpenSSL may be off the compiler's own search path.
+    # shellcheck disable=SC2046
+    printf '#include <openssl/ssl.h>\n#include <zlib.h>\n' |
+        cc $(pkg-config --cflags openssl 2>/dev/null) -E - >/dev/null 2>&1 || return 1
+    command -v cc
+}
+
+locate_maven() { command -v mvn; }
+locate_openssl() { command -v openssl; }
+locate_shellcheck() { command -v shellcheck || if_executable "$cache/shellcheck/bin/shellcheck"; }
+
+locate_redis() {
+    command -v redis-server || if_executable "$cache/redis/bin/redis-server"
+}
+
+if_executable() {
+    [ -x "$1" ] && echo "$1"
+}
+
+# The folder of the newest PostgreSQL that has both the server and psql.
+locate_postgresql() {
+    local folder major newest='' newest_major=0
+    for folder in "$postgresql_prefix/bin" /usr/lib/postgresql/*/bin /usr/pgsql-*/bin \
+        /opt/homebrew/opt/postgresql*/bin /usr/local/opt/postgresql*/bin \
+        "$(dirname "$(command -v initdb || echo /)")"; do
+        if [ -x "$folder/initdb" ] && [ -x "$folder/psql" ]; then
+            major=$(postgresql_major "$folder")
+            if [ "${major:-0}" -gt "$newest_major" ]; then
+                newest=$folder newest_major=$major
+            fi
+        fi
+    done
+    [ -n "$newest" ] && echo "$newest"
+}
+
+postgresql_major() {
+    "$1/postgres" --version 2>/dev/null | sed -n 's/^[^0-9]*\([0-9][0-9]*\).*/\1/p'
+}
+
+# A JDK, 17 or later: Kafka 4 needs that version, and the Flink job needs the compiler.
+locate_java() {
+    local java major
+    for java in "${JAVA_HOME:-/nonexistent}/bin/java" "$(command -v java || true)" \
+        "$cache/java/lib/jvm/bin/java" /usr/lib/jvm/*/bin/java \
+        /opt/homebrew/opt/openjdk*/bin/java /usr/local/opt/openjdk*/bin/java; do
+        if [ -x "$java" ] && [ -x "${java}c" ]; then
+            major=$("$java" -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')
+            if [ "${major:-0}" -ge 17 ]; then
+                echo "$java"
+                return
+            fi
+        fi
+    done
+    return 1
+}
+
+# Jars are kept under the checksum of the pom that lists them, so a changed pom fetches anew.
+pom_of() {
+    case $1 in
+    kafka) echo "$project/scripts/kafka/pom.xml" ;;
+    flink) echo "$project/bench/flink/pom.xml" ;;
+    esac
+}
+jars_of() { echo "$cache/$1-$(cksum <"$(pom_of "$1")" | cut -d ' ' -f 1)"; }
+locate_jars() { [ -d "$(jars_of "$1")" ] && jars_of "$1"; }
+locate_kafka() { locate_jars kafka; }
+locate_flink() { locate_jars flink; }
+
+found() { "locate_$1" >/dev/null; }
+
+# Installing.
+
+package_manager() {
+    local manager
+    for manager in apt-get dnf brew; do
+        if have $manager; then
+            echo $manager
+            return
+        fi
+    done
+}
+
+packages_of() {
+    case $1:$2 in
+    apt-get:build) echo build-essential pkg-config libssl-dev zlib1g-dev ;;
+    dnf:build) echo gcc gcc-c++ make pkgconf-pkg-config openssl-devel zlib-devel ;;
+    brew:build) echo pkgconf openssl@3 ;;
+    apt-get:redis) echo redis-server ;;
+    dnf:redis) echo /usr/bin/redis-server ;;
+    dnf:postgresql) echo postgresql-server postgresql ;;
+    brew:postgresql) echo postgresql@17 ;;
+    apt-get:java) apt_jdk ;;
+    dnf:java) echo java-21-openjdk-devel ;;
+    brew:java) echo openjdk@21 ;;
+    dnf:shellcheck) echo ShellCheck ;;
+    *) echo "$2" ;;
+    esac
+}
+
+# The default JDK of older releases is too old, and the newest releases no longer carry 17.
+apt_jdk() {
+    if apt-cache show openjdk-17-jdk-headless 2>/dev/null | grep '^Filename' >/dev/null; then
+        echo openjdk-17-jdk-headless
+    else
+        echo default-jdk-headless
+    fi
+}
+
+install_from_system() {
+    local manager name packages=''
+    manager=$(package_manager)
+    if [ -z "$manager" ]; then
+        say "no apt-get, dnf or brew here; please install: $*"
+        return 1
+    fi
+    if [ "$manager" = apt-get ] && is_root; then
+        apt-get update -qq >&2 || true
+    fi
+    for name in "$@"; do
+        packages="$packages $(packages_of "$manager" "$name")"
+    done
+    if [ "$manager" != brew ] && ! is_root; then
+        say "installing$packages needs root. Run this, then try again:"
+        if [ "$manager" = apt-get ]; then
+            printf '\n    sudo sh -c "apt-get update && apt-get install -y%s"\n\n' "$packages" >&2
+        else
+            printf '\n    sudo dnf install -y%s\n\n' "$packages" >&2
+        fi
+        return 1
+    fi
+    say "installing with $manager:$packages"
+    # shellcheck disable=SC2086
+    case $manager in
+    apt-get)
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
+        ;;
+    dnf) dnf install -y -q $packages ;;
+    brew) brew install $packages ;;
+    esac >&2
+}
+
+install_from_conda() {
+    have micromamba || return 1
+    say "installing $2 from conda-forge into $1"
+    micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2" >&2
+}
+
+# conda-forge needs no root, and its PostgreSQL is as new as the one Freshet follows.
+try_conda() {
+    local folder
+    case $1 in
+    postgresql)
+        if folder=$(locate_postgresql) && [ "$(postgresql_major "$folder")" -ge 17 ]; then
+            return
+        fi
+        install_from_conda "$postgresql_prefix" 'postgresql>=17'
+        ;;
+    redis) is_root || found redis || install_from_conda "$cache/redis" redis-server ;;
+    java) is_root || found java || install_from_conda "$cache/java" openjdk=21 ;;
+    shellcheck) is_root || found shellcheck || install_from_conda "$cache/shellcheck" shellcheck ;;
+    esac
+}
+
+install_jars() {
+    local folder partial
+    folder=$(jars_of "$1")
+    say "fetching $1 with Maven into $folder"
+    mkdir -p "$cache"
+    # The folder appears only when complete, so an interrupted fetch is not mistaken for one.
+    partial=$(mktemp -d "$folder.partial.XXXXXX")
+    if mvn --batch-mode --quiet --file "$(pom_of "$1")" "$copy_jars" \
+        -DincludeScope=runtime -DoutputDirectory="$partial" >&2 && [ ! -d "$folder" ]; then
+        mv "$partial" "$folder"
+    else
+        rm -rf "$partial"
+    fi
+}
+
+install() {
+    local name programs='' jars='' missing='' status=0
+    for name in "$@"; do
+        case $name in
+        kafka | flink)
+            programs="$programs java"
+            [ "$name" = flink ] || programs="$programs openssl"
+            found "$name" || programs="$programs maven" jars="$jars $name"
+            ;;
+        *) programs="$programs $name" ;;
+        esac
+    done
+    for name in $names; do
+        case "$programs " in *" $name "*)
+            try_conda "$name" || true
+            found "$name" || missing="$missing $name"
+            ;;
+        esac
+    done
+    if [ -n "$missing" ]; then
+        # shellcheck disable=SC2086
+        install_from_system $missing || true
+    fi
+    for name in $jars; do
+        if found maven && found java; then install_jars "$name"; fi
+    done
+    for name in $missing $jars; do
+        if ! found "$name"; then
+            say "still missing: $name"
+            status=1
+        fi
+    done
+    return $status
+}
+
+usage() {
+    echo "usage: $0 install NAME... | locate NAME" >&2
+    echo "names: $names" >&2
+    exit 2
+}
+
+[ $# -ge 2 ] || usage
+action=$1
+shift
+for name in "$@"; do
+    case " $names " in *" $name "*) ;; *) usage ;; esac
+done
+case $action in
+install) install "$@" ;;
+locate) "locate_$1" ;;
+*) usage ;;
+esac

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Installs the services, runs every test, and ends by listing the tests that lacked a service.
+# Arguments go to `cargo test`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+cargo=${CARGO:-cargo}
+
+# Outside CI, a service that cannot be had costs only the tests that need it.
+if ! scripts/services.sh install build redis postgresql kafka; then
+    [ "${CI:-}" != true ] || exit 1
+    scripts/services.sh locate build >/dev/null
+fi
+
+FRESHET_LEFT_OUT=$(mktemp)
+export FRESHET_LEFT_OUT
+trap 'rm -f "$FRESHET_LEFT_OUT"' EXIT
+
+# The end-to-end tests run the binary, which `cargo test` alone need not build.
+$cargo build --workspace --bins --tests
+status=0
+$cargo test --workspace --no-fail-fast "$@" || status=$?
+
+if [ -s "$FRESHET_LEFT_OUT" ]; then
+    echo
+    echo '******************** THESE TESTS WERE LEFT OUT ********************'
+    sort -u "$FRESHET_LEFT_OUT"
+    echo
+    echo 'They count as passed above, but did not run. To see what to install:'
+    echo '    scripts/services.sh install redis postgresql kafka'
+    echo '*******************************************************************'
+fi >&2
+exit $status

@@ -1,0 +1,192 @@
+//! A real Apache Kafka: one process that is both broker and controller.
+//!
+//! Topics are never created automatically, and nothing expires. Every call returns only once its
+//! effect is visible to a new client.
+
+mod admin;
+mod certificates;
+mod producer;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use rdkafka::ClientConfig;
+
+pub use self::producer::{Message, Producer, Transaction};
+use crate::installed::require;
+use crate::port::Port;
+use crate::process::{Process, Scratch, Signal, run};
+
+/// Any 16 bytes in base64 will do.
+const CLUSTER_ID: &str = "ZnJlc2hldC10ZXN0cy0wMQ";
+
+/// The ways into the broker, each on its own port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listener {
+    /// Neither encrypted nor authenticated.
+    Plaintext,
+    /// TLS. A client certificate is checked if one is offered.
+    Ssl,
+    /// PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, unencrypted.
+    SaslPlaintext,
+    /// The same mechanisms over TLS.
+    SaslSsl,
+}
+
+impl Listener {
+    /// Every listener.
+    pub const ALL: [Listener; 4] =
+        [Listener::Plaintext, Listener::Ssl, Listener::SaslPlaintext, Listener::SaslSsl];
+
+    /// The value of `security.protocol` for this listener.
+    pub fn protocol(self) -> &'static str {
+        match self {
+            Listener::Plaintext => "PLAINTEXT",
+            Listener::Ssl => "SSL",
+            Listener::SaslPlaintext => "SASL_PLAINTEXT",
+            Listener::SaslSsl => "SASL_SSL",
+        }
+    }
+}
+
+/// A Kafka broker. It keeps its ports and its data across restarts.
+pub struct Kafka {
+    process: Option<Process>,
+    scratch: Scratch,
+    ports: [Port; Listener::ALL.len()],
+    controller_port: Port,
+    java: PathBuf,
+    jars: PathBuf,
+}
+
+impl Kafka {
+    /// The user of every SASL mechanism.
+    pub const USER: &str = "freshet";
+    /// The user's password, distinctive enough to search logs for.
+    pub const PASSWORD: &str = "kafka-secret-91c4";
+
+    /// The broker that all tests of this binary share, or `None` if Kafka is not installed.
+    pub fn shared() -> Option<&'static Kafka> {
+        static SHARED: OnceLock<Kafka> = OnceLock::new();
+        let (java, jars) = installation()?;
+        Some(SHARED.get_or_init(|| Kafka::create(java, jars)))
+    }
+
+    /// Starts a broker of the caller's own, or gives `None` if Kafka is not installed.
+    pub fn start() -> Option<Kafka> {
+        let (java, jars) = installation()?;
+        Some(Kafka::create(java, jars))
+    }
+
+    /// `host:port` of the plaintext listener.
+    pub fn bootstrap(&self) -> String {
+        self.address(Listener::Plaintext)
+    }
+
+    /// `host:port` of a listener.
+    pub fn address(&self, listener: Listener) -> String {
+        self.ports[listener as usize].to_string()
+    }
+
+    /// The PEM file of the authority that signed the broker's and the client's certificates.
+    pub fn ca_certificate(&self) -> PathBuf {
+        self.scratch.join("ca.crt")
+    }
+
+    /// The PEM file of a client certificate that the broker accepts.
+    pub fn client_certificate(&self) -> PathBuf {
+        self.scratch.join("client.crt")
+    }
+
+    /// The PEM file of that certificate's key, unencrypted.
+    pub fn client_key(&self) -> PathBuf {
+        self.scratch.join("client.key")
+    }
+
+    /// The configuration of a client of the plaintext listener.
+    pub fn client_config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.bootstrap());
+        config
+    }
+
+    /// Shuts the broker down.
+    pub fn stop(&mut self) {
+        // After a kill, the controller would turn the broker away until its old session expired.
+        if let Some(mut process) = self.process.take() {
+            process.signal(Signal::Terminate);
+            process.wait();
+        }
+    }
+
+    /// Starts the broker again, stopping it first if it runs.
+    pub fn restart(&mut self) {
+        self.stop();
+        let mut command = self.java_command("kafka.Kafka");
+        let mut process =
+            Process::spawn(command.arg("server.properties"), &self.scratch.join("log"));
+        process.wait_until_ready("Kafka", || {
+            self.ports.iter().all(Port::accepts_connections) && self.serves_every_partition()
+        });
+        self.process = Some(process);
+    }
+
+    /// Runs Kafka's own `kafka-consumer-groups` against this broker, and gives its output.
+    pub fn consumer_group_command(&self, arguments: &[&str]) -> String {
+        run(self
+            .java_command("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand")
+            .args(["--bootstrap-server", &self.bootstrap()])
+            .args(arguments))
+    }
+
+    fn create(java: PathBuf, jars: PathBuf) -> Kafka {
+        let mut kafka = Kafka {
+            process: None,
+            scratch: Scratch::new("kafka"),
+            ports: Listener::ALL.map(|_| Port::reserve()),
+            controller_port: Port::reserve(),
+            java,
+            jars,
+        };
+        certificates::generate(&kafka.scratch);
+        kafka.scratch.write("server.properties", kafka.properties());
+        let mut format = kafka.java_command("kafka.tools.StorageTool");
+        format.args(["format", "--config", "server.properties", "--cluster-id", CLUSTER_ID]);
+        for mechanism in ["SCRAM-SHA-256", "SCRAM-SHA-512"] {
+            let user = format!("{mechanism}=[name={},password={}]", Kafka::USER, Kafka::PASSWORD);
+            format.args(["--add-scram", &user]);
+        }
+        run(&mut format);
+        kafka.restart();
+        kafka
+    }
+
+    fn properties(&self) -> String {
+        let listeners = Listener::ALL
+            .map(|listener| format!("{}://{}", listener.protocol(), self.address(listener)));
+        format!(
+            include_str!("server.properties"),
+            listeners = listeners.join(","),
+            controller = self.controller_port,
+            user = Kafka::USER,
+            password = Kafka::PASSWORD,
+        )
+    }
+
+    fn java_command(&self, class: &str) -> Command {
+        let mut command = Command::new(&self.java);
+        // The optimising compiler would take cores from the program under test, to no purpose.
+        command.args(["-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:MaxGCPauseMillis=20"]);
+        command.args(["-XX:+UseG1GC", "-XX:-UsePerfData", "-Dlog4j2.level=WARN"]);
+        command.current_dir(self.scratch.path()).arg("-cp").arg(self.jars.join("*")).arg(class);
+        command
+    }
+}
+
+/// The paths of `java` and of Kafka's jars.
+fn installation() -> Option<(PathBuf, PathBuf)> {
+    let jars = require("kafka")?;
+    require("openssl")?;
+    Some((require("java")?, jars))
+}
