@@ -1,1 +1,74 @@
-//! Atomic commits, snapshots and the format version.
+//! Atomic commits, snapshots and the format version: a redo log in front of sorted table files.
+//!
+//! The store holds any number of [`Space`]s, each a sorted map from bytes to bytes. One change
+//! travels like this:
+//!
+//! 1. A worker records it in a [`RunBuilder`], which sorts and nets it into an immutable [`Run`].
+//! 2. [`Store::stage`] lays an epoch's runs over the working version, in memory.
+//! 3. [`Store::commit`] appends the same bytes to the log and syncs. The epoch is now durable.
+//! 4. Once enough is logged, a background *fold* nets those runs by key, writes one table file per
+//!    space, and swaps the files for that stretch of log in the manifest.
+//! 5. A background *compaction* merges a space's table files when they have become many.
+//!
+//! Runs and table files hold the same three kinds of entry (put, delete, append), so one merge
+//! serves scans, folds and compactions. A [`Snapshot`] is a list of both and never changes.
+//!
+//! Table files, with their block index, Bloom filter, checksums and cache, come from `lsm-tree`,
+//! the engine of fjall. Which files are live is recorded here rather than there: that makes a fold
+//! atomic across spaces, lets a directory be verified without writing to it, and lets appends be
+//! written without first reading the key.
+//!
+//! ```
+//! use freshet_storage::{Changes, Options, RunBuilder, Space, Store};
+//!
+//! let directory = tempfile::tempdir()?;
+//! let store = Store::open(directory.path(), Options::default())?;
+//! let visits = Space::appendable(1);
+//! for page in ["/home ", "/cart"] {
+//!     let mut run = RunBuilder::new(visits);
+//!     run.append(b"ada", page.as_bytes());
+//!     let mut changes = Changes::default();
+//!     changes.add(run.finish());
+//!     store.commit(store.stage(changes)?)?;
+//! }
+//! let mut value = Vec::new();
+//! assert!(store.committed().get(visits, b"ada", &mut value)?);
+//! assert_eq!(value, b"/home /cart");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod builder;
+mod changes;
+mod compaction;
+mod directory;
+mod error;
+mod files;
+mod fold;
+mod layer;
+mod log;
+mod manifest;
+mod merge;
+mod recovery;
+mod run;
+mod shared;
+mod snapshot;
+mod store;
+mod table;
+
+pub use builder::RunBuilder;
+pub use changes::{Changes, Space};
+pub use directory::FORMAT_VERSION;
+pub use error::{Error, Result};
+pub use files::{FaultHook, FileOperation};
+pub use run::Run;
+pub use snapshot::{Cursor, Snapshot};
+pub use store::{Options, Staged, Store};
+
+/// The number of a commit. A new store is at epoch 0, and each commit adds one.
+pub type Epoch = u64;
+
+/// The longest key that [`Store::stage`] accepts.
+pub const MAX_KEY_BYTES: usize = 8192;
+
+/// The longest value, or appended piece, that [`Store::stage`] accepts.
+pub const MAX_VALUE_BYTES: usize = 1 << 30;

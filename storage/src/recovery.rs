@@ -1,0 +1,106 @@
+//! The one path by which a store starts, both when it is opened and after a failure.
+//!
+//! Everything is read and verified before anything is written, so a damaged directory is left
+//! exactly as it was found.
+
+use std::sync::Arc;
+
+use crate::layer::Layer;
+use crate::manifest::Manifest;
+use crate::shared::{Shared, State};
+use crate::table::Table;
+use crate::{Error, Result, Snapshot, directory, log};
+
+/// How much of the tables is read in full at start, smallest first. That bounds the time a start
+/// takes; damage in the rest is found by the checksum of the block, when that is read.
+const VERIFY_BYTES: u64 = 256 << 20;
+/// Each start adds a log file, so their number must trigger a fold too.
+const MAX_LOG_FILES: usize = 16;
+
+/// The log, read back into memory.
+struct Replayed {
+    version: Snapshot,
+    /// Where the last whole commit of the last file ends.
+    last_file_bytes: u64,
+    fold_wanted: bool,
+}
+
+/// Starts from what the directory holds.
+pub(crate) fn open(shared: &Shared) -> Result<()> {
+    let manifest = Manifest::load(&shared.files, &shared.cache)?;
+    verify_tables(&manifest)?;
+    let strays = directory::strays(&shared.files, &manifest)?;
+    let replayed = replay(shared, &manifest, None)?;
+    // The manifest just read may be one whose rename a crash left unsynced.
+    shared.files.sync_directory(&shared.files.root)?;
+    strays.iter().for_each(|path| shared.files.discard(path));
+    *shared.manifest.lock() = manifest.clone();
+    resume(shared, &manifest, replayed)
+}
+
+/// Starts again from the last commit that was acknowledged. No background thread may be running.
+pub(crate) fn reopen(shared: &Shared) -> Result<()> {
+    let committed_bytes = shared.log.lock().as_ref().map(|log| log.committed_bytes);
+    let manifest = shared.manifest.lock().clone();
+    let replayed = replay(shared, &manifest, committed_bytes)?;
+    resume(shared, &manifest, replayed)
+}
+
+fn verify_tables(manifest: &Manifest) -> Result<()> {
+    let mut tables: Vec<&Table> = manifest.tables.values().flatten().map(Arc::as_ref).collect();
+    tables.sort_by_key(|table| table.record.bytes);
+    let mut total = 0;
+    let mut within_budget = tables.into_iter().take_while(|table| {
+        total += table.record.bytes;
+        total <= VERIFY_BYTES
+    });
+    within_budget.try_for_each(Table::verify)
+}
+
+/// `committed_bytes` is where the open log file is known to end. Past it may lie a commit that
+/// reads back whole although its sync failed.
+fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) -> Result<Replayed> {
+    let mut active = Layer::default();
+    let mut epoch = manifest.folded;
+    let mut last_file_bytes = 0;
+    let mut fold_wanted = manifest.logs.len() >= MAX_LOG_FILES;
+    for mut record in manifest.logs.iter().copied() {
+        let path = shared.files.log_path(record.number);
+        if record.first_epoch != epoch + 1 {
+            return Err(Error::damaged(&path, format!("it does not follow epoch {epoch}")));
+        }
+        record.closed_bytes = record.closed_bytes.or(committed_bytes);
+        last_file_bytes = log::replay(&path, record, |changes| {
+            fold_wanted |= changes.dropped.iter().any(|space| manifest.tables.contains_key(space));
+            active.apply(&changes);
+            epoch += 1;
+        })?;
+    }
+    let tables = manifest.tables.clone();
+    let version = Snapshot { epoch, active: Arc::new(active), frozen: None, tables };
+    Ok(Replayed { version, last_file_bytes, fold_wanted })
+}
+
+/// Cuts the log to its last commit, starts a fresh file, and accepts writes again.
+fn resume(shared: &Shared, manifest: &Manifest, replayed: Replayed) -> Result<()> {
+    let Replayed { version, last_file_bytes, fold_wanted } = replayed;
+    let mut log = shared.log.lock();
+    if let Some(open) = manifest.logs.last().filter(|log| log.closed_bytes.is_none()) {
+        // This also syncs a commit that a killed process wrote whole, before anyone can see it.
+        shared.files.cut(&shared.files.log_path(open.number), last_file_bytes)?;
+    }
+    *log = Some(shared.start_log(last_file_bytes, version.epoch + 1)?);
+    let mut state = shared.state.lock();
+    let resumed = State {
+        committed: version,
+        frozen_epoch: manifest.folded,
+        folded_epoch: manifest.folded,
+        fold_wanted,
+        generation: state.generation + 1,
+        ..State::default()
+    };
+    let old = std::mem::replace(&mut *state, resumed);
+    drop(state);
+    drop(old);
+    Ok(())
+}

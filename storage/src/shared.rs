@@ -1,0 +1,165 @@
+//! What the callers of a store and its two background threads share.
+//!
+//! Locks are taken in the order `log`, `manifest`, `state`. No I/O happens under `state`, so
+//! taking a snapshot never waits for the disk.
+
+use std::collections::{HashSet, VecDeque};
+use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::files::Files;
+use crate::layer::Layer;
+use crate::log::LogWriter;
+use crate::manifest::Manifest;
+use crate::table::{Table, TableCache};
+use crate::{Epoch, Error, Options, Result, Snapshot};
+
+pub(crate) struct Shared {
+    pub options: Options,
+    pub files: Files,
+    pub cache: TableCache,
+    pub log: Mutex<Option<LogWriter>>,
+    /// The last manifest known to be durable.
+    pub manifest: Mutex<Manifest>,
+    pub state: Mutex<State>,
+    /// Signalled when something that a thread may wait for has changed in `state`.
+    pub changed: Condvar,
+    /// Tells the background threads to give up their work and end.
+    pub stop: AtomicBool,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub committed: Snapshot,
+    /// The versions after `committed`, one per epoch.
+    pub staged: VecDeque<Snapshot>,
+    /// The last epoch of the layer frozen last. The next epoch starts a new log file.
+    pub frozen_epoch: Epoch,
+    /// The last epoch that is in the tables.
+    pub folded_epoch: Epoch,
+    /// Whether to fold the active layer however small it is.
+    pub fold_wanted: bool,
+    /// Counts recoveries, so that an epoch staged before one cannot be committed after it.
+    pub generation: u64,
+    /// Why no write is accepted.
+    pub failure: Option<Error>,
+    /// Why the frozen layer is still there after several tries.
+    pub fold_failure: Option<Error>,
+    /// Whether a compaction is under way.
+    pub compacting: bool,
+}
+
+impl State {
+    pub fn working(&self) -> &Snapshot {
+        self.staged.back().unwrap_or(&self.committed)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// The frozen layer, once all of it is committed.
+    pub fn foldable(&self) -> Option<&Arc<Layer>> {
+        self.committed.frozen.as_ref()
+    }
+
+    /// Freezes the active layer if it is due and the last one is folded. Says whether it did.
+    pub fn freeze_if_due(&mut self, fold_bytes: u64) -> bool {
+        let working = self.staged.back_mut().unwrap_or(&mut self.committed);
+        let due = self.fold_wanted || working.active.bytes >= fold_bytes;
+        if !due || working.frozen.is_some() {
+            return false;
+        }
+        self.fold_wanted = false;
+        if working.active.bytes == 0 {
+            return false;
+        }
+        working.frozen = Some(mem::take(&mut working.active));
+        self.frozen_epoch = working.epoch;
+        true
+    }
+
+    /// Puts every version on the manifest's tables, and lets go of the frozen layer if those hold
+    /// it. Returns the old versions, whose drop may free much memory and delete files.
+    fn rebase(&mut self, manifest: &Manifest) -> Vec<Snapshot> {
+        let folded = manifest.folded == self.frozen_epoch;
+        if self.folded_epoch < manifest.folded {
+            self.folded_epoch = manifest.folded;
+            self.fold_failure = None;
+        }
+        let versions = std::iter::once(&mut self.committed).chain(&mut self.staged);
+        let rebase = |version: &mut Snapshot| {
+            let old = version.clone();
+            version.tables = manifest.tables.clone();
+            version.frozen.take_if(|_| folded);
+            old
+        };
+        versions.map(rebase).collect()
+    }
+}
+
+impl Shared {
+    pub fn is_stopping(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+
+    /// Starts a new log file unless the current one begins after `epoch`, which must be the last
+    /// epoch in it otherwise. A fold can then delete whole files.
+    pub fn end_log_at(&self, log: &mut LogWriter, epoch: Epoch) -> Result<()> {
+        if log.record.first_epoch <= epoch {
+            *log = self.start_log(log.committed_bytes, epoch + 1)?;
+        }
+        Ok(())
+    }
+
+    /// Closes the open log file, if any, after `closed_bytes`, and starts the next.
+    pub fn start_log(&self, closed_bytes: u64, first_epoch: Epoch) -> Result<LogWriter> {
+        let log = LogWriter::create(&self.files, first_epoch)?;
+        self.edit_manifest(|manifest| {
+            manifest.close_log(closed_bytes);
+            manifest.logs.push(log.record);
+        })?;
+        Ok(log)
+    }
+
+    /// Durably changes the manifest, shows readers the result, and deletes the files it no longer
+    /// names. After an error the store goes on from the old manifest.
+    pub fn edit_manifest(&self, edit: impl FnOnce(&mut Manifest)) -> Result<()> {
+        let mut current = self.manifest.lock();
+        let mut next = current.clone();
+        edit(&mut next);
+        if let Err(error) = next.write_draft(&self.files) {
+            self.delete_difference(&next, &current);
+            return Err(error);
+        }
+        // If this fails, a crash may bring back either manifest, so the files of both must stay.
+        Manifest::adopt_draft(&self.files)?;
+        let previous = mem::replace(&mut *current, next.clone());
+        let old_versions = self.state.lock().rebase(&next);
+        drop(current);
+        self.delete_difference(&previous, &next);
+        drop((previous, old_versions));
+        self.changed.notify_all();
+        Ok(())
+    }
+
+    /// Deletes the files that `obsolete` names and `live` does not.
+    fn delete_difference(&self, obsolete: &Manifest, live: &Manifest) {
+        let tables = live.tables.values().flatten().map(|table| table.record.number);
+        let live: HashSet<u64> = tables.chain(live.logs.iter().map(|log| log.number)).collect();
+        for log in obsolete.logs.iter().filter(|log| !live.contains(&log.number)) {
+            self.files.discard(&self.files.log_path(log.number));
+        }
+        let tables = obsolete.tables.values().flatten().map(Arc::as_ref);
+        tables.filter(|table| !live.contains(&table.record.number)).for_each(Table::retire);
+    }
+}
+
+/// Turns a panic of background work into an error, so that nobody waits for a dead thread.
+pub(crate) fn contain_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Error::Internal("background work panicked")))
+}

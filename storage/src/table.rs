@@ -1,0 +1,288 @@
+//! A table: a run on disk, in the table format of `lsm-tree`, which no other module sees.
+//!
+//! The file never changes, and every block is checked against its checksum when it is read. The
+//! format has no empty keys and no appends, so each key is stored behind one zero byte, and each
+//! value behind one byte that tells a put from an append. Compression is off: it would take more
+//! CPU than the rest of a fold.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Bound;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use lsm_tree::table::Writer;
+use lsm_tree::table::filter::standard_bloom;
+use lsm_tree::{Cache, Checksum, DescriptorTable, InternalValue, SeqNo, Slice, ValueType};
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use crate::files::{FileOperation, Files};
+use crate::merge::Merge;
+use crate::run::{Entry, Kind};
+use crate::{Error, Result, Space};
+
+const KEY_LEAD: u8 = 0;
+const BLOCK_BYTES: u32 = 8 << 10;
+const MAX_OPEN_FILES: usize = 128;
+/// The format counts a block's bytes in 32 bits. Only appends to one key can add up to this.
+const MAX_JOINED_VALUE_BYTES: usize = i32::MAX as usize;
+/// Covers the table of contents, which `lsm-tree` parses before it has verified it.
+const TAIL_BYTES: u64 = 1024;
+
+/// The tables of every space that has any, oldest first.
+pub(crate) type Tables = BTreeMap<Space, Vec<Arc<Table>>>;
+
+/// What the manifest knows of a table.
+#[derive(Copy, Clone)]
+pub(crate) struct TableRecord {
+    pub number: u64,
+    pub bytes: u64,
+    pub checksum: u128,
+    pub tail_checksum: u64,
+}
+
+/// The blocks and file descriptors that all tables of a store share.
+pub(crate) struct TableCache {
+    blocks: Arc<Cache>,
+    descriptors: Arc<DescriptorTable>,
+}
+
+impl TableCache {
+    pub fn new(bytes: u64) -> TableCache {
+        TableCache {
+            blocks: Arc::new(Cache::with_capacity_bytes(bytes)),
+            descriptors: Arc::new(DescriptorTable::new(MAX_OPEN_FILES)),
+        }
+    }
+}
+
+pub(crate) struct Table {
+    pub record: TableRecord,
+    file: lsm_tree::Table,
+}
+
+impl Table {
+    /// Checks the file's length, tail and index root. Writes nothing.
+    pub fn open(files: &Files, cache: &TableCache, record: TableRecord) -> Result<Arc<Table>> {
+        let path = files.table_path(record.number);
+        let (bytes, tail_checksum) = measure(&path)?;
+        if bytes != record.bytes {
+            let reason = format!("it has {bytes} bytes instead of {}", record.bytes);
+            return Err(Error::damaged(&path, reason));
+        }
+        if tail_checksum != record.tail_checksum {
+            return Err(Error::damaged(&path, "its last bytes do not match their checksum"));
+        }
+        let (sequence_number, tree_id, pin_filter, pin_index) = (0, 0, false, false);
+        let file = lsm_tree::Table::recover(
+            path.clone(),
+            Checksum::from_raw(record.checksum),
+            sequence_number,
+            tree_id,
+            cache.blocks.clone(),
+            Some(cache.descriptors.clone()),
+            pin_filter,
+            pin_index,
+        );
+        Ok(Arc::new(Table { record, file: file.map_err(|error| read_error(&path, error))? }))
+    }
+
+    /// Writes and syncs a new table, unless `merge` is empty. A failure leaves no file behind.
+    pub fn write(
+        files: &Files,
+        cache: &TableCache,
+        merge: Merge,
+        stop: &AtomicBool,
+    ) -> Result<Option<Arc<Table>>> {
+        let number = files.take_number();
+        let path = files.table_path(number);
+        let written = write_file(files, &path, number, merge, stop).and_then(|checksum| {
+            let Some(checksum) = checksum else { return Ok(None) };
+            let (bytes, tail_checksum) = measure(&path)?;
+            let record = TableRecord { number, bytes, checksum, tail_checksum };
+            Table::open(files, cache, record).map(Some)
+        });
+        written.inspect_err(|_| files.discard(&path))
+    }
+
+    /// Reads the whole file and compares it with its checksum.
+    pub fn verify(&self) -> Result<()> {
+        let failed = |cause| Error::reading(self.path(), cause);
+        let mut file = File::open(self.path()).map_err(failed)?;
+        let mut hasher = Xxh3Default::new();
+        let mut buffer = vec![0; self.record.bytes.min(256 << 10) as usize];
+        loop {
+            match file.read(&mut buffer).map_err(failed)? {
+                0 => break,
+                bytes => hasher.update(&buffer[..bytes]),
+            }
+        }
+        if hasher.digest128() != self.record.checksum {
+            return Err(Error::damaged(self.path(), "it does not match its checksum"));
+        }
+        Ok(())
+    }
+
+    /// Has the file deleted once its last reader is gone. No manifest may name it any more.
+    pub fn retire(&self) {
+        self.file.is_deleted.store(true, Ordering::Release);
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.file.metadata.item_count
+    }
+
+    pub fn deletes(&self) -> u64 {
+        self.file.metadata.tombstone_count
+    }
+
+    pub fn get(&self, probe: &Probe) -> Result<Option<TableEntry>> {
+        if !self.file.metadata.key_range.contains_key(&probe.key) {
+            return Ok(None);
+        }
+        let found = self.file.get(&probe.key, SeqNo::MAX, probe.hash);
+        Ok(found.map_err(|error| read_error(self.path(), error))?.map(TableEntry))
+    }
+
+    /// A cursor that reads through the block cache.
+    pub fn cursor(self: &Arc<Table>, from: Bound<&[u8]>) -> TableCursor {
+        let from = from.map(|key| behind(KEY_LEAD, key, &mut Vec::new()));
+        let entries = Box::new(self.file.range((from, Bound::Unbounded)));
+        TableCursor { entries, current: None, table: self.clone() }
+    }
+
+    /// A cursor over the whole file that leaves the block cache to those who will read again.
+    pub fn uncached_cursor(self: &Arc<Table>) -> Result<TableCursor> {
+        let entries = Box::new(self.file.scan().map_err(|error| read_error(self.path(), error))?);
+        Ok(TableCursor { entries, current: None, table: self.clone() })
+    }
+
+    fn path(&self) -> &Path {
+        &self.file.path
+    }
+}
+
+/// Returns the file's checksum, or `None` if there was nothing to write.
+fn write_file(
+    files: &Files,
+    path: &Path,
+    number: u64,
+    mut merge: Merge,
+    stop: &AtomicBool,
+) -> Result<Option<u128>> {
+    let failed = |error| match error {
+        lsm_tree::Error::Io(cause) => Error::io("write to file", path, cause),
+        other => Error::io("write to file", path, io::Error::other(other)),
+    };
+    files.announce(FileOperation::Create, path)?;
+    // Partitioning lets the index and the filter live in the cache, whatever the table's size.
+    let mut writer = Writer::new(PathBuf::from(path), number, 0)
+        .map_err(failed)?
+        .use_data_block_size(BLOCK_BYTES)
+        .use_partitioned_index()
+        .use_partitioned_filter();
+    files.announce(FileOperation::Write, path)?;
+    let mut scratch = Vec::new();
+    while let Some(Entry { kind, key, value }) = merge.advance()? {
+        if stop.load(Ordering::Relaxed) {
+            return Err(Error::Abandoned);
+        }
+        if value.len() > MAX_JOINED_VALUE_BYTES {
+            return Err(Error::ValueTooLong { bytes: value.len() });
+        }
+        let (value, value_type) = match kind {
+            Kind::Delete => (Slice::empty(), ValueType::Tombstone),
+            _ => (behind(kind as u8, value, &mut scratch), ValueType::Value),
+        };
+        let key = behind(KEY_LEAD, key, &mut scratch);
+        writer.write(InternalValue::from_components(key, value, 0, value_type)).map_err(failed)?;
+    }
+    files.announce(FileOperation::Sync, path)?;
+    // This syncs both the file and its directory.
+    Ok(writer.finish().map_err(failed)?.map(|(_, checksum)| checksum.into_u128()))
+}
+
+/// `bytes` behind one leading byte.
+fn behind(lead: u8, bytes: &[u8], scratch: &mut Vec<u8>) -> Slice {
+    scratch.clear();
+    scratch.push(lead);
+    scratch.extend_from_slice(bytes);
+    Slice::new(scratch)
+}
+
+/// The file's length and the checksum of its tail.
+fn measure(path: &Path) -> Result<(u64, u64)> {
+    let read = || {
+        let file = File::open(path)?;
+        let bytes = file.metadata()?.len();
+        let mut tail = vec![0; bytes.min(TAIL_BYTES) as usize];
+        file.read_exact_at(&mut tail, bytes.saturating_sub(TAIL_BYTES))?;
+        Ok((bytes, xxh3_64(&tail)))
+    };
+    read().map_err(|cause| Error::reading(path, cause))
+}
+
+fn read_error(path: &Path, error: lsm_tree::Error) -> Error {
+    match error {
+        lsm_tree::Error::Io(cause) => Error::reading(path, cause),
+        lsm_tree::Error::ChecksumMismatch { .. } => {
+            Error::damaged(path, "a block does not match its checksum")
+        }
+        _ => Error::damaged(path, "a block is malformed"),
+    }
+}
+
+/// A key prepared once for look-ups in several tables.
+pub(crate) struct Probe {
+    key: SmallVec<[u8; 128]>,
+    hash: u64,
+}
+
+impl Probe {
+    pub fn new(key: &[u8]) -> Probe {
+        let mut stored = SmallVec::from_slice(&[KEY_LEAD]);
+        stored.extend_from_slice(key);
+        Probe { hash: standard_bloom::Builder::get_hash(&stored), key: stored }
+    }
+}
+
+/// An entry that keeps its block alive.
+pub(crate) struct TableEntry(InternalValue);
+
+impl TableEntry {
+    #[inline]
+    pub fn entry(&self) -> Entry<'_> {
+        let key = self.0.key.user_key.get(1..).unwrap_or_default();
+        match self.0.value.split_first() {
+            None => Entry { kind: Kind::Delete, key, value: &[] },
+            Some((&tag, value)) if tag == Kind::Append as u8 => {
+                Entry { kind: Kind::Append, key, value }
+            }
+            Some((_, value)) => Entry { kind: Kind::Put, key, value },
+        }
+    }
+}
+
+pub(crate) struct TableCursor {
+    entries: Box<dyn Iterator<Item = lsm_tree::Result<InternalValue>> + Send>,
+    current: Option<TableEntry>,
+    /// Keeps the file from being deleted.
+    table: Arc<Table>,
+}
+
+impl TableCursor {
+    pub fn advance(&mut self) -> Result<bool> {
+        let next = self.entries.next().transpose();
+        self.current = next.map_err(|error| read_error(self.table.path(), error))?.map(TableEntry);
+        Ok(self.current.is_some())
+    }
+
+    #[inline]
+    pub fn entry(&self) -> Option<Entry<'_>> {
+        self.current.as_ref().map(TableEntry::entry)
+    }
+}
