@@ -1,0 +1,139 @@
+//! What the executor asks of a source: a partitioned log that can be read again from any offset.
+//!
+//! The executor stores the offsets, so a reader keeps nothing between runs. Within a partition a
+//! reader's chunks are in order and leave nothing out: each message below a chunk's `next_offset`
+//! is a row or a problem of that chunk or an earlier one, or was never meant to be read (a
+//! transaction marker, an aborted write, a compacted message).
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use freshet_types::{Batch, Datum, Error, Result, row};
+
+/// The number of a partition.
+pub type Partition = i32;
+
+/// The position of a message in its partition.
+pub type Offset = i64;
+
+/// The next offset to read in each partition.
+pub type Offsets = BTreeMap<Partition, Offset>;
+
+/// A row's id is its partition, followed by this many bits of its offset.
+pub(crate) const OFFSET_BITS: u32 = 48;
+
+/// A log outside the database, and the way to make rows of its messages.
+pub trait Source: Send + Sync {
+    /// Checks that the log can be read, and resolves `latest` or a timestamp to the offsets of this
+    /// moment. A partition that is left out starts at its oldest message.
+    fn start_offsets(&self) -> Result<Offsets>;
+
+    /// Every partition, from its oldest retained offset to the end of its committed messages, as
+    /// of some moment during this call.
+    fn bounds(&self) -> Result<BTreeMap<Partition, Range<Offset>>>;
+
+    /// The consumer group that the options name, or else their prefix joined to `suffix`.
+    fn consumer_group(&self, suffix: &str) -> String;
+
+    /// Starts a reader. It does not wait for a connection: see [`Reader::trouble`].
+    fn open(&self, request: ReadRequest) -> Result<Box<dyn Reader>>;
+}
+
+/// What a reader is to read.
+#[derive(Clone, Debug)]
+pub struct ReadRequest {
+    /// Where to start.
+    pub from: Offsets,
+    /// For each field, whether anything reads it. The others are NULL, and never decoded.
+    pub used: Vec<bool>,
+    /// Whether to read the partitions that `from` lacks too, from their oldest message, including
+    /// those that are added later.
+    pub follow: bool,
+    /// The consumer group that [`Reader::commit`] writes to.
+    pub group: String,
+    /// About how much may be fetched ahead of [`Reader::poll`].
+    pub buffer_bytes: usize,
+}
+
+/// A position in each of a source's partitions. Dropping it never waits for the network.
+pub trait Reader: Send {
+    /// Waits up to `wait` for the first message, then takes what has already been fetched, up to
+    /// about a megabyte. After an error the reader is of no further use.
+    fn poll(&mut self, wait: Duration) -> Result<Vec<Chunk>, ReadError>;
+
+    /// Why the log cannot be reached at present. The reader keeps trying by itself.
+    fn trouble(&self) -> Option<Error>;
+
+    /// The latest known end of each partition, without a round trip.
+    fn ends(&self) -> Offsets;
+
+    /// Publishes offsets for outside lag monitors, without waiting. A refusal is only logged.
+    fn commit(&mut self, offsets: &Offsets);
+}
+
+/// Why a reader stopped.
+#[derive(Clone, Debug)]
+pub enum ReadError {
+    /// A new reader at the same offsets may succeed.
+    Retry(Error),
+    /// The log no longer holds the offsets, so reading on would lose or repeat messages.
+    Fatal(Error),
+}
+
+/// Consecutive messages of one partition. It may have no rows and only move the offset on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Chunk {
+    /// The partition.
+    pub partition: Partition,
+    /// The source's fields, then the row's id: the integer `partition << 48 | offset`.
+    pub rows: Batch,
+    /// Where reading resumes after this chunk.
+    pub next_offset: Offset,
+    /// What could not be decoded, in order of offset.
+    pub problems: Vec<Problem>,
+}
+
+impl Chunk {
+    /// Drops the rows and problems at or past `end`, and resumes there at the latest.
+    pub fn truncate(&mut self, end: Offset) {
+        if end >= self.next_offset {
+            return;
+        }
+        let kept = (0..self.rows.len()).rfind(|&index| offset_of(self.rows.get(index).0) < end);
+        self.rows.truncate(kept.map_or(0, |last| last + 1));
+        self.problems.retain(|problem| problem.offset < end);
+        self.next_offset = end;
+    }
+}
+
+fn offset_of(row: &[u8]) -> Offset {
+    match row::datums(row).last() {
+        Some(Datum::Int(id)) => id & ((1 << OFFSET_BITS) - 1),
+        _ => unreachable!("a chunk's rows end with their id"),
+    }
+}
+
+/// A message or field that could not be decoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The message's offset.
+    pub offset: Offset,
+    /// What was lost.
+    pub kind: ProblemKind,
+    /// The field's position, for [`ProblemKind::Field`].
+    pub column: Option<usize>,
+    /// The cause.
+    pub message: String,
+    /// The start of the message, as text without NUL.
+    pub payload: String,
+}
+
+/// What a [`Problem`] cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProblemKind {
+    /// The message was skipped.
+    Message,
+    /// The row was kept, with NULL in one column.
+    Field,
+}
