@@ -100,28 +100,22 @@ impl Table {
     ) -> Result<Option<Arc<Table>>> {
         let number = files.take_number();
         let path = files.table_path(number);
-        let written = write_file(files, &path, number, merge, stop).and_then(|checksum| {
-            let Some(checksum) = checksum else { return Ok(None) };
+        let write = || {
+            if !write_file(files, &path, number, merge, stop)? {
+                return Ok(None);
+            }
+            // The writer's own checksum counts bytes twice when the system takes a write in parts.
+            let checksum = checksum_file(&path, stop)?;
             let (bytes, tail_checksum) = measure(&path)?;
             let record = TableRecord { number, bytes, checksum, tail_checksum };
             Table::open(files, cache, record).map(Some)
-        });
-        written.inspect_err(|_| files.discard(&path))
+        };
+        write().inspect_err(|_| files.discard(&path))
     }
 
     /// Reads the whole file and compares it with its checksum.
     pub fn verify(&self) -> Result<()> {
-        let failed = |cause| Error::reading(self.path(), cause);
-        let mut file = File::open(self.path()).map_err(failed)?;
-        let mut hasher = Xxh3Default::new();
-        let mut buffer = vec![0; self.record.bytes.min(256 << 10) as usize];
-        loop {
-            match file.read(&mut buffer).map_err(failed)? {
-                0 => break,
-                bytes => hasher.update(&buffer[..bytes]),
-            }
-        }
-        if hasher.digest128() != self.record.checksum {
+        if checksum_file(self.path(), &AtomicBool::new(false))? != self.record.checksum {
             return Err(Error::damaged(self.path(), "it does not match its checksum"));
         }
         Ok(())
@@ -166,14 +160,14 @@ impl Table {
     }
 }
 
-/// Returns the file's checksum, or `None` if there was nothing to write.
+/// Says whether there was anything to write. If not, no file is left.
 fn write_file(
     files: &Files,
     path: &Path,
     number: u64,
     mut merge: Merge,
     stop: &AtomicBool,
-) -> Result<Option<u128>> {
+) -> Result<bool> {
     let failed = |error| match error {
         lsm_tree::Error::Io(cause) => Error::io("write to file", path, cause),
         other => Error::io("write to file", path, io::Error::other(other)),
@@ -203,7 +197,7 @@ fn write_file(
     }
     files.announce(FileOperation::Sync, path)?;
     // This syncs both the file and its directory.
-    Ok(writer.finish().map_err(failed)?.map(|(_, checksum)| checksum.into_u128()))
+    Ok(writer.finish().map_err(failed)?.is_some())
 }
 
 /// `bytes` behind one leading byte.
@@ -212,6 +206,20 @@ fn behind(lead: u8, bytes: &[u8], scratch: &mut Vec<u8>) -> Slice {
     scratch.push(lead);
     scratch.extend_from_slice(bytes);
     Slice::new(scratch)
+}
+
+fn checksum_file(path: &Path, stop: &AtomicBool) -> Result<u128> {
+    let failed = |cause| Error::reading(path, cause);
+    let mut file = File::open(path).map_err(failed)?;
+    let mut hasher = Xxh3Default::new();
+    let mut buffer = vec![0; 64 << 10];
+    while !stop.load(Ordering::Relaxed) {
+        match file.read(&mut buffer).map_err(failed)? {
+            0 => return Ok(hasher.digest128()),
+            bytes => hasher.update(&buffer[..bytes]),
+        }
+    }
+    Err(Error::Abandoned)
 }
 
 /// The file's length and the checksum of its tail.

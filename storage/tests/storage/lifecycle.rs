@@ -1,0 +1,116 @@
+//! Locking, limits, and giving memory and disk back.
+
+use std::ops::Bound;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use freshet_storage::{
+    Changes, Cursor, Error, MAX_KEY_BYTES, Options, Run, Snapshot, Space, Staged, Store,
+};
+
+use crate::oracle::{Image, NEVER_FOLD, TINY, commit, get, one_run, scan, wait_until};
+
+const SPACE: Space = Space::plain(1);
+
+const _: fn() = || {
+    fn shared<T: Send + Sync + 'static>() {}
+    fn sent<T: Send + 'static>() {}
+    shared::<(Store, Snapshot, Run, Changes, Staged, Error)>();
+    sent::<Cursor>();
+};
+
+fn table_count(directory: &Path) -> usize {
+    std::fs::read_dir(directory.join("tables")).unwrap().count()
+}
+
+#[test]
+fn a_directory_is_private_and_has_one_owner_at_a_time() {
+    let parent = tempfile::tempdir().unwrap();
+    let root = parent.path().join("new/data");
+    let store = Store::open(&root, TINY).unwrap();
+    assert_eq!(root.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    let before = Image::of(&root);
+    assert!(matches!(Store::open(&root, TINY), Err(Error::Locked { .. })));
+    assert_eq!(Image::of(&root), before);
+
+    store.close().unwrap();
+    assert!(matches!(store.stage(Changes::default()), Err(Error::Closed)));
+    assert!(matches!(store.recover(), Err(Error::Closed)));
+    Store::open(&root, TINY).unwrap();
+}
+
+#[test]
+fn refused_changes_leave_the_store_usable() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), TINY).unwrap();
+    let error = store.stage(one_run(SPACE, |run| run.put(&[0; MAX_KEY_BYTES + 1], b"")));
+    assert!(matches!(error, Err(Error::KeyTooLong { .. })));
+    let error = store.stage(one_run(SPACE, |run| run.append(b"key", b"value")));
+    assert!(matches!(error, Err(Error::Internal(_))));
+
+    let keys = [[0; MAX_KEY_BYTES], [2; MAX_KEY_BYTES]];
+    commit(&store, one_run(SPACE, |run| keys.iter().for_each(|key| run.put(key, b""))));
+    store.fold().unwrap();
+    let snapshot = store.committed();
+    assert_eq!((snapshot.epoch(), get(&snapshot, SPACE, &keys[0])), (1, Some(Vec::new())));
+    assert_eq!(get(&snapshot, SPACE, &[1; 100_000]), None);
+    assert_eq!(scan(&snapshot, SPACE, Bound::Included(&[1; 100_000])).len(), 1);
+}
+
+#[test]
+fn a_small_commit_is_one_write_and_one_sync() {
+    use freshet_storage::FileOperation::{Sync, Write};
+    let directory = tempfile::tempdir().unwrap();
+    let (sender, operations) = std::sync::mpsc::channel();
+    let hook = move |operation, _: &Path| sender.send(operation).map_err(std::io::Error::other);
+    let store = Store::open_with_faults(directory.path(), NEVER_FOLD, std::sync::Arc::new(hook));
+    let store = store.unwrap();
+    operations.try_iter().for_each(drop);
+    commit(&store, one_run(SPACE, |run| run.put(b"key", b"value")));
+    assert_eq!(operations.try_iter().collect::<Vec<_>>(), [Write, Sync]);
+}
+
+#[test]
+fn a_dropped_space_leaves_the_disk_with_its_last_reader() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), NEVER_FOLD).unwrap();
+    commit(&store, one_run(SPACE, |run| run.put(b"key", b"value")));
+    store.fold().unwrap();
+    let mut cursor = store.committed().scan(SPACE, Bound::Unbounded);
+    let mut changes = Changes::default();
+    changes.drop_space(SPACE);
+    commit(&store, changes);
+    wait_until(|| store.unfolded_bytes() == 0);
+
+    assert_eq!(cursor.advance().unwrap(), Some((&b"key"[..], &b"value"[..])));
+    assert_eq!(table_count(directory.path()), 1);
+    drop(cursor);
+    wait_until(|| table_count(directory.path()) == 0);
+}
+
+#[test]
+fn overwritten_and_deleted_values_leave_the_disk() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), NEVER_FOLD).unwrap();
+    for round in 0..20 {
+        commit(&store, one_run(SPACE, |run| (0..50).for_each(|key| run.put(&[key], &[round]))));
+        store.fold().unwrap();
+        wait_until(|| table_count(directory.path()) < 8);
+    }
+    commit(&store, one_run(Space::plain(2), |run| run.put(b"key", &[0; 100_000])));
+    store.fold().unwrap();
+    let before = table_count(directory.path());
+    commit(&store, one_run(Space::plain(2), |run| run.delete(b"key")));
+    store.fold().unwrap();
+    wait_until(|| table_count(directory.path()) == before - 1);
+    assert_eq!(get(&store.committed(), SPACE, &[49]), Some(vec![19]));
+}
+
+#[test]
+fn an_idle_store_folds_what_it_holds() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), Options { fold_bytes: 10_000, ..TINY }).unwrap();
+    commit(&store, one_run(SPACE, |run| run.put(b"key", &[1; 2_000])));
+    wait_until(|| store.unfolded_bytes() == 0);
+    assert_eq!(get(&store.committed(), SPACE, b"key"), Some(vec![1; 2_000]));
+}
