@@ -1,0 +1,85 @@
+//! The results, as Markdown.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::idle::Idle;
+use crate::latency::Latency;
+use crate::throughput::Throughput;
+use crate::workload::Shape;
+
+pub struct Report {
+    shape: Shape,
+    pub freshet: Vec<Throughput>,
+    pub flink: Vec<Throughput>,
+    pub latency: Option<Latency>,
+    pub idle: Vec<Idle>,
+}
+
+impl Report {
+    pub fn new(shape: Shape) -> Report {
+        Report { shape, freshet: Vec::new(), flink: Vec::new(), latency: None, idle: Vec::new() }
+    }
+
+    fn write_throughput(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let Shape { users, events, partitions, .. } = self.shape;
+        writeln!(out, "\n{users} users and {events} events, in {partitions} partitions each:\n")?;
+        writeln!(out, "| Run | Seconds | Events/s | CPU seconds | Peak RSS, MB | Notes |")?;
+        writeln!(out, "|---|--:|--:|--:|--:|---|")?;
+        for run in self.freshet.iter().chain(&self.flink) {
+            let Throughput { name, seconds, cpu_seconds, peak_bytes, note } = run;
+            let (rate, peak) = (f64::from(events) / seconds, megabytes(*peak_bytes));
+            writeln!(
+                out,
+                "| {name} | {seconds:.2} | {rate:.0} | {cpu_seconds:.1} | {peak:.0} | {note} |"
+            )?;
+        }
+        let Some(fastest) = self.flink.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)) else {
+            return Ok(());
+        };
+        for run in &self.freshet {
+            writeln!(
+                out,
+                "\n{}: {:.1} times the events/s of Flink's fastest run, in {:.0}% of its memory.",
+                run.name,
+                fastest.seconds / run.seconds,
+                run.peak_bytes as f64 / fastest.peak_bytes as f64 * 100.0,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let build = if cfg!(debug_assertions) { "UNOPTIMISED" } else { "release" };
+        let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
+        writeln!(out, "\n{} cores, {system} on {processor}, {build} build.", crate::cores())?;
+        if !self.freshet.is_empty() || !self.flink.is_empty() {
+            self.write_throughput(out)?;
+        }
+        if let Some(latency) = &self.latency {
+            let [median, tail, most] = [50, 99, 100].map(|percent| latency.percentile_ms(percent));
+            writeln!(out, "\n| Kafka to Redis | p50, ms | p99, ms | Max, ms | CPU, % of a core |")?;
+            writeln!(out, "|---|--:|--:|--:|--:|")?;
+            writeln!(
+                out,
+                "| {} events/s for {} s | {median:.1} | {tail:.1} | {most:.1} | {:.0} |",
+                latency.options.latency_rate,
+                latency.options.latency_seconds,
+                latency.percent_of_core,
+            )?;
+        }
+        if !self.idle.is_empty() {
+            writeln!(out, "\n| Idle server | CPU, % of a core | RSS, MB |\n|---|--:|--:|")?;
+            for Idle { name, percent_of_core, resident_bytes } in &self.idle {
+                let resident = megabytes(*resident_bytes);
+                writeln!(out, "| {name} | {percent_of_core:.2} | {resident:.0} |")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn megabytes(bytes: u64) -> f64 {
+    bytes as f64 / 1e6
+}
