@@ -4,11 +4,17 @@
 //! many rows with a weight each. Nothing in this crate does I/O.
 
 mod batch;
+pub mod binary;
 mod connector_spec;
 mod data_type;
+pub mod datetime;
 mod datum;
 mod error;
+pub mod jsonb;
+pub mod key;
+pub mod numeric;
 pub mod row;
+pub mod text;
 pub mod varint;
 
 pub use batch::{Batch, Weight};
@@ -16,6 +22,7 @@ pub use connector_spec::{ConnectorSpec, FormatSpec, Options};
 pub use data_type::{DataType, Field};
 pub use datum::{Datum, Interval};
 pub use error::{Error, Result, SqlState};
+pub use numeric::Numeric;
 pub use row::Row;
 
 /// Holds the variable-length values made while one batch is processed.
