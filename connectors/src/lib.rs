@@ -1,29 +1,76 @@
 //! Transports and formats for sources and sinks.
 //!
 //! A transport (Kafka, Redis) moves bytes, and a format (JSON, templates) turns bytes into rows or
-//! rows into bytes; neither knows the other. [`source`] and [`sink`] pair them as a statement's
-//! options ask, without any I/O, so that a database starts while every outside system is down.
+//! rows into bytes; neither looks inside the other. [`source()`] and [`sink()`] pair them as a
+//! statement's options ask, without any I/O, so that a database starts while every outside system
+//! is down.
 //!
 //! Every call blocks, and has a deadline. No error, log line or `Debug` output holds a credential.
 
+mod format;
+mod kafka;
+mod options;
+mod redis;
 mod sink;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use freshet_types::{ConnectorSpec, Error, Field, Result};
+use freshet_types::{ConnectorSpec, Error, Field, FormatSpec, Result, error};
 
-pub use sink::{Refusal, Sink, SinkInput, Write, Writer};
-pub use source::{
+use crate::format::OutputFormat;
+use crate::kafka::KafkaSource;
+use crate::options::OptionList;
+use crate::redis::{RedisSink, RedisTarget};
+pub use crate::sink::{Refusal, Sink, SinkInput, Write, Writer};
+pub use crate::source::{
     Chunk, Offset, Offsets, Partition, Problem, ProblemKind, ReadError, ReadRequest, Reader, Source,
 };
 
 /// The source that `spec` describes, with these columns. Checks the options and does no I/O.
-pub fn source(_spec: &ConnectorSpec, _fields: &[Field]) -> Result<Arc<dyn Source>> {
-    Err(Error::unsupported("this connector"))
+pub fn source(spec: &ConnectorSpec, fields: &[Field]) -> Result<Arc<dyn Source>> {
+    let mut with = OptionList::new("WITH", &spec.options);
+    expect_connector(&mut with, "source", "kafka")?;
+    let format = require_format(spec)?;
+    let mut encode = OptionList::new("ENCODE", &format.options);
+    let format = format::input(format, fields, &mut with, &mut encode)?;
+    let source = KafkaSource::new(&mut with, format)?;
+    with.finish()?;
+    encode.finish()?;
+    Ok(Arc::new(source))
 }
 
 /// The sink that `spec` describes, for this input. Checks the options and does no I/O.
-pub fn sink(_spec: &ConnectorSpec, _input: SinkInput<'_>) -> Result<Arc<dyn Sink>> {
-    Err(Error::unsupported("this connector"))
+pub fn sink(spec: &ConnectorSpec, input: SinkInput<'_>) -> Result<Arc<dyn Sink>> {
+    let mut with = OptionList::new("WITH", &spec.options);
+    expect_connector(&mut with, "sink", "redis")?;
+    let format = require_format(spec)?;
+    let mut encode = OptionList::new("ENCODE", &format.options);
+    let target = RedisTarget::parse(&mut with, &mut encode)?;
+    let format = OutputFormat::new(format, input, &mut with, &mut encode)?;
+    if with.take_bool(&["snapshot"])? == Some(false) {
+        return Err(Error::unsupported("snapshot = 'false'"));
+    }
+    // It asks for changes to be netted by key, which they always are.
+    with.take_bool(&["force_compaction"])?;
+    with.finish()?;
+    encode.finish()?;
+    Ok(Arc::new(RedisSink { target, format }))
+}
+
+fn expect_connector(with: &mut OptionList<'_>, role: &str, available: &str) -> Result<()> {
+    match with.require(&["connector"])? {
+        name if name.eq_ignore_ascii_case(available) => Ok(()),
+        name => Err(Error::unsupported(format_args!("{role} connector \"{name}\""))
+            .with_hint(format!("Only \"{available}\" is available."))),
+    }
+}
+
+fn require_format(spec: &ConnectorSpec) -> Result<&FormatSpec> {
+    spec.format.as_ref().ok_or_else(|| {
+        error!(SyntaxError, "this connector needs a FORMAT clause")
+            .with_hint("Add one after the options, such as FORMAT PLAIN ENCODE JSON.")
+    })
 }

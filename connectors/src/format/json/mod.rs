@@ -1,0 +1,10 @@
+//! JSON, one object to a row, in both directions.
+
+mod convert;
+mod decode;
+mod encode;
+
+pub(super) use self::decode::JsonInput;
+pub(super) use self::encode::{JsonObject, JsonStyle};
+
+const TIMESTAMPTZ_MODE: &str = "timestamptz.handling.mode";

@@ -1,0 +1,181 @@
+//! A keyed sink's format: which columns make the key, how key and value are written, and whether a
+//! row's removal is passed on.
+
+use std::sync::Arc;
+
+use freshet_types::{DataType, Datum, Error, Field, FormatSpec, Result, error, row};
+use smallvec::SmallVec;
+
+use super::json::{JsonObject, JsonStyle};
+use super::template::{Template, find_column};
+use crate::SinkInput;
+use crate::options::OptionList;
+
+pub(crate) struct OutputFormat {
+    pub key: Encoder,
+    pub value: Arc<Encoder>,
+    pub deletes: bool,
+}
+
+impl OutputFormat {
+    /// The format that `spec` names. Takes its options from both lists.
+    pub fn new(
+        spec: &FormatSpec,
+        input: SinkInput<'_>,
+        with: &mut OptionList<'_>,
+        encode: &mut OptionList<'_>,
+    ) -> Result<OutputFormat> {
+        let deletes = passes_deletes(&spec.format, input, with, encode)?;
+        let (fields, key_columns) = (input.fields, primary_key(input, with)?);
+        let text_key = match spec.key_encode.as_deref() {
+            None => None,
+            Some("TEXT") => Some(Encoder::text(fields, &key_columns)?),
+            Some(other) => return Err(Error::unsupported(format_args!("KEY ENCODE {other}"))),
+        };
+        let (key, value) = match &*spec.encode {
+            "JSON" => {
+                let style = JsonStyle::parse(encode)?;
+                let object = |columns: Vec<usize>| {
+                    Encoder::new(Form::Json(JsonObject::new(fields, &columns, style)), columns)
+                };
+                let key = text_key.unwrap_or_else(|| object(key_columns));
+                (key, object((0..fields.len()).collect()))
+            }
+            "TEMPLATE" => {
+                let mut template = |option| {
+                    let template = Template::parse(option, encode.require(&[option])?, fields)?;
+                    let columns = template.columns().collect();
+                    Ok(Encoder::new(Form::Template(template), columns))
+                };
+                let (key, value) = (template("key_format")?, template("value_format")?);
+                if let Some(&other) = key.columns.iter().find(|c| !key_columns.contains(c)) {
+                    return Err(error!(
+                        InvalidColumnReference,
+                        "column \"{}\" named in key_format is not in the primary key",
+                        fields[other].name
+                    ));
+                }
+                (text_key.unwrap_or(key), value)
+            }
+            other => {
+                return Err(Error::unsupported(format_args!("ENCODE {other} in a sink"))
+                    .with_hint("Use ENCODE JSON or ENCODE TEMPLATE."));
+            }
+        };
+        Ok(OutputFormat { key, value: Arc::new(value), deletes })
+    }
+}
+
+fn passes_deletes(
+    format: &str,
+    input: SinkInput<'_>,
+    with: &mut OptionList<'_>,
+    encode: &mut OptionList<'_>,
+) -> Result<bool> {
+    const NAMES: [&str; 2] = ["force_append_only", "ignore_delete"];
+    let is_forced = match (with.take_bool(&NAMES)?, encode.take_bool(&NAMES)?) {
+        (Some(first), Some(second)) if first != second => {
+            return Err(error!(SyntaxError, "force_append_only differs between WITH and ENCODE"));
+        }
+        (first, second) => first.or(second).unwrap_or(false),
+    };
+    match format {
+        "UPSERT" => Ok(!is_forced),
+        "PLAIN" if is_forced || input.append_only => Ok(false),
+        "PLAIN" => Err(error!(InvalidObjectDefinition, "FORMAT PLAIN needs an append-only input")
+            .with_detail("Rows of this sink's input can be updated or deleted.")
+            .with_hint(
+                "Use FORMAT UPSERT, or set force_append_only = 'true' to keep deleted rows' keys.",
+            )),
+        other => Err(Error::unsupported(format_args!("FORMAT {other} in a sink"))
+            .with_hint("Use FORMAT PLAIN or FORMAT UPSERT.")),
+    }
+}
+
+/// The key's columns, in ascending order.
+fn primary_key(input: SinkInput<'_>, with: &mut OptionList<'_>) -> Result<Vec<usize>> {
+    let mut columns = match with.take(&["primary_key"])? {
+        Some(names) if names.trim().is_empty() => {
+            return Err(error!(InvalidParameterValue, "option \"primary_key\" names no column"));
+        }
+        Some(names) => names
+            .split(',')
+            .map(|name| find_column("primary_key", name.trim(), input.fields))
+            .collect::<Result<_>>()?,
+        None if input.key.iter().max().is_some_and(|&last| last < input.fields.len()) => {
+            input.key.to_vec()
+        }
+        None => {
+            return Err(error!(SyntaxError, "WITH option \"primary_key\" is required")
+                .with_detail("The sink's input has no key among its columns."));
+        }
+    };
+    columns.sort_unstable();
+    columns.dedup();
+    Ok(columns)
+}
+
+/// Writes a row as a key or as a value.
+pub(crate) struct Encoder {
+    form: Form,
+    columns: Vec<usize>,
+}
+
+enum Form {
+    Json(JsonObject),
+    Template(Template),
+    /// The bare text of one column.
+    Text(usize),
+}
+
+impl Encoder {
+    fn new(form: Form, mut columns: Vec<usize>) -> Encoder {
+        columns.sort_unstable();
+        columns.dedup();
+        Encoder { form, columns }
+    }
+
+    fn text(fields: &[Field], key: &[usize]) -> Result<Encoder> {
+        use DataType::{Bool, Int2, Int4, Int8, Text, Varchar};
+        let &[column] = key else {
+            return Err(error!(
+                InvalidObjectDefinition,
+                "KEY ENCODE TEXT needs a key of one column"
+            ));
+        };
+        let Field { name, data_type } = &fields[column];
+        if !matches!(data_type, Bool | Int2 | Int4 | Int8 | Text | Varchar) {
+            return Err(error!(
+                DatatypeMismatch,
+                "KEY ENCODE TEXT cannot write column \"{name}\" of type {data_type}"
+            )
+            .with_hint("Cast it to varchar."));
+        }
+        Ok(Encoder::new(Form::Text(column), vec![column]))
+    }
+
+    /// The columns that it reads, in ascending order.
+    pub fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    /// Appends the bytes for a packed row.
+    pub fn encode(&self, row: &[u8], out: &mut Vec<u8>) {
+        let width = self.columns.last().map_or(0, |last| last + 1);
+        let row: SmallVec<[Datum<'_>; 32]> = row::datums(row).take(width).collect();
+        match &self.form {
+            Form::Json(object) => object.write(&row, out),
+            Form::Template(template) => template.write(&row, out),
+            Form::Text(column) => {
+                let mut digits = itoa::Buffer::new();
+                out.extend_from_slice(match row[*column] {
+                    Datum::Text(bytes) => bytes,
+                    Datum::Int(value) => digits.format(value).as_bytes(),
+                    Datum::Bool(true) => b"true",
+                    Datum::Bool(false) => b"false",
+                    _ => b"NULL",
+                });
+            }
+        }
+    }
+}

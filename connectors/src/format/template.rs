@@ -1,0 +1,108 @@
+//! Templates such as `user:{id}`: literal text, with columns' text in it, unquoted and unescaped.
+//!
+//! A template is parsed once, so a value that contains braces is never substituted again.
+
+use freshet_types::text::{self, Style};
+use freshet_types::{Datum, Field, Result, error};
+
+use crate::options::nearest;
+
+pub(super) struct Template {
+    /// Literal text, and the column that follows it.
+    pieces: Vec<(String, usize)>,
+    /// The literal text after the last column.
+    tail: String,
+    style: Style,
+}
+
+impl Template {
+    /// `option` names the template in messages.
+    pub fn parse(option: &str, template: &str, fields: &[Field]) -> Result<Template> {
+        let (mut pieces, mut literal) = (Vec::new(), String::new());
+        let mut is_constant = true;
+        let mut rest = template;
+        while let Some(first) = rest.chars().next() {
+            rest = &rest[first.len_utf8()..];
+            if first == '\\' && rest.starts_with(['{', '}']) {
+                literal.push_str(&rest[..1]);
+                (rest, is_constant) = (&rest[1..], false);
+            } else if first == '{'
+                && let Some((name, after)) = rest.split_once('}')
+            {
+                pieces.push((std::mem::take(&mut literal), find_column(option, name, fields)?));
+                (rest, is_constant) = (after, false);
+            } else {
+                literal.push(first);
+            }
+        }
+        if is_constant {
+            return Err(error!(InvalidParameterValue, "{option} has no placeholder")
+                .with_hint("Name a column in braces, as in 'user:{id}'."));
+        }
+        Ok(Template { pieces, tail: literal, style: Style::default() })
+    }
+
+    /// The columns named, in order of appearance.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.pieces.iter().map(|&(_, column)| column)
+    }
+
+    pub fn write(&self, row: &[Datum<'_>], out: &mut Vec<u8>) {
+        for (literal, column) in &self.pieces {
+            out.extend_from_slice(literal.as_bytes());
+            match row[*column] {
+                Datum::Null => out.extend_from_slice(b"NULL"),
+                Datum::Text(bytes) | Datum::Jsonb(bytes) => out.extend_from_slice(bytes),
+                datum @ (Datum::Time(_) | Datum::Timestamp(_)) => {
+                    write_with_fraction(datum, &self.style, 0, b"", out);
+                }
+                Datum::Timestamptz(micros) => {
+                    write_with_fraction(Datum::Timestamp(micros), &self.style, 0, b"+00:00", out);
+                }
+                datum => text::write(out, datum, &self.style),
+            }
+        }
+        out.extend_from_slice(self.tail.as_bytes());
+    }
+}
+
+/// The position of the column that `option` names.
+pub(super) fn find_column(option: &str, name: &str, fields: &[Field]) -> Result<usize> {
+    fields.iter().position(|field| field.name == name).ok_or_else(|| {
+        let error = error!(UndefinedColumn, "column \"{name}\" named in {option} does not exist");
+        match nearest(name, fields.iter().map(|field| &*field.name)) {
+            _ if name.contains(['{', '"']) => {
+                error.with_hint(r"Write a literal brace as \{ or \}.")
+            }
+            Some(column) => error.with_hint(format!("Perhaps you meant \"{column}\".")),
+            None => error,
+        }
+    })
+}
+
+/// Writes a time or timestamp with 0, 3 or 6 fractional digits, at least `min_digits`, and then
+/// `zone`. An era stays last, and an infinity has neither fraction nor zone.
+pub(super) fn write_with_fraction(
+    datum: Datum<'_>,
+    style: &Style,
+    min_digits: usize,
+    zone: &[u8],
+    out: &mut Vec<u8>,
+) {
+    const ERA: &[u8] = b" BC";
+    let start = out.len();
+    text::write(out, datum, style);
+    if matches!(datum, Datum::Timestamp(i64::MIN | i64::MAX)) {
+        return;
+    }
+    let era = if out[start..].ends_with(ERA) { ERA } else { b"" };
+    out.truncate(out.len() - era.len());
+    let digits = out[start..].iter().rev().position(|&byte| byte == b'.').unwrap_or(0);
+    let padding = digits.next_multiple_of(3).max(min_digits) - digits;
+    if digits == 0 && padding > 0 {
+        out.push(b'.');
+    }
+    out.resize(out.len() + padding, b'0');
+    out.extend_from_slice(zone);
+    out.extend_from_slice(era);
+}

@@ -1,0 +1,56 @@
+//! The Kafka transport: one topic, read through librdkafka.
+//!
+//! Partitions are assigned by hand, at offsets that the caller stores, so no consumer group is ever
+//! joined and nothing that a group holds affects what is read. Only committed messages are seen.
+
+mod client;
+mod options;
+mod probe;
+mod reader;
+mod watcher;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use freshet_types::Result;
+
+use self::options::KafkaOptions;
+use self::probe::Probe;
+use self::reader::KafkaReader;
+use crate::format::InputFormat;
+use crate::options::OptionList;
+use crate::{Offset, Offsets, Partition, ReadRequest, Reader, Source};
+
+pub(crate) struct KafkaSource {
+    options: Arc<KafkaOptions>,
+    probe: Arc<Probe>,
+    format: Box<dyn InputFormat>,
+}
+
+impl KafkaSource {
+    pub fn new(with: &mut OptionList<'_>, format: Box<dyn InputFormat>) -> Result<KafkaSource> {
+        let options = Arc::new(KafkaOptions::parse(with)?);
+        Ok(KafkaSource { probe: Probe::new(Arc::clone(&options)), options, format })
+    }
+}
+
+impl Source for KafkaSource {
+    fn start_offsets(&self) -> Result<Offsets> {
+        self.probe.start_offsets()
+    }
+
+    fn bounds(&self) -> Result<BTreeMap<Partition, Range<Offset>>> {
+        self.probe.bounds()
+    }
+
+    fn consumer_group(&self, suffix: &str) -> String {
+        let KafkaOptions { group, group_prefix, .. } = &*self.options;
+        group.clone().unwrap_or_else(|| format!("{group_prefix}-{suffix}"))
+    }
+
+    fn open(&self, request: ReadRequest) -> Result<Box<dyn Reader>> {
+        let (probe, decoder) = (Arc::clone(&self.probe), self.format.decoder(&request.used));
+        Ok(Box::new(KafkaReader::open(&self.options, probe, decoder, request)?))
+    }
+}

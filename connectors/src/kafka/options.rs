@@ -1,0 +1,314 @@
+//! A Kafka source's options, and the librdkafka settings that follow from them.
+//!
+//! Settings come in three layers: our defaults, the user's `properties.*` over them, and last those
+//! that exactly-once reading depends on, which the user cannot change.
+
+use std::time::Duration;
+
+use freshet_types::{Error, Options, Result, error};
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
+
+use crate::options::{OptionList, invalid};
+
+const BROKERS: [&str; 4] = [
+    "properties.bootstrap.server",
+    "properties.bootstrap.servers",
+    "properties.metadata.broker.list",
+    "kafka.brokers",
+];
+
+const DEFAULTS: [(&str, &str); 10] = [
+    ("client.id", "freshet"),
+    ("check.crcs", "true"),
+    ("enable.metrics.push", "false"),
+    // A message ends the broker's wait at once. But a partition that becomes ready during a fetch
+    // must sit it out, and so must the news that a partition has ended.
+    ("fetch.wait.max.ms", "100"),
+    // How long fetching pauses when the queue is full. A reader empties it in milliseconds.
+    ("fetch.queue.backoff.ms", "5"),
+    ("fetch.error.backoff.ms", "100"),
+    // No group is joined, so this only bounds how long a commit waits for its coordinator.
+    ("session.timeout.ms", "6000"),
+    ("socket.connection.setup.timeout.ms", "10000"),
+    ("socket.keepalive.enable", "true"),
+    ("socket.timeout.ms", "30000"),
+];
+
+const FIXED: [(&str, &str); 7] = [
+    ("allow.auto.create.topics", "false"),
+    ("auto.offset.reset", "error"),
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("enable.partition.eof", "true"),
+    ("isolation.level", "read_committed"),
+    ("log.thread.name", "false"),
+];
+
+/// The properties that cannot be set, by the start of their names.
+const REFUSED: [(&[&str], &str); 4] = [
+    (
+        &["plugin.", "interceptors", "ssl.engine", "ssl.providers", "sasl.kerberos.kinit"],
+        "It would load code or run a command on the server.",
+    ),
+    (
+        &["sasl.kerberos.", "sasl.oauthbearer.", "enable.sasl.oauthbearer.", "https."],
+        "The SASL mechanisms are PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512.",
+    ),
+    (
+        &[
+            "auto.commit.",
+            "offset.store.",
+            "group.",
+            "blacklist",
+            "api.version.",
+            "broker.version.",
+        ],
+        "A source reads every partition, and only committed messages, from offsets that it stores.",
+    ),
+    (
+        &["debug", "log", "enabled_events", "builtin.", "internal.", "test.", "ut_", "topic."],
+        "It is internal to the Kafka client.",
+    ),
+];
+
+/// Where a new source starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Start {
+    Earliest,
+    Latest,
+    /// Milliseconds since 1970.
+    Timestamp(i64),
+}
+
+/// The checked options. They hold credentials, so there is no `Debug`.
+pub(super) struct KafkaOptions {
+    pub topic: String,
+    /// `host:port`, or several with commas.
+    pub brokers: String,
+    pub start: Start,
+    pub group: Option<String>,
+    pub group_prefix: String,
+    /// The least time between commits to the group, or `None` for no commits.
+    pub commit_interval: Option<Duration>,
+    /// The deadline of a question to the brokers.
+    pub timeout: Duration,
+    properties: Vec<(String, String)>,
+}
+
+impl KafkaOptions {
+    pub fn parse(with: &mut OptionList<'_>) -> Result<KafkaOptions> {
+        let topic = with.require(&["topic", "kafka.topic"])?;
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !(1..=249).contains(&topic.len()) || !topic.chars().all(is_legal) {
+            return Err(invalid("topic", topic)
+                .with_hint("Name one topic, in letters, digits, \".\", \"_\" and \"-\"."));
+        }
+        let brokers = with.require(&BROKERS)?;
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-:[]%/, ".contains(c);
+        if brokers.trim_matches([' ', ',']).is_empty() || !brokers.chars().all(is_legal) {
+            // Not shown: it may be a URL with a password.
+            return Err(error!(
+                InvalidParameterValue,
+                "invalid value for option \"{}\"", BROKERS[0]
+            )
+            .with_hint("Give host:port, or several with commas between them."));
+        }
+
+        let mode = with.take_choice(
+            &["scan.startup.mode", "kafka.scan.startup.mode"],
+            &[("earliest", Start::Earliest), ("latest", Start::Latest)],
+        )?;
+        let timestamp = with.take_milliseconds(&[
+            "scan.startup.timestamp.millis",
+            "scan.startup.timestamp_millis",
+            "kafka.time.offset",
+        ])?;
+        let commits = with.take_bool(&["properties.enable.auto.commit"])?.unwrap_or(true);
+        let interval = with.take_milliseconds(&["properties.auto.commit.interval.ms"])?;
+        let interval = Duration::from_millis(interval.unwrap_or(0).unsigned_abs());
+
+        let options = KafkaOptions {
+            topic: topic.to_owned(),
+            brokers: brokers.to_owned(),
+            start: timestamp.map(Start::Timestamp).or(mode).unwrap_or(Start::Earliest),
+            group: take_group(with, &["group.id", "properties.group.id"])?,
+            group_prefix: take_group(with, &["group.id.prefix"])?.unwrap_or("freshet".to_owned()),
+            commit_interval: commits.then_some(interval),
+            timeout: take_timeout(with)?,
+            properties: take_properties(with)?,
+        };
+        options.check_security()?;
+        Ok(options)
+    }
+
+    /// The settings of a client that asks questions and reads no messages.
+    pub fn client_config(&self) -> ClientConfig {
+        self.config(&[])
+    }
+
+    /// The settings of a client that holds about `buffer_bytes` of fetched messages.
+    pub fn reader_config(&self, group: &str, buffer_bytes: usize) -> ClientConfig {
+        const MEBIBYTE: usize = 1 << 20;
+        // What librdkafka allocates for a queued message, besides its payload.
+        const MESSAGE_OVERHEAD_BYTES: usize = 512;
+
+        let half = buffer_bytes.clamp(2 * MEBIBYTE, 512 * MEBIBYTE) / 2;
+        let mut sizes = vec![
+            ("queued.max.messages.kbytes", half / 1024),
+            ("queued.min.messages", half / MESSAGE_OVERHEAD_BYTES),
+        ];
+        // The queue overshoots by one fetch. librdkafka fits the fetch to these two by itself.
+        if self
+            .property("message.max.bytes")
+            .or(self.property("receive.message.max.bytes"))
+            .is_none()
+        {
+            sizes.push(("fetch.max.bytes", (half / 8).max(MEBIBYTE)));
+        }
+        let mut config = self.config(&sizes);
+        config.set("group.id", group);
+        config
+    }
+
+    /// Explains why librdkafka would not make a client.
+    pub fn creation_error(&self, error: &KafkaError) -> Error {
+        let mut cause = match error {
+            KafkaError::ClientCreation(cause) => cause.clone(),
+            _ => "the settings are invalid".to_owned(),
+        };
+        // OpenSSL repeats a path that it cannot open, and a key may have been pasted for a path.
+        if let Some(start) = cause.find("-----") {
+            cause.replace_range(start.., "[REDACTED]");
+        }
+        error!(
+            InvalidParameterValue,
+            "could not set up a client of Kafka at {}: {cause}", self.brokers
+        )
+    }
+
+    fn config(&self, sizes: &[(&str, usize)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        // Some causes of a lost connection are reported only in the log, at this level.
+        config.set_log_level(RDKafkaLogLevel::Info).set("bootstrap.servers", &self.brokers);
+        let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
+        config.extend(DEFAULTS.map(owned));
+        config.extend(sizes.iter().map(|&(name, size)| (name.to_owned(), size.to_string())));
+        if self.property("reconnect.backoff.ms").is_none() {
+            config.set("reconnect.backoff.max.ms", "2000");
+        }
+        config.extend(self.properties.iter().cloned());
+        config.extend(FIXED.map(owned));
+        config
+    }
+
+    fn property(&self, name: &str) -> Option<&str> {
+        self.properties.iter().find(|(given, _)| given == name).map(|(_, value)| &**value)
+    }
+
+    /// librdkafka would quietly connect in the clear and without logging in.
+    fn check_security(&self) -> Result<()> {
+        let protocol = self.property("security.protocol").unwrap_or("PLAINTEXT").to_uppercase();
+        for (name, _) in &self.properties {
+            let needed = match name.split('.').collect::<Vec<_>>()[..] {
+                ["sasl", ..] if !protocol.starts_with("SASL") => "'SASL_SSL' or 'SASL_PLAINTEXT'",
+                ["ssl", "ca" | "certificate" | "key" | "keystore", ..]
+                    if !protocol.ends_with("SSL") =>
+                {
+                    "'SSL' or 'SASL_SSL'"
+                }
+                _ => continue,
+            };
+            return Err(error!(
+                InvalidParameterValue,
+                "option \"properties.{name}\" has no effect with security protocol {protocol}"
+            )
+            .with_hint(format!("Set properties.security.protocol to {needed}.")));
+        }
+        let missing = ["sasl.mechanism", "sasl.username", "sasl.password"]
+            .into_iter()
+            .find(|name| protocol.starts_with("SASL") && self.property(name).is_none());
+        match missing {
+            Some(name) => Err(error!(
+                SyntaxError,
+                "option \"properties.{name}\" is required with security protocol {protocol}"
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn take_group(with: &mut OptionList<'_>, names: &[&'static str]) -> Result<Option<String>> {
+    match with.take(names)? {
+        Some(name) if name.is_empty() || name.len() > 255 || name.contains('\0') => {
+            Err(invalid(names[0], name).with_hint("Give a name of 1 to 255 bytes."))
+        }
+        name => Ok(name.map(str::to_owned)),
+    }
+}
+
+fn take_timeout(with: &mut OptionList<'_>) -> Result<Duration> {
+    const NAME: &str = "properties.sync.call.timeout";
+    let value = with.take(&[NAME])?.unwrap_or("5s");
+    let (number, unit) = value.split_at(value.bytes().take_while(u8::is_ascii_digit).count());
+    let unit_ms = match unit.trim() {
+        "ms" => 1,
+        "s" | "sec" => 1000,
+        "m" | "min" => 60_000,
+        _ => 0,
+    };
+    match number.parse().unwrap_or(0u64).saturating_mul(unit_ms) {
+        milliseconds @ 1..=300_000 => Ok(Duration::from_millis(milliseconds)),
+        _ => Err(invalid(NAME, value).with_hint("Give up to 5 minutes, as in '500ms' or '30s'.")),
+    }
+}
+
+fn take_properties(with: &mut OptionList<'_>) -> Result<Vec<(String, String)>> {
+    let mut properties = Vec::new();
+    let names = ["properties.sasl.mechanism", "properties.sasl.mechanisms"];
+    if let Some(mechanism) = with.take(&names)?.map(str::to_uppercase) {
+        if !["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].contains(&&*mechanism) {
+            return Err(Error::unsupported(format_args!("SASL mechanism \"{mechanism}\""))
+                .with_hint("Use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."));
+        }
+        properties.push(("sasl.mechanism".to_owned(), mechanism));
+    }
+    for (name, value) in with.take_prefixed("properties.") {
+        check_property(name, value)?;
+        properties.push((name.to_owned(), value.to_owned()));
+    }
+    Ok(properties)
+}
+
+fn check_property(name: &str, value: &str) -> Result<()> {
+    let option = format!("properties.{name}");
+    let refusal = || Error::unsupported(format_args!("option \"{option}\""));
+    if let Some((_, fixed)) = FIXED.iter().find(|(fixed, _)| *fixed == name) {
+        return match name {
+            _ if value.eq_ignore_ascii_case(fixed) => Ok(()),
+            "auto.offset.reset" => Err(refusal().with_hint("Use scan.startup.mode.")),
+            _ => Err(refusal().with_detail(format!("It is always \"{fixed}\"."))),
+        };
+    }
+    // librdkafka also reads `topic.` as a prefix for its per-topic properties.
+    let stem = name.strip_prefix("topic.").filter(|rest| rest.starts_with("metadata."));
+    let is_named = |starts: &[&str]| starts.iter().any(|s| stem.unwrap_or(name).starts_with(s));
+    if let Some((_, reason)) = REFUSED.iter().find(|(starts, _)| is_named(starts)) {
+        return Err(refusal().with_detail(*reason));
+    }
+    match ClientConfig::new().set(name, value).create_native_config() {
+        Ok(_) => Ok(()),
+        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
+            Err(refusal().with_detail("The Kafka client, librdkafka, has no such property."))
+        }
+        // The description repeats the value.
+        Err(KafkaError::ClientConfig(_, description, ..))
+            if Options::redact(name, value) == value =>
+        {
+            Err(invalid(&option, value).with_detail(format!("{}.", description.trim())))
+        }
+        Err(_) => Err(invalid(&option, value)),
+    }
+}

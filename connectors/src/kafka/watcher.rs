@@ -1,0 +1,143 @@
+//! The thread beside each reader, which does all of its waiting for the network but the fetching.
+//!
+//! Once a second it asks for the topic's partitions and their ends, over the reader's own
+//! connections. That finds new partitions, measures lag, and tells a quiet topic from a lost broker.
+//! It holds the client longest, so the wait for the client to close is never the reader's.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use freshet_types::{Error, Result, SqlState, error};
+use parking_lot::Mutex;
+use rdkafka::consumer::{CommitMode, Consumer};
+
+use super::client::{Client, spawn};
+use crate::{Offsets, Partition};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+/// How many answers in a row must lack a partition before it counts as deleted. A single one may
+/// come from a broker that has yet to hear of it.
+const ABSENCES_TO_BELIEVE: u32 = 3;
+
+/// The reader's end of the thread, which stops when this is dropped.
+pub(super) struct Watcher {
+    pub client: Arc<Client>,
+    pub status: Arc<Mutex<Status>>,
+    /// Declared after `client`, so that the thread outlives our hold on it.
+    _stop: mpsc::Sender<()>,
+}
+
+/// What the reader and the thread share.
+#[derive(Default)]
+pub(super) struct Status {
+    pub trouble: Option<Error>,
+    pub ends: Offsets,
+    /// Set for good once partitions that were being read are gone.
+    pub loss: Option<Error>,
+    unsent_commit: Option<Offsets>,
+    last_commit: Option<Instant>,
+}
+
+impl Watcher {
+    /// Watches a client that is reading `assigned`. With `follow`, assigns it all other partitions.
+    pub fn start(client: Client, assigned: Vec<Partition>, follow: bool) -> Result<Watcher> {
+        let (client, status) = (Arc::new(client), Arc::<Mutex<Status>>::default());
+        let (stop, stopped) = mpsc::channel();
+        let mut watch = Watch {
+            client: Arc::clone(&client),
+            status: Arc::clone(&status),
+            assigned,
+            follow,
+            absences: 0,
+        };
+        spawn("kafka-watcher", move || {
+            watch.check();
+            while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                watch.check();
+            }
+        })?;
+        Ok(Watcher { client, status, _stop: stop })
+    }
+
+    /// Commits now or, in an outage, once it is over. Only the newest offsets wait.
+    pub fn commit(&self, offsets: &Offsets) {
+        let mut status = self.status.lock();
+        status.unsent_commit.get_or_insert_default().extend(offsets);
+        status.send_commit(&self.client);
+    }
+}
+
+impl Status {
+    fn send_commit(&mut self, client: &Client) {
+        let Some(interval) = client.options.commit_interval else { return };
+        if self.trouble.is_some() || self.last_commit.is_some_and(|at| at.elapsed() < interval) {
+            return;
+        }
+        let Some(offsets) = self.unsent_commit.take().filter(|all| !all.is_empty()) else { return };
+        self.last_commit = Some(Instant::now());
+        let list = client.list(offsets.into_iter().map(|(p, at)| (p, rdkafka::Offset::Offset(at))));
+        if let Err(error) = list.and_then(|list| client.consumer.commit(&list, CommitMode::Async)) {
+            client.events().warn(&format!("could not commit offsets to the group: {error}"));
+        }
+    }
+}
+
+/// The thread's own state.
+struct Watch {
+    client: Arc<Client>,
+    status: Arc<Mutex<Status>>,
+    assigned: Vec<Partition>,
+    follow: bool,
+    absences: u32,
+}
+
+impl Watch {
+    fn check(&mut self) {
+        let outcome = self.find_ends();
+        let mut status = self.status.lock();
+        match outcome {
+            Ok(ends) => {
+                self.client.events().forget_cause();
+                self.absences = 0;
+                status.trouble = None;
+                status.ends = ends;
+                status.send_commit(&self.client);
+            }
+            Err(error) => {
+                if error.state == SqlState::UndefinedObject && !self.assigned.is_empty() {
+                    self.absences += 1;
+                }
+                if self.absences == ABSENCES_TO_BELIEVE {
+                    let detail = "It was deleted while offsets in it were in use.";
+                    status.loss.get_or_insert(error.clone().with_detail(detail));
+                }
+                status.trouble = Some(error);
+            }
+        }
+    }
+
+    fn find_ends(&mut self) -> Result<Offsets> {
+        let Client { consumer, options } = &*self.client;
+        let (topic, deadline) = (&options.topic, Instant::now() + options.timeout);
+        let mut partitions = self.client.partitions(deadline)?;
+        partitions.sort_unstable();
+        if let Some(gone) = self.assigned.iter().find(|p| partitions.binary_search(p).is_err()) {
+            return Err(error!(
+                UndefinedObject,
+                "partition {gone} of topic \"{topic}\" does not exist in Kafka at {}",
+                options.brokers
+            ));
+        }
+        if self.follow && partitions.len() > self.assigned.len() {
+            let added = partitions.iter().filter(|partition| !self.assigned.contains(partition));
+            let list = self.client.list(added.map(|&added| (added, rdkafka::Offset::Beginning)));
+            list.and_then(|list| consumer.incremental_assign(&list)).map_err(|cause| {
+                error!(ConnectionFailure, "could not read new partitions of \"{topic}\": {cause}")
+            })?;
+            self.assigned.clone_from(&partitions);
+        }
+        self.client.offsets(&partitions, rdkafka::Offset::End, deadline)
+    }
+}
