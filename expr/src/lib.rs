@@ -1,1 +1,28 @@
-//! Typed scalar expressions, casts, functions and aggregates.
+//! Typed scalar expressions, casts, and the tables of functions and aggregates.
+//!
+//! Names are resolved once, into an [`Expr`]. A [`Program`] then evaluates it a batch at a time.
+//! Nothing here knows about relations or sessions.
+//!
+//! To add a function, write it in the module of `scalar` where it belongs and add one entry to
+//! that module's `register`. Stored plans name functions by signature, so an entry may move, but
+//! its name and parameters must not change.
+
+mod aggregate;
+mod cast;
+mod display;
+mod expr;
+mod fold;
+mod function;
+mod kernel;
+mod program;
+mod resolve;
+mod scalar;
+mod walk;
+
+pub use aggregate::{Accumulator, AggregateFunction, AggregateKind};
+pub use cast::{Coercion, can_cast};
+pub use expr::{Expr, Test};
+pub use function::Function;
+pub use kernel::MAX_VALUE_BYTES;
+pub use program::{Failure, OnError, Program, evaluate};
+pub use resolve::{Overload, common_type, resolve_function, resolve_operator};

@@ -1,0 +1,137 @@
+//! A sum of floating-point numbers that loses nothing.
+//!
+//! Every finite double is a whole multiple of 2^-1074, so the sum is kept as a big integer in that
+//! unit and rounded only when it is read. Its value is thus the same in any order of additions and
+//! retractions.
+
+use freshet_types::{Weight, varint};
+use num_bigint::{BigInt, BigUint};
+use num_traits::{Signed, ToPrimitive, Zero};
+
+/// The power of two of the least positive double.
+const UNIT_EXPONENT: i64 = -1074;
+const LIMB_BITS: usize = 32;
+
+/// How many inputs are not finite. They are counted, because they cannot be subtracted.
+#[derive(Clone, Debug, Default)]
+pub(super) struct NonFinite {
+    nan: Weight,
+    positive: Weight,
+    negative: Weight,
+}
+
+impl NonFinite {
+    pub(super) fn add(&mut self, value: f64, weight: Weight) {
+        let count = match value {
+            f64::INFINITY => &mut self.positive,
+            f64::NEG_INFINITY => &mut self.negative,
+            _ => &mut self.nan,
+        };
+        *count = count.wrapping_add(weight);
+    }
+
+    /// The sum, if these decide it.
+    pub(super) fn total(&self) -> Option<f64> {
+        match (self.nan != 0, self.positive != 0, self.negative != 0) {
+            (false, false, false) => None,
+            (false, true, false) => Some(f64::INFINITY),
+            (false, false, true) => Some(f64::NEG_INFINITY),
+            _ => Some(f64::NAN),
+        }
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        for count in [self.nan, self.positive, self.negative] {
+            varint::put_signed(out, count);
+        }
+    }
+
+    pub(super) fn decode(input: &mut &[u8]) -> NonFinite {
+        let [nan, positive, negative] = std::array::from_fn(|_| varint::take_signed(input));
+        NonFinite { nan, positive, negative }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct FloatSum {
+    /// Limb `i` counts in units of 2^(32 * (first + i)). Limbs are signed and much wider than 32
+    /// bits, so that an addition never carries: one overflows only past a total weight of 2^95.
+    limbs: Vec<i128>,
+    first: usize,
+    non_finite: NonFinite,
+}
+
+impl FloatSum {
+    pub(super) fn add(&mut self, value: f64, weight: Weight) {
+        if !value.is_finite() {
+            return self.non_finite.add(value, weight);
+        }
+        if value == 0.0 {
+            return;
+        }
+        let (fraction, exponent) = (value.to_bits() & ((1 << 52) - 1), value.abs().to_bits() >> 52);
+        let (mantissa, shift) =
+            if exponent == 0 { (fraction, 0) } else { (fraction | 1 << 52, exponent as usize - 1) };
+        let bits = u128::from(mantissa) << (shift % LIMB_BITS);
+        let weight = if value < 0.0 { -i128::from(weight) } else { i128::from(weight) };
+        for (index, limb) in self.three_limbs(shift / LIMB_BITS).iter_mut().enumerate() {
+            let part = (bits >> (index * LIMB_BITS)) as u32;
+            *limb = limb.wrapping_add(i128::from(part) * weight);
+        }
+    }
+
+    /// The limbs from `lowest` on, which a mantissa may span, made if they are missing.
+    fn three_limbs(&mut self, lowest: usize) -> &mut [i128] {
+        if self.limbs.is_empty() {
+            self.first = lowest;
+        } else if lowest < self.first {
+            self.limbs.splice(..0, std::iter::repeat_n(0, self.first - lowest));
+            self.first = lowest;
+        }
+        let start = lowest - self.first;
+        self.limbs.resize(self.limbs.len().max(start + 3), 0);
+        &mut self.limbs[start..start + 3]
+    }
+
+    /// The double nearest to the sum, or `None` if that is too large.
+    pub(super) fn total(&self) -> Option<f64> {
+        if let Some(total) = self.non_finite.total() {
+            return Some(total);
+        }
+        let sum =
+            self.limbs.iter().rev().fold(BigInt::zero(), |sum, limb| (sum << LIMB_BITS) + limb);
+        let magnitude = nearest(sum.magnitude(), UNIT_EXPONENT + (self.first * LIMB_BITS) as i64);
+        magnitude.is_finite().then_some(if sum.is_negative() { -magnitude } else { magnitude })
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        self.non_finite.encode(out);
+        varint::put(out, self.first as u64);
+        varint::put(out, self.limbs.len() as u64);
+        self.limbs.iter().for_each(|&limb| super::accumulator::put_wide(out, limb));
+    }
+
+    pub(super) fn decode(input: &mut &[u8]) -> FloatSum {
+        let non_finite = NonFinite::decode(input);
+        let first = varint::take(input) as usize;
+        let limbs =
+            (0..varint::take(input)).map(|_| super::accumulator::take_wide(input)).collect();
+        FloatSum { limbs, first, non_finite }
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        size_of::<FloatSum>() + self.limbs.capacity() * size_of::<i128>()
+    }
+}
+
+/// The double nearest to `integer` * 2^`exponent`, which is a whole number of units.
+fn nearest(integer: &BigUint, exponent: i64) -> f64 {
+    // Keep 64 bits, the last of which records whether any dropped bit was set. The conversion to
+    // 53 bits then rounds as if it saw them all, and scaling by powers of two is exact.
+    let dropped = integer.bits().saturating_sub(64);
+    let inexact = integer.trailing_zeros().is_some_and(|zeros| zeros < dropped);
+    let top = (integer >> dropped).to_u64().expect("at most 64 bits are left") | u64::from(inexact);
+    let exponent = exponent + dropped as i64;
+    let power = |exponent: i64| f64::from_bits(((exponent + 1023) as u64) << 52);
+    top as f64 * power(exponent / 2) * power(exponent - exponent / 2)
+}

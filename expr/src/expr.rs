@@ -1,0 +1,255 @@
+//! The expression tree, and the ways to build one.
+//!
+//! Every node is typed, and every argument already has the representation that its function
+//! reads. A node that depends on the time zone holds it, so evaluation needs no session. Walks
+//! recurse, so whoever builds a tree from users' input bounds its depth.
+
+use freshet_types::datetime::TimeZone;
+use freshet_types::{DataType, Datum, Result, Row, row};
+use serde::{Deserialize, Serialize};
+
+use crate::cast::{self, Coercion};
+use crate::{Function, resolve_function, resolve_operator};
+
+/// A typed scalar expression over the columns of one row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Expr {
+    /// A column of the input row.
+    Column {
+        /// Its position, from 0.
+        index: usize,
+        /// Its type.
+        data_type: DataType,
+    },
+    /// A value.
+    Constant {
+        /// The value, as a packed row of one column.
+        value: Row,
+        /// Its type.
+        data_type: DataType,
+    },
+    /// A parameter of a prepared statement, replaced by [`Expr::bind_parameters`].
+    Parameter {
+        /// Its position, from 0: `$1` is 0.
+        index: usize,
+        /// Its type.
+        data_type: DataType,
+    },
+    /// A function or an operator, made by [`crate::Overload::call`].
+    Call {
+        /// What is called.
+        function: Function,
+        /// What it is given.
+        arguments: Vec<Expr>,
+        /// The time zone, if the result depends on it.
+        zone: Option<TimeZone>,
+    },
+    /// A conversion, made by [`Expr::cast`].
+    Cast {
+        /// What is converted.
+        input: Box<Expr>,
+        /// The type it becomes.
+        data_type: DataType,
+        /// The time zone, if the result depends on it.
+        zone: Option<TimeZone>,
+    },
+    /// A searched CASE. All its results have one type.
+    Case {
+        /// Each condition with its result.
+        branches: Vec<(Expr, Expr)>,
+        /// The result when no condition is true.
+        otherwise: Box<Expr>,
+    },
+    /// The first of these that is not NULL. There is at least one, and all have one type.
+    Coalesce(Vec<Expr>),
+    /// Three-valued AND, from left to right; true if empty.
+    And(Vec<Expr>),
+    /// Three-valued OR, from left to right; false if empty.
+    Or(Vec<Expr>),
+}
+
+/// A test that is written after its operand and never gives NULL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the variants are SQL's words")]
+pub enum Test {
+    IsNull,
+    IsNotNull,
+    IsTrue,
+    IsNotTrue,
+    IsFalse,
+    IsNotFalse,
+    IsUnknown,
+    IsNotUnknown,
+}
+
+impl Test {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Test::IsNull => "IS NULL",
+            Test::IsNotNull => "IS NOT NULL",
+            Test::IsTrue => "IS TRUE",
+            Test::IsNotTrue => "IS NOT TRUE",
+            Test::IsFalse => "IS FALSE",
+            Test::IsNotFalse => "IS NOT FALSE",
+            Test::IsUnknown => "IS UNKNOWN",
+            Test::IsNotUnknown => "IS NOT UNKNOWN",
+        }
+    }
+}
+
+impl Expr {
+    /// A column of the input row.
+    pub fn column(index: usize, data_type: DataType) -> Expr {
+        Expr::Column { index, data_type }
+    }
+
+    /// A value of this type.
+    pub fn constant(value: Datum<'_>, data_type: DataType) -> Expr {
+        Expr::Constant { value: Row::pack([value]), data_type }
+    }
+
+    /// The NULL of a type.
+    pub fn null(data_type: DataType) -> Expr {
+        Expr::constant(Datum::Null, data_type)
+    }
+
+    /// TRUE or FALSE.
+    pub fn boolean(value: bool) -> Expr {
+        Expr::constant(Datum::Bool(value), DataType::Bool)
+    }
+
+    /// A parameter: `$1` has the index 0.
+    pub fn parameter(index: usize, data_type: DataType) -> Expr {
+        Expr::Parameter { index, data_type }
+    }
+
+    /// Resolves and calls a function on arguments whose types are all known.
+    pub fn function(name: &str, arguments: Vec<Expr>, zone: &TimeZone) -> Result<Expr> {
+        resolve_function(name, &known_types(&arguments))?.call(arguments, zone)
+    }
+
+    /// Resolves and calls an operator on operands whose types are all known.
+    pub fn operator(name: &str, operands: Vec<Expr>, zone: &TimeZone) -> Result<Expr> {
+        resolve_operator(name, &known_types(&operands))?.call(operands, zone)
+    }
+
+    /// The conjunction of boolean expressions, flattened. One operand stands for itself.
+    pub fn and(operands: impl IntoIterator<Item = Expr>) -> Expr {
+        let mut flat: Vec<Expr> = operands.into_iter().flat_map(Expr::into_conjuncts).collect();
+        match flat.len() {
+            0 => Expr::boolean(true),
+            1 => flat.remove(0),
+            _ => Expr::And(flat),
+        }
+    }
+
+    /// The disjunction of boolean expressions, flattened. One operand stands for itself.
+    pub fn or(operands: impl IntoIterator<Item = Expr>) -> Expr {
+        let mut flat = Vec::new();
+        for operand in operands {
+            match operand {
+                Expr::Or(inner) => flat.extend(inner),
+                other => flat.push(other),
+            }
+        }
+        match flat.len() {
+            0 => Expr::boolean(false),
+            1 => flat.remove(0),
+            _ => Expr::Or(flat),
+        }
+    }
+
+    /// NOT of a boolean expression.
+    pub fn negate(self) -> Expr {
+        Expr::Call { function: Function::only("NOT"), arguments: vec![self], zone: None }
+    }
+
+    /// `self IS ...`. Except for the tests of NULL, `self` must be boolean.
+    pub fn test(self, test: Test) -> Expr {
+        Expr::Call { function: Function::only(test.name()), arguments: vec![self], zone: None }
+    }
+
+    /// Converts to `target`, if `coercion` allows it. A cast to the same type changes nothing.
+    pub fn cast(self, target: &DataType, coercion: Coercion, zone: &TimeZone) -> Result<Expr> {
+        let source = self.data_type();
+        if source == target {
+            return Ok(self);
+        }
+        if !cast::can_cast(source, target, coercion) {
+            return Err(cast::impossible(source, target));
+        }
+        let zone = cast::uses_zone(source, target).then(|| zone.clone());
+        Ok(Expr::Cast { input: Box::new(self), data_type: target.clone(), zone })
+    }
+
+    /// Fits a string to `varchar(length)`. An explicit cast cuts it; any other raises an error,
+    /// unless only spaces are lost.
+    pub fn fit_varchar(self, length: u32, coercion: Coercion) -> Expr {
+        let explicit = Expr::boolean(coercion == Coercion::Explicit);
+        let arguments = vec![self, integer(length.into()), explicit];
+        Expr::Call { function: Function::only("varchar"), arguments, zone: None }
+    }
+
+    /// Rounds a numeric to `numeric(precision, scale)`, with an error if it does not fit.
+    pub fn fit_numeric(self, precision: u32, scale: i32) -> Expr {
+        let arguments = vec![self, integer(precision.into()), integer(scale.into())];
+        Expr::Call { function: Function::only("numeric"), arguments, zone: None }
+    }
+
+    /// The type of the result.
+    pub fn data_type(&self) -> &DataType {
+        match self {
+            Expr::Column { data_type, .. }
+            | Expr::Constant { data_type, .. }
+            | Expr::Parameter { data_type, .. }
+            | Expr::Cast { data_type, .. } => data_type,
+            Expr::Call { function, .. } => function.result_type(),
+            Expr::Case { otherwise, .. } => otherwise.data_type(),
+            Expr::Coalesce(operands) => operands[0].data_type(),
+            Expr::And(_) | Expr::Or(_) => &DataType::Bool,
+        }
+    }
+
+    /// The index, if this is a bare column.
+    pub fn as_column(&self) -> Option<usize> {
+        match self {
+            Expr::Column { index, .. } => Some(*index),
+            _ => None,
+        }
+    }
+
+    /// The value, if this is a constant.
+    pub fn as_constant(&self) -> Option<Datum<'_>> {
+        match self {
+            Expr::Constant { value, .. } => Some(row::datum(value, 0)),
+            _ => None,
+        }
+    }
+
+    /// The two sides, if this is `a = b`. Their values are equal exactly when their keys are.
+    pub fn as_equality(&self) -> Option<(&Expr, &Expr)> {
+        match self {
+            Expr::Call { function, arguments, .. } if function.name() == "=" => {
+                Some((&arguments[0], &arguments[1]))
+            }
+            _ => None,
+        }
+    }
+
+    /// The operands of an AND, nothing for TRUE, or else the expression alone.
+    pub fn into_conjuncts(self) -> Vec<Expr> {
+        match self {
+            Expr::And(operands) => operands,
+            _ if self.as_constant() == Some(Datum::Bool(true)) => Vec::new(),
+            other => vec![other],
+        }
+    }
+}
+
+fn integer(value: i64) -> Expr {
+    Expr::constant(Datum::Int(value), DataType::Int4)
+}
+
+fn known_types(arguments: &[Expr]) -> Vec<Option<DataType>> {
+    arguments.iter().map(|argument| Some(argument.data_type().clone())).collect()
+}

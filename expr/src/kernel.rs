@@ -1,0 +1,213 @@
+//! The loop that applies a function to a slice of rows, and what a function may use.
+//!
+//! A function is written for one row. The loop is compiled around each function separately, so a
+//! slice costs one indirect call. Values that a function makes live in an arena, within limits.
+
+use freshet_types::text::{Style, TimeZone};
+use freshet_types::{Arena, Datum, Error, Interval, Numeric, Result, error};
+
+/// The largest text, bytea or jsonb value that an expression may compute.
+pub const MAX_VALUE_BYTES: usize = 64 << 20;
+/// The most memory that the intermediate values of one row may take.
+const MAX_ROW_SCRATCH_BYTES: usize = 8 * MAX_VALUE_BYTES;
+/// The same for several rows together. Past it they are evaluated again, fewer at a time.
+const MAX_SLICE_SCRATCH_BYTES: usize = 16 << 20;
+
+/// The position of a row in its slice.
+pub(crate) type RowIndex = u16;
+
+/// The values of one expression over a slice.
+#[derive(Clone, Copy)]
+pub(crate) struct Vector<'a> {
+    values: &'a [Datum<'a>],
+    /// Zero for a constant, so that every row reads its one value without a branch.
+    mask: RowIndex,
+}
+
+impl<'a> Vector<'a> {
+    pub(crate) const NULL: Vector<'static> = Vector { values: &[Datum::Null], mask: 0 };
+
+    pub(crate) fn new(values: &'a [Datum<'a>]) -> Vector<'a> {
+        Vector { values, mask: RowIndex::MAX }
+    }
+
+    pub(crate) fn constant(value: &'a Datum<'a>) -> Vector<'a> {
+        Vector { values: std::slice::from_ref(value), mask: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, row: RowIndex) -> Datum<'a> {
+        self.values[usize::from(row & self.mask)]
+    }
+
+    pub(crate) fn copy_to(&self, target: &mut [Datum<'a>], rows: &[RowIndex]) {
+        rows.iter().for_each(|&row| target[usize::from(row)] = self.get(row));
+    }
+}
+
+/// What a function may use besides its arguments.
+pub(crate) struct Context<'a> {
+    pub arena: &'a Arena,
+    /// Holds the time zone that the call captured.
+    pub style: &'a Style,
+    buffer: &'a mut Vec<u8>,
+    /// The arena's size at which evaluation stops.
+    limit: usize,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(arena: &'a Arena, buffer: &'a mut Vec<u8>, rows: usize) -> Context<'a> {
+        static UTC: Style = Style { time_zone: TimeZone::UTC, date_order: None };
+        let budget = if rows > 1 { MAX_SLICE_SCRATCH_BYTES } else { MAX_ROW_SCRATCH_BYTES };
+        Context { arena, style: &UTC, buffer, limit: arena.allocated_bytes() + budget }
+    }
+
+    #[inline]
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.arena.allocated_bytes() > self.limit
+    }
+
+    /// Keeps the bytes that `write` appends to an empty buffer. A writer whose output may be many
+    /// times its input calls [`check_size`] as it goes.
+    #[inline]
+    pub(crate) fn build(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<&'a [u8]> {
+        if self.is_exhausted() {
+            return Err(error!(OutOfMemory, "expression needs too much memory").with_detail(
+                format!(
+                    "The values computed for one row may take {} MiB in all.",
+                    MAX_ROW_SCRATCH_BYTES >> 20
+                ),
+            ));
+        }
+        self.buffer.clear();
+        write(self.buffer)?;
+        check_size(self.buffer.len())?;
+        Ok(self.arena.alloc_slice_copy(self.buffer))
+    }
+
+    /// As [`Context::build`], for UTF-8 text.
+    #[inline]
+    pub(crate) fn text(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<Datum<'a>> {
+        self.build(write).map(Datum::Text)
+    }
+
+    /// As [`Context::build`], for the canonical text of a document.
+    #[inline]
+    pub(crate) fn jsonb(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<Datum<'a>> {
+        self.build(write).map(Datum::Jsonb)
+    }
+
+    #[inline]
+    pub(crate) fn numeric(&self, value: Numeric) -> Result<Datum<'a>> {
+        Ok(value.to_datum(self.arena))
+    }
+}
+
+/// Refuses a value that has grown beyond [`MAX_VALUE_BYTES`].
+#[inline]
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_VALUE_BYTES {
+        return Ok(());
+    }
+    Err(error!(ProgramLimitExceeded, "computed value is too large")
+        .with_detail(format!("The limit is {} MiB.", MAX_VALUE_BYTES >> 20)))
+}
+
+/// One call of a function over some rows of a slice.
+pub(crate) struct Invocation<'a, 'i> {
+    pub arguments: &'i [Vector<'a>],
+    pub rows: &'i [RowIndex],
+    /// Whether to skip the rows that have a NULL argument.
+    pub strict: bool,
+    /// All NULL at first, and left so for a row that is skipped or fails.
+    pub results: &'i mut [Datum<'a>],
+    pub errors: &'i mut Vec<(RowIndex, Error)>,
+}
+
+/// A function over a slice.
+pub(crate) trait Kernel: Send + Sync {
+    fn run<'a>(&self, invocation: Invocation<'a, '_>, context: &mut Context<'a>);
+}
+
+/// A function of the values of one row.
+pub(crate) trait RowFunction:
+    for<'a> Fn(&[Datum<'a>], &mut Context<'a>) -> Result<Datum<'a>> + Send + Sync + 'static
+{
+}
+
+impl<F> RowFunction for F where
+    F: for<'a> Fn(&[Datum<'a>], &mut Context<'a>) -> Result<Datum<'a>> + Send + Sync + 'static
+{
+}
+
+/// The kernel that calls `function` for each row.
+pub(crate) fn rowwise(function: impl RowFunction) -> Box<dyn Kernel> {
+    Box::new(Rowwise(function))
+}
+
+struct Rowwise<F>(F);
+
+impl<F: RowFunction> Kernel for Rowwise<F> {
+    fn run<'a>(&self, invocation: Invocation<'a, '_>, context: &mut Context<'a>) {
+        let Invocation { arguments, rows, strict, results, errors } = invocation;
+        let values = context.arena.alloc_slice_fill_copy(arguments.len(), Datum::Null);
+        for &row in rows {
+            let mut any_null = false;
+            for (value, argument) in values.iter_mut().zip(arguments) {
+                *value = argument.get(row);
+                any_null |= value.is_null();
+            }
+            if strict && any_null {
+                continue;
+            }
+            match (self.0)(values, context) {
+                Ok(result) => results[usize::from(row)] = result,
+                Err(error) => errors.push((row, error)),
+            }
+        }
+    }
+}
+
+macro_rules! accessors {
+    ($($name:ident -> $output:ty { $($pattern:pat => $value:expr),+ })+) => {
+        /// Reads an argument as the type that its function's entry declares.
+        pub(crate) trait Value<'a>: Copy {
+            $(fn $name(self) -> $output;)+
+        }
+
+        impl<'a> Value<'a> for Datum<'a> {
+            $(#[inline]
+            fn $name(self) -> $output {
+                match self {
+                    $($pattern => $value,)+
+                    _ => unreachable!("resolution gives each argument its declared type"),
+                }
+            })+
+        }
+    };
+}
+
+accessors! {
+    bool -> bool { Datum::Bool(value) => value }
+    int -> i64 { Datum::Int(value) => value }
+    float -> f64 { Datum::Float4(value) => value.into(), Datum::Float8(value) => value }
+    numeric -> Numeric { Datum::Numeric(packed) => Numeric::unpack(packed) }
+    bytes -> &'a [u8] { Datum::Text(bytes) | Datum::Bytea(bytes) | Datum::Jsonb(bytes) => bytes }
+    str -> &'a str {
+        Datum::Text(bytes) | Datum::Jsonb(bytes) => str::from_utf8(bytes).expect("text is UTF-8")
+    }
+    days -> i32 { Datum::Date(days) => days }
+    micros -> i64 {
+        Datum::Time(micros) | Datum::Timestamp(micros) | Datum::Timestamptz(micros) => micros
+    }
+    interval -> Interval { Datum::Interval(interval) => interval }
+}

@@ -1,0 +1,102 @@
+//! Comparisons, and the tests of NULL and of truth.
+//!
+//! Values compare as their keys do, so a filter, a join and a sort always agree.
+
+use std::cmp::Ordering;
+
+use freshet_types::DataType::{self, Bool, Int2, Int4, Int8, Varchar};
+use freshet_types::{Datum, key};
+
+use crate::Test;
+use crate::function::{Parameter, Syntax, Table};
+use crate::kernel::Value;
+
+pub(super) fn register(table: &mut Table) {
+    // A varchar is compared as text.
+    for t in DataType::all().filter(|t| **t != Varchar) {
+        comparison(table, "=", t, Ordering::is_eq);
+        comparison(table, "<>", t, Ordering::is_ne);
+        comparison(table, "<", t, Ordering::is_lt);
+        comparison(table, "<=", t, Ordering::is_le);
+        comparison(table, ">", t, Ordering::is_gt);
+        comparison(table, ">=", t, Ordering::is_ge);
+        for (name, when_same) in [("IS DISTINCT FROM", false), ("IS NOT DISTINCT FROM", true)] {
+            table
+                .add(name, [t, t], Bool, move |a, _| Ok(Datum::Bool(same(a[0], a[1]) == when_same)))
+                .sees_nulls()
+                .infallible();
+        }
+        null_if(table, t, t);
+    }
+    for (narrow, wide) in &[(Int2, Int4), (Int2, Int8), (Int4, Int8)] {
+        null_if(table, narrow, wide);
+    }
+    for t in DataType::all() {
+        for (name, wins) in [("greatest", Ordering::Greater), ("least", Ordering::Less)] {
+            table
+                .add(name, [t], t, move |a, _| Ok(extreme(a, wins)))
+                .variadic()
+                .sees_nulls()
+                .infallible();
+        }
+    }
+    table.add("NOT", [Bool], Bool, |a, _| Ok(Datum::Bool(!a[0].bool()))).infallible();
+    test(table, [Test::IsNull, Test::IsNotNull], Parameter::Any, Datum::Null);
+    test(table, [Test::IsUnknown, Test::IsNotUnknown], Bool.into(), Datum::Null);
+    test(table, [Test::IsTrue, Test::IsNotTrue], Bool.into(), Datum::Bool(true));
+    test(table, [Test::IsFalse, Test::IsNotFalse], Bool.into(), Datum::Bool(false));
+}
+
+fn comparison(
+    table: &mut Table,
+    name: &'static str,
+    t: &DataType,
+    holds: impl Fn(Ordering) -> bool + Send + Sync + 'static,
+) {
+    table
+        .add(name, [t, t], Bool, move |a, _| Ok(Datum::Bool(holds(order(a[0], a[1])))))
+        .infallible();
+}
+
+fn null_if(table: &mut Table, first: &DataType, second: &DataType) {
+    table
+        .add("nullif", [first, second], first, |a, _| {
+            Ok(if same(a[0], a[1]) { Datum::Null } else { a[0] })
+        })
+        .sees_nulls()
+        .infallible();
+}
+
+/// Adds a test for `sought` and its opposite.
+fn test(table: &mut Table, tests: [Test; 2], operand: Parameter, sought: Datum<'static>) {
+    for (test, when_found) in tests.into_iter().zip([true, false]) {
+        table
+            .add(test.name(), [operand.clone()], Bool, move |a, _| {
+                Ok(Datum::Bool((a[0] == sought) == when_found))
+            })
+            .written(Syntax::Postfix)
+            .sees_nulls()
+            .infallible();
+    }
+}
+
+#[inline]
+fn order(a: Datum<'_>, b: Datum<'_>) -> Ordering {
+    match (a, b) {
+        (Datum::Int(a), Datum::Int(b)) => a.cmp(&b),
+        (Datum::Text(a), Datum::Text(b)) => a.cmp(b),
+        _ => key::compare(a, b),
+    }
+}
+
+fn same(a: Datum<'_>, b: Datum<'_>) -> bool {
+    if a.is_null() || b.is_null() { a.is_null() == b.is_null() } else { order(a, b).is_eq() }
+}
+
+/// The first of the values that no other beats. NULLs take no part.
+fn extreme<'a>(values: &[Datum<'a>], wins: Ordering) -> Datum<'a> {
+    let present = values.iter().copied().filter(|value| !value.is_null());
+    present
+        .reduce(|best, next| if order(next, best) == wins { next } else { best })
+        .unwrap_or(Datum::Null)
+}

@@ -1,0 +1,158 @@
+//! Functions of text.
+//!
+//! Positions and lengths count characters, from 1. A result that is a part of an argument borrows
+//! it. Case follows Unicode's one-to-one mappings, as in PostgreSQL's `C.UTF-8` locale.
+
+use freshet_types::DataType::{Bool, Bytea, Int4, Text, Varchar};
+use freshet_types::{Datum, Result, error, text};
+
+use crate::cast::write_as_text;
+use crate::function::{Parameter, Syntax, Table};
+use crate::kernel::{Context, Value, check_size};
+
+pub(super) fn register(table: &mut Table) {
+    table.add("||", [Text, Text], Text, |a, context| join(a, context).map(Datum::Text));
+    table.add("||", [Bytea, Bytea], Bytea, |a, context| join(a, context).map(Datum::Bytea));
+    table.add("||", [Text.into(), Parameter::Any], Text, join_as_text).zoned();
+    table.add("||", [Parameter::Any, Text.into()], Text, join_as_text).zoned();
+    table.add("concat", [Parameter::Any], Text, concat).variadic().sees_nulls().zoned();
+    table.add("lower", [Text], Text, |a, context| map_chars(a[0], context, lower));
+    table.add("upper", [Text], Text, |a, context| map_chars(a[0], context, upper));
+    for name in ["length", "char_length", "character_length"] {
+        table.add(name, [Text], Int4, |a, _| Ok(count(a[0].str().chars().count()))).infallible();
+    }
+    for (name, t) in [("length", Bytea), ("octet_length", Bytea), ("octet_length", Text)] {
+        table.add(name, [t], Int4, |a, _| Ok(count(a[0].bytes().len()))).infallible();
+    }
+    for name in ["substr", "substring"] {
+        table.add(name, [Text, Int4], Text, |a, _| substring(a)).infallible();
+        table.add(name, [Text, Int4, Int4], Text, |a, _| substring(a));
+    }
+    for name in ["position", "strpos"] {
+        table
+            .add(name, [Text, Text], Int4, |a, _| Ok(position(a[0].str(), a[1].str())))
+            .infallible();
+    }
+    for (name, start, end) in
+        [("btrim", true, true), ("ltrim", true, false), ("rtrim", false, true)]
+    {
+        table.add(name, [Text], Text, move |a, _| Ok(trim(a, start, end))).infallible();
+        table.add(name, [Text, Text], Text, move |a, _| Ok(trim(a, start, end))).infallible();
+    }
+    table.add("replace", [Text, Text, Text], Text, replace);
+    table.add("varchar", [Varchar, Int4, Bool], Varchar, |a, _| fit(a)).written(Syntax::Internal);
+}
+
+fn count(count: usize) -> Datum<'static> {
+    Datum::Int(count as i64)
+}
+
+fn join<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<&'a [u8]> {
+    context.build(|out| {
+        a.iter().for_each(|part| out.extend_from_slice(part.bytes()));
+        Ok(())
+    })
+}
+
+fn join_as_text<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    let style = context.style;
+    context.text(|out| {
+        a.iter().for_each(|&part| write_as_text(out, part, style));
+        Ok(())
+    })
+}
+
+/// Unlike a cast to text, this spells a boolean as a client sees it.
+fn concat<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    let style = context.style;
+    context.text(|out| {
+        for &part in a {
+            text::write(out, part, style);
+            check_size(out.len())?;
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn lower(c: char) -> char {
+    c.to_lowercase().next().unwrap_or(c)
+}
+
+fn upper(c: char) -> char {
+    let mut mapped = c.to_uppercase();
+    if mapped.len() == 1 { mapped.next().unwrap_or(c) } else { c }
+}
+
+pub(super) fn push_char(out: &mut Vec<u8>, c: char) {
+    out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+}
+
+fn map_chars<'a>(
+    text: Datum<'a>,
+    context: &mut Context<'a>,
+    map: impl Fn(char) -> char,
+) -> Result<Datum<'a>> {
+    context.text(|out| {
+        text.str().chars().for_each(|c| push_char(out, map(c)));
+        Ok(())
+    })
+}
+
+/// Splits after so many characters, or at the nearer end.
+fn split(text: &str, characters: i64) -> (&str, &str) {
+    let characters = usize::try_from(characters).unwrap_or(0);
+    text.split_at(text.char_indices().nth(characters).map_or(text.len(), |(offset, _)| offset))
+}
+
+fn substring<'a>(a: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let skipped = a[1].int() - 1;
+    let (_, rest) = split(a[0].str(), skipped);
+    match a.get(2).map(|length| length.int()) {
+        None => Ok(Datum::text(rest)),
+        Some(..0) => Err(error!(SubstringError, "negative substring length not allowed")),
+        // Positions before the first character use up the length too.
+        Some(length) => Ok(Datum::text(split(rest, length + skipped.min(0)).0)),
+    }
+}
+
+fn position(text: &str, sought: &str) -> Datum<'static> {
+    count(text.find(sought).map_or(0, |offset| text[..offset].chars().count() + 1))
+}
+
+fn trim<'a>(a: &[Datum<'a>], start: bool, end: bool) -> Datum<'a> {
+    let unwanted = a.get(1).map_or(" ", |characters| characters.str());
+    let mut text = a[0].str();
+    if start {
+        text = text.trim_start_matches(|c| unwanted.contains(c));
+    }
+    if end {
+        text = text.trim_end_matches(|c| unwanted.contains(c));
+    }
+    Datum::text(text)
+}
+
+fn replace<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    if a[1].bytes().is_empty() {
+        return Ok(a[0]);
+    }
+    context.text(|out| {
+        for (index, kept) in a[0].str().split(a[1].str()).enumerate() {
+            if index > 0 {
+                out.extend_from_slice(a[2].bytes());
+            }
+            out.extend_from_slice(kept.as_bytes());
+            check_size(out.len())?;
+        }
+        Ok(())
+    })
+}
+
+/// The coercion to `varchar(n)`, given the string, `n`, and whether the cast is explicit.
+fn fit<'a>(a: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let length = a[1].int();
+    let (kept, lost) = split(a[0].str(), length);
+    if a[2].bool() || lost.bytes().all(|byte| byte == b' ') {
+        return Ok(Datum::text(kept));
+    }
+    Err(error!(StringDataRightTruncation, "value too long for type {Varchar}({length})"))
+}
