@@ -166,12 +166,9 @@ fn read_words(tokens: &[Token<'_>]) -> Parsed<Sum> {
                 continue;
             }
             Shape::Word | Shape::SignedWord => return Err(Fault::Syntax),
-            Shape::Clock | Shape::SignedNumber if token.text.contains(':') => {
-                let size = Clock::read(token.text)
-                    .and_then(|clock| i64::try_from(clock.total_micros()).or(Err(Fault::Overflow)))
-                    .map_err(
-                        |fault| if token.shape == Shape::Clock { fault } else { Fault::Syntax },
-                    )?;
+            shape if shape == Shape::Clock || Clock::read(token.text).is_ok() => {
+                let size = Clock::read(token.text)?.total_micros();
+                let size = i64::try_from(size).or(Err(Fault::Overflow))?;
                 sum.micros = if token.negative { -size } else { size };
                 unit = Some(Unit::Day);
                 CLOCK_UNITS
@@ -243,9 +240,9 @@ const ISO_TIME: IsoPart = IsoPart {
 fn read_iso(input: &str) -> Parsed<Sum> {
     let body = input.strip_prefix('P').filter(|body| !body.is_empty()).ok_or(Fault::Syntax)?;
     let mut sum = Sum::default();
-    for (index, text) in body.split('T').enumerate() {
-        read_iso_part(text, if index == 0 { &ISO_DATE } else { &ISO_TIME }, &mut sum)?;
-    }
+    let (date, time) = body.split_once('T').unwrap_or((body, ""));
+    read_iso_part(date, &ISO_DATE, &mut sum)?;
+    read_iso_part(time, &ISO_TIME, &mut sum)?;
     Ok(sum)
 }
 

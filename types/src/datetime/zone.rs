@@ -40,6 +40,8 @@ impl TimeZone {
 
     /// The zone that `SET TIME ZONE` means by `name`: an IANA name in any case, a number of hours
     /// east of Greenwich, or a POSIX rule such as `UTC+3`, whose offset counts westward.
+    /// A POSIX rule with summer time must say when that is: PostgreSQL assumes the American dates,
+    /// and so takes a misspelling such as `Europe/Par1s` for a zone.
     pub fn parse(name: &str) -> Result<TimeZone> {
         let zone = match name.parse::<f64>() {
             Ok(hours) if hours.is_finite() => TimeZone::fixed((hours * 3600.0) as i32),

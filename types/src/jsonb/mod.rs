@@ -5,7 +5,7 @@
 //! [`key_order`], the separators are `", "` and `": "`, numbers have no exponent, and a string
 //! escapes only what it must. Every value inside a document is itself canonical text.
 //!
-//! Only [`parse`] takes text from outside. Everything else expects canonical text.
+//! Only [`parse()`] takes text from outside. Everything else expects canonical text.
 
 mod operators;
 mod parse;

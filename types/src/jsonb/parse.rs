@@ -16,6 +16,8 @@ const MAX_BYTES: usize = (1 << 28) - 1;
 const KEPT_SCRATCH_BYTES: usize = 1 << 16;
 
 /// Appends the canonical text of a JSON document. An error leaves `out` as it was.
+///
+/// Unlike PostgreSQL, the tokenizer refuses a number with over 4300 digits before its point.
 pub fn parse(input: &[u8], out: &mut Vec<u8>) -> Result<()> {
     let start = out.len();
     let mut parser = Parser { reader: Jiter::new(input), out, start };

@@ -69,8 +69,12 @@ pub fn field<'a>(document: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
         .map(|(_, value)| value)
 }
 
-/// An array's element, counted from 0, or from the end if `index` is negative.
+/// An array's element, counted from 0, or from the end if `index` is negative. As with
+/// PostgreSQL's `->`, a scalar counts as an array of itself.
 pub fn element(document: &[u8], index: i64) -> Option<&[u8]> {
+    if kind(document).is_scalar() {
+        return matches!(index, 0 | -1).then_some(document);
+    }
     let index = if index < 0 { index + elements(document).count() as i64 } else { index };
     elements(document).nth(usize::try_from(index).ok()?)
 }

@@ -1,6 +1,6 @@
 //! The text form of every type, as PostgreSQL reads and prints it.
 //!
-//! What [`write`] prints, [`parse`] reads back as the same value.
+//! What [`write()`] prints, [`parse`] reads back as the same value.
 
 mod bytes;
 pub(crate) mod number;
