@@ -112,8 +112,10 @@ fn register_strings(table: &mut Table) {
     table.add(&Varchar, &Text, Implicit, |a, _| Ok(a[0]));
     for string in &[Text, Varchar] {
         for other in DataType::all().filter(|other| !matches!(other, Text | Varchar)) {
-            table.add(string, other, Explicit, move |a, context| {
-                text::parse(other, a[0].str(), context.style, context.arena)
+            table.add(string, other, Explicit, move |a, context| match other {
+                // Exponents can make a document far larger than its input.
+                Jsonb => context.jsonb(|out| jsonb::parse(a[0].bytes(), out)),
+                _ => text::parse(other, a[0].str(), context.style, context.arena),
             });
             table.add(other, string, Assignment, |a, context| {
                 let style = context.style;

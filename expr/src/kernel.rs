@@ -51,20 +51,25 @@ pub(crate) struct Context<'a> {
     /// Holds the time zone that the call captured.
     pub style: &'a Style,
     buffer: &'a mut Vec<u8>,
-    /// The arena's size at which evaluation stops.
-    limit: usize,
+    /// The arena's size at which several rows must be parted. A row alone has none.
+    crowded_at: usize,
+    /// Counted apart from the arena, whose size depends on its past, so that a row which passes
+    /// the limit once always does.
+    built_bytes: usize,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(arena: &'a Arena, buffer: &'a mut Vec<u8>, rows: usize) -> Context<'a> {
         static UTC: Style = Style { time_zone: TimeZone::UTC, date_order: None };
-        let budget = if rows > 1 { MAX_SLICE_SCRATCH_BYTES } else { MAX_ROW_SCRATCH_BYTES };
-        Context { arena, style: &UTC, buffer, limit: arena.allocated_bytes() + budget }
+        let crowded_at =
+            if rows > 1 { arena.allocated_bytes() + MAX_SLICE_SCRATCH_BYTES } else { usize::MAX };
+        Context { arena, style: &UTC, buffer, crowded_at, built_bytes: 0 }
     }
 
+    /// Whether the slice must be abandoned, with all its results and errors.
     #[inline]
-    pub(crate) fn is_exhausted(&self) -> bool {
-        self.arena.allocated_bytes() > self.limit
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.arena.allocated_bytes() > self.crowded_at
     }
 
     /// Keeps the bytes that `write` appends to an empty buffer. A writer whose output may be many
@@ -74,7 +79,7 @@ impl<'a> Context<'a> {
         &mut self,
         write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
     ) -> Result<&'a [u8]> {
-        if self.is_exhausted() {
+        if self.built_bytes > MAX_ROW_SCRATCH_BYTES || self.is_crowded() {
             return Err(error!(OutOfMemory, "expression needs too much memory").with_detail(
                 format!(
                     "The values computed for one row may take {} MiB in all.",
@@ -85,6 +90,7 @@ impl<'a> Context<'a> {
         self.buffer.clear();
         write(self.buffer)?;
         check_size(self.buffer.len())?;
+        self.built_bytes += self.buffer.len();
         Ok(self.arena.alloc_slice_copy(self.buffer))
     }
 

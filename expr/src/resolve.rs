@@ -71,8 +71,11 @@ pub fn resolve_function(name: &str, arguments: &[Option<DataType>]) -> Result<Ov
     if name == "nullif" && arguments.len() == 2 {
         let compared = resolve_operator("=", arguments)?.argument_types;
         let mut types: Vec<_> = compared.into_iter().map(Some).collect();
-        // Integers are compared as they are, so the result keeps the width of the first.
-        if matches!(types[0], Some(DataType::Int4 | DataType::Int8)) && arguments[0].is_some() {
+        // An integer or a real is compared with a wider one as it is, and keeps its own type.
+        if matches!(
+            (&arguments[0], &types[0]),
+            (Some(_), Some(DataType::Int4 | DataType::Int8)) | (Some(DataType::Float4), _)
+        ) {
             types[0].clone_from(&arguments[0]);
         }
         return resolve(name, &types, true).map_err(|miss| miss.of_function(name, arguments));

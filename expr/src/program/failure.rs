@@ -11,7 +11,7 @@ use crate::Expr;
 use crate::display::{ColumnName, Literal};
 
 const MAX_DESCRIPTION_BYTES: usize = 1024;
-const MAX_VALUE_BYTES: usize = 256;
+const MAX_SHOWN_VALUE_BYTES: usize = 256;
 
 /// What to do when an expression fails for a row.
 pub enum OnError<'a> {
@@ -93,7 +93,7 @@ impl Site {
     fn input(&self, row: &[u8], names: &[String]) -> String {
         let describe = |(&index, data_type): (&usize, &DataType)| {
             let value = Literal(row::datum(row, index), data_type).to_string();
-            format!("{} = {}", ColumnName(index, names), shorten(value, MAX_VALUE_BYTES))
+            format!("{} = {}", ColumnName(index, names), shorten(value, MAX_SHOWN_VALUE_BYTES))
         };
         let values: Vec<String> = self.columns.iter().map(describe).collect();
         shorten(values.join(", "), MAX_DESCRIPTION_BYTES)

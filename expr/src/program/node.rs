@@ -210,7 +210,7 @@ impl<'a> Evaluator<'a> {
         let invocation = Invocation { arguments, rows, strict, results, errors: &mut errors };
         kernel.run(invocation, &mut self.context);
 
-        if self.rows > 1 && self.context.is_exhausted() {
+        if self.context.is_crowded() {
             return Err(Stop::Crowded);
         }
         for (row, error) in errors {

@@ -4,7 +4,7 @@
 
 use std::cmp::Ordering;
 
-use freshet_types::DataType::{self, Bool, Int2, Int4, Int8, Varchar};
+use freshet_types::DataType::{self, Bool, Float4, Float8, Int2, Int4, Int8, Varchar};
 use freshet_types::{Datum, key};
 
 use crate::Test;
@@ -28,7 +28,7 @@ pub(super) fn register(table: &mut Table) {
         }
         null_if(table, t, t);
     }
-    for (narrow, wide) in &[(Int2, Int4), (Int2, Int8), (Int4, Int8)] {
+    for (narrow, wide) in &[(Int2, Int4), (Int2, Int8), (Int4, Int8), (Float4, Float8)] {
         null_if(table, narrow, wide);
     }
     for t in DataType::all() {
@@ -85,6 +85,7 @@ fn order(a: Datum<'_>, b: Datum<'_>) -> Ordering {
     match (a, b) {
         (Datum::Int(a), Datum::Int(b)) => a.cmp(&b),
         (Datum::Text(a), Datum::Text(b)) => a.cmp(b),
+        (Datum::Float4(a), Datum::Float8(_)) => key::compare(Datum::Float8(a.into()), b),
         _ => key::compare(a, b),
     }
 }
