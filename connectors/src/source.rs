@@ -100,17 +100,18 @@ impl Chunk {
         if end >= self.next_offset {
             return;
         }
-        let kept = (0..self.rows.len()).rfind(|&index| offset_of(self.rows.get(index).0) < end);
+        let kept = (0..self.rows.len()).rfind(|&index| self.offset_of(index) < end);
         self.rows.truncate(kept.map_or(0, |last| last + 1));
         self.problems.retain(|problem| problem.offset < end);
         self.next_offset = end;
     }
-}
 
-fn offset_of(row: &[u8]) -> Offset {
-    match row::datums(row).last() {
-        Some(Datum::Int(id)) => id & ((1 << OFFSET_BITS) - 1),
-        _ => unreachable!("a chunk's rows end with their id"),
+    /// The offset of the message that gave the row at `index`.
+    pub fn offset_of(&self, index: usize) -> Offset {
+        match row::datums(self.rows.get(index).0).last() {
+            Some(Datum::Int(id)) => id & ((1 << OFFSET_BITS) - 1),
+            _ => unreachable!("a chunk's rows end with their id"),
+        }
     }
 }
 

@@ -1,1 +1,42 @@
-//! Operators, dataflows, epochs, backfill, sink delivery and queries.
+//! Keeps views and sinks up to date, and answers queries.
+//!
+//! Follow one Kafka message. A `reader` thread decodes it into a queue. The `coordinator` takes it
+//! into an epoch, and the `dataflow` workers pass it through the `operators` of each view that
+//! reads it, then of each view and sink on those. What they changed, and the message's offset, go
+//! to storage as one commit. Then a new [`Snapshot`] is published, which a [`Query`] can read and
+//! from which a `delivery` thread writes the changed keys to the sink's target.
+
+mod connect;
+mod coordinator;
+mod dataflow;
+mod delivery;
+mod engine;
+mod hub;
+mod operators;
+mod panics;
+mod problems;
+mod progress;
+mod query;
+mod reader;
+mod snapshot;
+mod state;
+mod threads;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use connect::{Health, Trouble, consumer_group};
+pub use coordinator::WriteSet;
+pub use engine::{Config, Engine};
+pub use freshet_storage::{FaultHook, FileOperation};
+pub use progress::{Cursor, Progress};
+pub use query::Query;
+pub use snapshot::Snapshot;
+pub use threads::Cancel;
+
+/// The time, as a `timestamptz`.
+pub fn now() -> i64 {
+    /// From 1970 to 2000, where timestamps begin.
+    const EPOCH_MICROS: i64 = 946_684_800_000_000;
+    let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    since_1970.as_micros() as i64 - EPOCH_MICROS
+}

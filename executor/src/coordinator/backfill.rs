@@ -1,0 +1,129 @@
+//! A new view or sink first reads what exists, a chunk at a time, inside ordinary epochs.
+//!
+//! A scan reads the version before the epoch, and the epoch's own changes to the keys that it has
+//! passed follow as live changes. Its position is committed with what it produced, so a backfill
+//! survives a restart and leaves the other views fresh.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use freshet_catalog::{Body, Object, ObjectId, Status};
+use freshet_types::{Batch, Result};
+
+use super::Coordinator;
+use super::epoch::Draft;
+use crate::dataflow::Input;
+use crate::progress::{Cursor, Progress};
+use crate::snapshot::State;
+use crate::state::layout::{self, OrSqlError};
+
+/// A scan's rows go to the workers in batches of about this size.
+const BATCH_BYTES: usize = 256 << 10;
+
+/// The views and sinks that are being created.
+fn backfilling(state: &State) -> impl Iterator<Item = (&Arc<Object>, &Progress)> {
+    let objects =
+        state.catalog.user_objects().filter(|object| object.status == Status::Backfilling);
+    objects.map(|object| (object, state.progress(object.id)))
+}
+
+/// Each object with a table or view that it can scan now, and the last key that it has read. An
+/// input that is itself being created is left until it is whole.
+fn scans(state: &State) -> impl Iterator<Item = (&Arc<Object>, &Arc<Object>, Option<&[u8]>)> {
+    backfilling(state).flat_map(move |(object, progress)| {
+        progress.cursors.iter().filter_map(move |(&input, cursor)| {
+            let Cursor::Key(last) = cursor else { return None };
+            let input = state.catalog.get(input).filter(|input| input.status == Status::Ready)?;
+            Some((object, input, last.as_deref()))
+        })
+    })
+}
+
+impl Coordinator {
+    pub(super) fn has_scans(&self) -> bool {
+        scans(&self.state).next().is_some()
+    }
+
+    pub(super) fn scan_for_backfills(&self, draft: &mut Draft) -> Result<()> {
+        let state = draft.state.clone();
+        for (object, input, last) in scans(&state) {
+            match draft.scan(object, input, last, self.pace.budget_bytes) {
+                Err(error) if layout::is_transient(&error) => return Err(error),
+                Err(error) => draft.fail(object.id, &error),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Draft {
+    fn scan(
+        &mut self,
+        object: &Object,
+        input: &Object,
+        last: Option<&[u8]>,
+        budget_bytes: usize,
+    ) -> Result<()> {
+        let from = last.map_or(Bound::Unbounded, Bound::Excluded);
+        let mut cursor = self.before.scan(layout::rows(input.id), from);
+        let (mut batches, mut bytes) = (vec![Batch::new()], 0);
+        let mut stopped_at = None;
+        while stopped_at.is_none()
+            && let Some((key, value)) = cursor.advance().or_sql_error()?
+        {
+            if batches[batches.len() - 1].size_bytes() >= BATCH_BYTES {
+                batches.push(Batch::new());
+            }
+            let (stamp, row) = layout::split_row(value);
+            let last_batch = batches.len() - 1;
+            batches[last_batch].push_with(1, |out| {
+                out.extend_from_slice(row);
+                if matches!(object.body, Body::Sink { .. }) {
+                    stamp.put(out);
+                }
+            });
+            bytes += key.len() + value.len();
+            stopped_at = (bytes >= budget_bytes).then(|| key.to_vec());
+        }
+        self.largest_input_bytes = self.largest_input_bytes.max(bytes);
+        let progress = self.progress_mut(object.id);
+        progress.backfilled += batches.iter().map(|batch| batch.len() as i64).sum::<i64>();
+        match stopped_at {
+            Some(key) => progress.cursors.insert(input.id, Cursor::Key(Some(key))),
+            None => progress.cursors.remove(&input.id),
+        };
+        // The first worker, where a table's live changes enter too.
+        for batch in batches {
+            self.give(object.id, Input::Relation(input.id), 0, Arc::new(batch));
+        }
+        Ok(())
+    }
+
+    /// Makes readable each object that now has all that existed at its creation.
+    pub(super) fn finish_backfills(&mut self) {
+        let state = self.state.clone();
+        for (object, progress) in backfilling(&state) {
+            let remaining = |(&input, cursor)| remaining(&state, input, cursor);
+            let remaining: Option<i64> = progress.cursors.iter().map(remaining).sum();
+            if let Some((total, remaining)) = progress.backfill_total.zip(remaining) {
+                self.progress_mut(object.id).backfilled = total - remaining;
+            }
+            if remaining == Some(0) {
+                // It may still be reading a source for itself, past its target.
+                let is_behind =
+                    |&input: &ObjectId, _: &mut Cursor| progress.behind(input).is_some();
+                self.progress_mut(object.id).cursors.retain(is_behind);
+                self.set_status(object, Status::Ready);
+            }
+        }
+    }
+}
+
+/// How many offsets a cursor is short of its target; `None` for an unfinished scan.
+fn remaining(state: &State, input: ObjectId, cursor: &Cursor) -> Option<i64> {
+    let Cursor::Offsets { behind, target } = cursor else { return None };
+    let shared = state.progress(input);
+    let position = |partition| behind.get(&partition).copied().unwrap_or(shared.offset(partition));
+    Some(target.iter().map(|(&partition, end)| (end - position(partition)).max(0)).sum())
+}

@@ -1,0 +1,140 @@
+//! CREATE and DROP. Each enters an epoch like any other change, so it is atomic and durable.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use freshet_catalog::{Body, FIRST_USER_ID, Object, ObjectId, Status};
+use freshet_connectors::{Offset, Offsets, Partition};
+use freshet_storage::RunBuilder;
+use freshet_types::{Result, error};
+
+use super::Coordinator;
+use super::epoch::Draft;
+use crate::progress::Cursor;
+use crate::state::layout::{self, OrSqlError, Spaces};
+
+/// Objects to create together, with all that had to be asked of other systems.
+pub struct Creation {
+    /// A sink that follows another object reads that object.
+    pub objects: Vec<Object>,
+    /// For a new source or table with a connector: where it starts.
+    pub start: Offsets,
+    /// For each source that a new view reads: the offsets there are to read.
+    pub ranges: BTreeMap<ObjectId, BTreeMap<Partition, Range<Offset>>>,
+}
+
+const NEXT_ID: &[u8] = b"next object id";
+
+impl Coordinator {
+    /// The outer error stops the epoch; the inner one refuses this request alone.
+    pub(super) fn create(
+        &mut self,
+        creation: Creation,
+        draft: &mut Draft,
+    ) -> Result<Result<ObjectId>> {
+        let Creation { mut objects, start, ranges } = creation;
+        if let Err(refusal) = draft.state.catalog.check_new(&objects[0]) {
+            return Ok(Err(refusal));
+        }
+        let mut created: Vec<ObjectId> = Vec::new();
+        for mut object in objects.drain(..) {
+            object.id = draft.next_id()?;
+            if let (Body::Sink { from, .. }, Some(&view)) = (&mut object.body, created.last()) {
+                *from = view;
+            }
+            if object.source_connector().is_some() {
+                let progress = draft.progress_mut(object.id);
+                (progress.start, progress.offsets) = (start.clone(), start.clone());
+            }
+            if matches!(object.body, Body::View(_) | Body::Sink { .. }) {
+                object.status = Status::Backfilling;
+                self.begin_backfill(&object, &ranges, draft);
+            }
+            created.push(object.id);
+            draft.catalog_mut(object.id).put(object);
+        }
+        self.reconcile(draft, &created)?;
+        for object in &created {
+            if let Some(running) = self.runtime.dataflows.get(object) {
+                draft.progress_mut(*object).spaces = running.spaces;
+                // Constant rows, and an aggregate's first row, come without any input.
+                draft.inputs.entry(*object).or_default();
+            }
+        }
+        Ok(Ok(created[created.len() - 1]))
+    }
+
+    fn begin_backfill(
+        &self,
+        object: &Object,
+        ranges: &BTreeMap<ObjectId, BTreeMap<Partition, Range<Offset>>>,
+        draft: &mut Draft,
+    ) {
+        let mut total = Some(0);
+        for input in object.inputs() {
+            let cursor = match ranges.get(&input) {
+                Some(ranges) => {
+                    let offsets: i64 = ranges.values().map(|range| range.end - range.start).sum();
+                    total = total.map(|total| total + offsets);
+                    let is_first = self.runtime.subscribers(input).is_empty();
+                    draft.subscribe_to_source(input, ranges, is_first)
+                }
+                None => {
+                    total = None;
+                    Cursor::Key(None)
+                }
+            };
+            draft.progress_mut(object.id).cursors.insert(input, cursor);
+        }
+        draft.progress_mut(object.id).backfill_total = total;
+    }
+}
+
+impl Draft {
+    fn next_id(&mut self) -> Result<ObjectId> {
+        let mut stored = Vec::new();
+        self.before.get(layout::COUNTERS, NEXT_ID, &mut stored).or_sql_error()?;
+        let stored = stored.try_into().map_or(FIRST_USER_ID.0, u32::from_be_bytes);
+        let id = stored + self.ids_taken;
+        self.ids_taken += 1;
+        let next = id.checked_add(1).filter(|&next| next < u32::MAX);
+        let next = next.ok_or_else(|| error!(ProgramLimitExceeded, "no object ids are left"))?;
+        let mut writes = RunBuilder::new(layout::COUNTERS);
+        writes.put(NEXT_ID, &next.to_be_bytes());
+        self.changes.add(writes.finish());
+        Ok(ObjectId(id))
+    }
+
+    /// The first subscriber's reader becomes the shared one. A later subscriber reads for itself
+    /// until it reaches that reader.
+    fn subscribe_to_source(
+        &mut self,
+        source: ObjectId,
+        ranges: &BTreeMap<Partition, Range<Offset>>,
+        is_first: bool,
+    ) -> Cursor {
+        let mut behind: Offsets = ranges.iter().map(|(&at, range)| (at, range.start)).collect();
+        if is_first {
+            self.progress_mut(source).offsets = std::mem::take(&mut behind);
+        }
+        behind.retain(|&partition, start| *start < self.state.progress(source).offset(partition));
+        Cursor::Offsets {
+            behind,
+            target: ranges.iter().map(|(&at, range)| (at, range.end)).collect(),
+        }
+    }
+
+    /// Drops an object, and describes the dependents that went with it.
+    pub(super) fn drop_object(&mut self, id: ObjectId, cascade: bool) -> Result<Vec<String>> {
+        let dropped = self.state.catalog.drop_list(id, cascade)?;
+        for object in &dropped {
+            for space in Spaces::all(object.id, self.state.progress(object.id).spaces) {
+                self.changes.drop_space(space);
+            }
+            self.tables.remove(&object.id);
+            self.catalog_mut(object.id).remove(object.id);
+        }
+        let dependents = dropped.iter().rev().filter(|object| object.id != id && !object.internal);
+        Ok(dependents.map(|object| object.to_string()).collect())
+    }
+}

@@ -1,0 +1,287 @@
+//! One epoch, from the waiting input to its staged commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use freshet_catalog::{Catalog, Object, ObjectId, Status};
+use freshet_storage::{Changes, RunBuilder, Snapshot as Version, Space};
+use freshet_types::{Batch, Error, Result};
+use serde::Serialize;
+
+use super::commit::{Answer, Commit};
+use super::tables::TableWriter;
+use super::{Coordinator, Reply, Request};
+use crate::dataflow::{Gate, Input, Round, Subscription, Task};
+use crate::operators::Effects;
+use crate::problems::Problems;
+use crate::progress::{Cursor, Progress};
+use crate::snapshot::State;
+use crate::state::layout::{self, OrSqlError};
+
+/// An epoch being put together.
+pub struct Draft {
+    /// Storage as the previous epoch left it.
+    pub before: Version,
+    pub state: State,
+    pub changes: Changes,
+    pub tables: BTreeMap<ObjectId, TableWriter>,
+    /// What each dataflow is given directly. Being listed here is enough to make it run.
+    pub inputs: BTreeMap<ObjectId, Vec<(Input, usize, Arc<Batch>)>>,
+    pub problems: BTreeMap<ObjectId, Problems>,
+    /// The most that any one reader or scan gave.
+    pub largest_input_bytes: usize,
+    /// The runtime no longer matches `state`.
+    pub needs_reconciling: bool,
+    /// How many objects this epoch has created.
+    pub ids_taken: u32,
+    answers: Vec<Answer>,
+    changed_objects: BTreeSet<ObjectId>,
+    changed_progress: BTreeSet<ObjectId>,
+}
+
+impl Draft {
+    pub fn new(before: Version, state: &State) -> Draft {
+        Draft {
+            before,
+            state: state.clone(),
+            changes: Changes::default(),
+            tables: BTreeMap::new(),
+            inputs: BTreeMap::new(),
+            problems: BTreeMap::new(),
+            largest_input_bytes: 0,
+            needs_reconciling: false,
+            ids_taken: 0,
+            answers: Vec::new(),
+            changed_objects: BTreeSet::new(),
+            changed_progress: BTreeSet::new(),
+        }
+    }
+
+    pub fn progress_mut(&mut self, object: ObjectId) -> &mut Progress {
+        self.changed_progress.insert(object);
+        Arc::make_mut(Arc::make_mut(&mut self.state.progress).entry(object).or_default())
+    }
+
+    /// The catalog, in order to change `object` in it.
+    pub fn catalog_mut(&mut self, object: ObjectId) -> &mut Catalog {
+        self.changed_objects.insert(object);
+        self.needs_reconciling = true;
+        Arc::make_mut(&mut self.state.catalog)
+    }
+
+    pub fn set_status(&mut self, object: &Object, status: Status) {
+        self.catalog_mut(object.id).put(Object { status, ..object.clone() });
+    }
+
+    /// Stops an object and its dependents for good.
+    pub fn fail(&mut self, id: ObjectId, cause: &Error) {
+        let catalog = Arc::clone(&self.state.catalog);
+        let Some(object) = catalog.get(id).filter(|object| !has_failed(object)) else { return };
+        tracing::error!("{object} has failed: {cause:#}");
+        self.set_status(object, Status::Failed(cause.clone()));
+        for dependent in catalog.dependents(id).into_iter().filter(|object| !has_failed(object)) {
+            self.set_status(
+                dependent,
+                Status::Failed(cause.clone().context(format_args!("in {object}"))),
+            );
+        }
+    }
+
+    /// Gives rows to a dataflow. Those with the same lane keep their order.
+    pub fn give(&mut self, object: ObjectId, input: Input, lane: usize, rows: Arc<Batch>) {
+        if !rows.is_empty() {
+            self.inputs.entry(object).or_default().push((input, lane, rows));
+        }
+    }
+
+    /// Answers a request once this epoch is durable. A refusal waits too, so that whoever tries
+    /// again sees what caused it.
+    pub fn answer<T: Send + 'static>(&mut self, reply: Reply<T>, outcome: Result<T>) {
+        // The sender may have gone, which changes nothing.
+        self.answers.push(Box::new(move || drop(reply.send(outcome))));
+    }
+
+    fn is_live(&self, object: ObjectId) -> bool {
+        self.state.catalog.get(object).is_some_and(|object| !has_failed(object))
+    }
+
+    /// Takes in what the workers did, except for the views that failed and their dependents.
+    fn absorb(&mut self, report: Vec<(ObjectId, Effects)>) -> Result<()> {
+        let mut failures: Vec<_> = report
+            .iter()
+            .filter_map(|(id, effects)| Some((*id, effects.failure.as_ref()?)))
+            .collect();
+        // A view's failure may cause its dependents', so the first is the one to report.
+        failures.sort_by_key(|(object, _)| *object);
+        for (object, cause) in failures {
+            if layout::is_transient(cause) {
+                return Err(cause.clone());
+            }
+            self.fail(object, cause);
+        }
+        for (object, effects) in report {
+            if self.is_live(object) {
+                effects.runs.into_iter().for_each(|run| self.changes.add(run));
+                self.problems.entry(object).or_default().append(effects.problems);
+                if effects.backlog_change != 0 {
+                    self.progress_mut(object).backlog += effects.backlog_change;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the error rows, and the changed objects and progress, to the commit.
+    fn write_state(&mut self) {
+        for (object, problems) in std::mem::take(&mut self.problems) {
+            if problems.count() > 0 && self.state.catalog.get(object).is_some() {
+                let earlier = self.state.progress(object).errors;
+                self.changes.add(problems.to_run(object, earlier, crate::now()));
+                self.progress_mut(object).errors += problems.count();
+            }
+        }
+        let catalog = Arc::clone(&self.state.catalog);
+        for &dropped in self.changed_objects.iter().filter(|&&id| catalog.get(id).is_none()) {
+            Arc::make_mut(&mut self.state.progress).remove(&dropped);
+            self.changed_progress.insert(dropped);
+        }
+        let objects = self.changed_objects.iter().map(|&id| (id, catalog.get(id)));
+        write_records(&mut self.changes, layout::OBJECTS, objects);
+        let progress = self.changed_progress.iter().map(|&id| (id, self.state.progress.get(&id)));
+        write_records(&mut self.changes, layout::PROGRESS, progress);
+    }
+}
+
+fn has_failed(object: &Object) -> bool {
+    matches!(object.status, Status::Failed(_))
+}
+
+fn write_records<T: Serialize>(
+    changes: &mut Changes,
+    space: Space,
+    records: impl Iterator<Item = (ObjectId, Option<T>)>,
+) {
+    let mut writes = RunBuilder::new(space);
+    for (id, record) in records {
+        match record {
+            Some(record) => writes.put_with(&id.0.to_be_bytes(), |out| {
+                serde_json::to_writer(out, &record).expect("catalog records are plain data");
+            }),
+            None => writes.delete(&id.0.to_be_bytes()),
+        }
+    }
+    changes.add(writes.finish());
+}
+
+impl Coordinator {
+    pub(super) fn run_epoch(&mut self) -> Result<()> {
+        let started = Instant::now();
+        let mut draft = Draft::new(self.hub.store.working(), &self.state);
+        let outcome = self.compute(&mut draft);
+        self.committer.note_failure(outcome)?;
+        self.pace.observe(draft.largest_input_bytes, started.elapsed());
+        self.commit(draft)
+    }
+
+    fn compute(&mut self, draft: &mut Draft) -> Result<()> {
+        for request in std::mem::take(&mut self.requests) {
+            self.apply(request, draft)?;
+        }
+        self.read_sources(draft)?;
+        self.scan_for_backfills(draft)?;
+        self.reconcile(draft, &[])?;
+        let mut tables = Vec::new();
+        for (table, writer) in std::mem::take(&mut draft.tables) {
+            let (run, rows) = writer.finish(draft.before.epoch() + 1);
+            draft.changes.add(run);
+            tables.extend((!rows.is_empty()).then(|| (table, Arc::new(rows))));
+        }
+        let tasks = self.tasks(draft, &tables);
+        if !tasks.is_empty() {
+            let round = Round { before: draft.before.clone(), tables, tasks };
+            draft.absorb(self.runtime.workers.run(round))?;
+        }
+        draft.finish_backfills();
+        Ok(())
+    }
+
+    fn apply(&mut self, request: Request, draft: &mut Draft) -> Result<()> {
+        match request {
+            Request::Create(creation, reply) => {
+                let outcome = self.create(creation, draft)?;
+                draft.answer(reply, outcome);
+            }
+            Request::Drop { object, cascade, reply } => {
+                let outcome = draft.drop_object(object, cascade);
+                draft.answer(reply, outcome);
+                self.reconcile(draft, &[])?;
+            }
+            Request::Write(write_set, reply) => {
+                let outcome = draft.write(&write_set);
+                draft.answer(reply, outcome);
+            }
+            Request::Delivered { sink, acks, problems } => {
+                draft.give(sink, Input::Acks, 0, Arc::new(acks));
+                draft.problems.entry(sink).or_default().append(problems);
+            }
+            Request::Barrier(reply) => draft.answer(reply, Ok(())),
+        }
+        Ok(())
+    }
+
+    /// Makes the runtime match the draft. An object that cannot start fails, which may in turn
+    /// leave a source unread.
+    pub(super) fn reconcile(&mut self, draft: &mut Draft, created: &[ObjectId]) -> Result<()> {
+        while std::mem::take(&mut draft.needs_reconciling) {
+            for (object, cause) in self.runtime.reconcile(&draft.state, created)? {
+                draft.fail(object, &cause);
+            }
+        }
+        Ok(())
+    }
+
+    /// The dataflows that have input, and all those downstream of them or of a changed table.
+    fn tasks(&self, draft: &mut Draft, tables: &[(ObjectId, Arc<Batch>)]) -> Vec<Task> {
+        let mut pending: BTreeMap<ObjectId, Vec<Subscription>> = BTreeMap::new();
+        let given = draft.inputs.keys().filter(|id| self.runtime.dataflows.contains_key(id));
+        pending.extend(given.map(|&object| (object, Vec::new())));
+        tables.iter().for_each(|(table, _)| self.subscribe(*table, &draft.state, &mut pending));
+        let mut tasks = Vec::new();
+        // An object's id is greater than its inputs', so they have all been seen before it.
+        while let Some((object, subscriptions)) = pending.pop_first() {
+            let rows = draft.inputs.remove(&object).unwrap_or_default();
+            tasks.push(Task { object, rows, subscriptions });
+            self.subscribe(object, &draft.state, &mut pending);
+        }
+        tasks
+    }
+
+    fn subscribe(
+        &self,
+        changed: ObjectId,
+        state: &State,
+        to: &mut BTreeMap<ObjectId, Vec<Subscription>>,
+    ) {
+        let Some(relation) = state.catalog.get(changed) else { return };
+        for &subscriber in self.runtime.subscribers(changed) {
+            let gate = match state.progress(subscriber).cursors.get(&changed) {
+                Some(Cursor::Key(None)) => continue,
+                Some(Cursor::Key(Some(last))) => Gate::UpTo(last.clone()),
+                Some(Cursor::Offsets { .. }) | None => Gate::Open,
+            };
+            let subscription = Subscription { relation: Arc::clone(relation), gate };
+            to.entry(subscriber).or_default().push(subscription);
+        }
+    }
+
+    pub(super) fn commit(&mut self, mut draft: Draft) -> Result<()> {
+        let reconciled = self.reconcile(&mut draft, &[]);
+        draft.write_state();
+        let Draft { state, changes, answers, .. } = draft;
+        let staged = reconciled.and_then(|()| self.hub.store.stage(changes).or_sql_error());
+        let staged = self.committer.note_failure(staged)?;
+        self.state = state.clone();
+        self.committer.submit(Commit { staged, state, answers })
+    }
+}

@@ -1,0 +1,136 @@
+//! The one thread that decides what each epoch contains.
+//!
+//! An epoch takes the waiting DDL, DML, source chunks and backfill chunks, has the workers
+//! compute their consequences, and stages everything as one atomic commit. One epoch computes at
+//! a time, reading the *working* version of storage; only its commit overlaps the next.
+//!
+//! Start-up and recovery from a failed commit are the same path: a new coordinator is built from
+//! the last committed snapshot, and nothing else carries over.
+
+mod backfill;
+mod commit;
+mod ddl;
+mod epoch;
+mod pace;
+mod runtime;
+mod sources;
+mod tables;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use commit::Committer;
+use crossbeam_channel::{Sender, select};
+pub use ddl::Creation;
+use epoch::Draft;
+use freshet_catalog::ObjectId;
+use freshet_types::{Batch, Result};
+use pace::Pace;
+use runtime::Runtime;
+pub use tables::WriteSet;
+
+use crate::hub::{Hub, Inbox};
+use crate::panics;
+use crate::problems::Problems;
+use crate::snapshot::State;
+use crate::state::layout::OrSqlError;
+
+/// Receives a request's outcome once its epoch is durable.
+pub type Reply<T = ()> = Sender<Result<T>>;
+
+/// Something to include in the next epoch.
+pub enum Request {
+    /// Replies with the id of the last object.
+    Create(Creation, Reply<ObjectId>),
+    /// Replies with a description of each dependent that went too.
+    Drop {
+        object: ObjectId,
+        cascade: bool,
+        reply: Reply<Vec<String>>,
+    },
+    Write(WriteSet, Reply),
+    /// A sink's target has confirmed, or refused for good, some entries of its queue.
+    Delivered {
+        sink: ObjectId,
+        acks: Batch,
+        problems: Problems,
+    },
+    /// Replies once everything requested earlier is committed.
+    Barrier(Reply),
+}
+
+/// How often an idle coordinator wakes, to free memory that a fold has made needless.
+const IDLE_TICK: Duration = Duration::from_secs(1);
+/// How long writes are refused after a failure before storage is tried again.
+const RECOVERY_DELAY: Duration = Duration::from_secs(1);
+
+/// Coordinates until the engine closes, recovering from any failure of storage.
+pub fn supervise(hub: &Arc<Hub>, inbox: &Inbox) {
+    let mut outcome = panics::contain(|| Coordinator::start(hub)?.run(inbox));
+    while let Err(error) = outcome {
+        tracing::error!("writes are refused until storage recovers: {error:#}");
+        *hub.failure.lock() = Some(error);
+        // Dropping a request tells its sender of the failure.
+        let deadline = Instant::now() + RECOVERY_DELAY;
+        while inbox.requests.recv_deadline(deadline).is_ok() {}
+        if hub.closing.is_cancelled() {
+            return;
+        }
+        outcome = panics::contain(|| {
+            hub.store.recover().or_sql_error()?;
+            *hub.failure.lock() = None;
+            tracing::info!("storage has recovered");
+            Coordinator::start(hub)?.run(inbox)
+        });
+    }
+}
+
+struct Coordinator {
+    hub: Arc<Hub>,
+    /// As of the working version, and then of the epoch being drafted.
+    state: State,
+    runtime: Runtime,
+    committer: Committer,
+    pace: Pace,
+    requests: Vec<Request>,
+}
+
+impl Coordinator {
+    fn start(hub: &Arc<Hub>) -> Result<Coordinator> {
+        let state = hub.snapshot().state;
+        let mut runtime = Runtime::new(hub)?;
+        let unstartable = runtime.reconcile(&state, &[])?;
+        let mut coordinator = Coordinator {
+            hub: Arc::clone(hub),
+            state,
+            runtime,
+            committer: Committer::start(hub)?,
+            pace: Pace::new(hub.limits.epoch_bytes),
+            requests: Vec::new(),
+        };
+        if !unstartable.is_empty() {
+            let mut draft = Draft::new(hub.store.working(), &coordinator.state);
+            unstartable.into_iter().for_each(|(object, cause)| draft.fail(object, &cause));
+            coordinator.commit(draft)?;
+        }
+        Ok(coordinator)
+    }
+
+    fn run(mut self, inbox: &Inbox) -> Result<()> {
+        while !self.hub.closing.is_cancelled() {
+            self.committer.check()?;
+            self.requests.extend(inbox.requests.try_iter().take(inbox.requests.len()));
+            let wait = self.pace.wait(self.demand());
+            if wait == Some(Duration::ZERO) {
+                self.run_epoch()?;
+                continue;
+            }
+            select! {
+                recv(inbox.requests) -> request => self.requests.extend(request),
+                recv(inbox.wake) -> _ => {}
+                default(wait.unwrap_or(IDLE_TICK)) => self.hub.refresh(),
+            }
+        }
+        Ok(())
+    }
+}

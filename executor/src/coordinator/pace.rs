@@ -1,0 +1,103 @@
+//! When to open an epoch, and how much to put in it.
+//!
+//! Live input opens one at once, so a server that keeps up makes epochs of a few milliseconds.
+//! A backlog is gathered into large ones instead: each key that an epoch touches is written once,
+//! however many rows touched it.
+
+use std::time::{Duration, Instant};
+
+use super::{Coordinator, Request};
+
+/// An epoch should take no longer than this.
+const BACKLOG_EPOCH: Duration = Duration::from_millis(1000);
+/// And no longer than this when someone is waiting for live input beside a backlog.
+const MIXED_EPOCH: Duration = Duration::from_millis(200);
+/// How long a backlog is gathered at most.
+const BACKLOG_WAIT: Duration = Duration::from_millis(500);
+/// How long acknowledgements wait for an epoch to ride in.
+const ACK_WAIT: Duration = Duration::from_millis(50);
+const MIN_BUDGET_BYTES: usize = 4 << 10;
+const FIRST_BUDGET_BYTES: usize = 4 << 20;
+
+/// The work that is waiting.
+#[derive(Clone, Copy, Default)]
+pub struct Demand {
+    /// Someone is waiting for it.
+    live: bool,
+    /// A table or view is to be scanned.
+    scan: bool,
+    /// The most that any one reader has queued of its backlog.
+    backlog_bytes: usize,
+    acks: bool,
+}
+
+pub struct Pace {
+    /// How much an epoch takes from each reader or scan.
+    pub budget_bytes: usize,
+    max_budget_bytes: usize,
+    /// When work that may wait was first seen.
+    gathering_since: Option<Instant>,
+    /// When an epoch last had live input.
+    live_at: Option<Instant>,
+}
+
+impl Pace {
+    pub fn new(max_budget_bytes: usize) -> Pace {
+        let budget_bytes = FIRST_BUDGET_BYTES.min(max_budget_bytes);
+        Pace { budget_bytes, max_budget_bytes, gathering_since: None, live_at: None }
+    }
+
+    /// How long to wait before the next epoch; `None` if there is no work.
+    pub fn wait(&mut self, demand: Demand) -> Option<Duration> {
+        if demand.live {
+            self.live_at = Some(Instant::now());
+        }
+        let patience = if demand.live || demand.scan || demand.backlog_bytes >= self.budget_bytes {
+            Duration::ZERO
+        } else if demand.backlog_bytes > 0 {
+            BACKLOG_WAIT
+        } else if demand.acks {
+            ACK_WAIT
+        } else {
+            return None;
+        };
+        Some(
+            patience
+                .saturating_sub(self.gathering_since.get_or_insert_with(Instant::now).elapsed()),
+        )
+    }
+
+    /// Adapts the budget to an epoch that took `bytes` from its largest input.
+    pub fn observe(&mut self, bytes: usize, took: Duration) {
+        self.gathering_since = None;
+        let is_mixed = self.live_at.is_some_and(|at| at.elapsed() < took + MIXED_EPOCH);
+        let target = if is_mixed { MIXED_EPOCH } else { BACKLOG_EPOCH };
+        // An epoch well under its budget was slow, or quick, for other reasons.
+        if bytes >= self.budget_bytes / 2 {
+            let factor = target.div_duration_f64(took).clamp(0.25, 2.0);
+            let budget_bytes = (self.budget_bytes as f64 * factor) as usize;
+            self.budget_bytes = budget_bytes.max(MIN_BUDGET_BYTES).min(self.max_budget_bytes);
+        }
+    }
+}
+
+impl Coordinator {
+    pub(super) fn demand(&self) -> Demand {
+        let mut demand = Demand { scan: self.has_scans(), ..Demand::default() };
+        for request in &self.requests {
+            match request {
+                Request::Delivered { .. } => demand.acks = true,
+                _ => demand.live = true,
+            }
+        }
+        for (&(source, owner), reader) in &self.runtime.readers {
+            let waiting = reader.waiting();
+            if waiting.is_backlog {
+                demand.backlog_bytes = demand.backlog_bytes.max(waiting.bytes);
+            }
+            demand.live |= !waiting.is_backlog && waiting.bytes > 0;
+            demand.live |= owner != source && reader.fatal_error().is_some();
+        }
+        demand
+    }
+}

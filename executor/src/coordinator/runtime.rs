@@ -1,0 +1,169 @@
+//! Everything that runs on behalf of the catalog's objects: dataflows, readers and deliveries.
+//!
+//! [`Runtime::reconcile`] makes them match the catalog. It is the only code that starts or stops
+//! one, at start-up and after DDL alike.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use freshet_catalog::{Body, Object, ObjectId, Status};
+use freshet_types::{Error, Result};
+
+use crate::dataflow::{Workers, blueprint};
+use crate::hub::{Background, Hub};
+use crate::operators::Setup;
+use crate::reader::SourceReader;
+use crate::snapshot::State;
+use crate::state::cache::Budget;
+use crate::state::layout::{self, Spaces};
+use crate::{connect, delivery, panics};
+
+pub struct Runtime {
+    /// By source and the object it reads for, which is the source itself for the shared reader.
+    pub readers: BTreeMap<(ObjectId, ObjectId), SourceReader>,
+    pub dataflows: BTreeMap<ObjectId, Running>,
+    /// The running views and sinks that read each relation.
+    pub subscribers: BTreeMap<ObjectId, Vec<ObjectId>>,
+    pub workers: Workers,
+    hub: Arc<Hub>,
+    budget: Arc<Budget>,
+}
+
+/// A view or sink that the workers have.
+pub struct Running {
+    /// How many storage spaces its operators use.
+    pub spaces: u32,
+    _delivery: Option<Background>,
+}
+
+impl Runtime {
+    pub fn new(hub: &Arc<Hub>) -> Result<Runtime> {
+        Ok(Runtime {
+            readers: BTreeMap::new(),
+            dataflows: BTreeMap::new(),
+            subscribers: BTreeMap::new(),
+            workers: Workers::start(hub.limits.workers)?,
+            hub: Arc::clone(hub),
+            budget: Budget::new(hub.limits.cache_bytes),
+        })
+    }
+
+    /// Starts and stops whatever `state` calls for, and returns the objects that cannot start.
+    /// `created` are those that have no stored state yet.
+    pub fn reconcile(
+        &mut self,
+        state: &State,
+        created: &[ObjectId],
+    ) -> Result<Vec<(ObjectId, Error)>> {
+        let objects = state.catalog.user_objects();
+        let live: Vec<_> = objects.filter(|o| !matches!(o.status, Status::Failed(_))).collect();
+        let ids: BTreeSet<_> = live.iter().map(|object| object.id).collect();
+        for (object, _) in self.dataflows.extract_if(.., |object, _| !ids.contains(object)) {
+            self.workers.retire(object);
+        }
+        self.subscribers.clear();
+        for object in &live {
+            for input in object.inputs() {
+                self.subscribers.entry(input).or_default().push(object.id);
+            }
+        }
+        let mut wanted = BTreeSet::new();
+        let mut unstartable = Vec::new();
+        for object in live {
+            let started = panics::contain(|| {
+                self.start_dataflow(object, state, created.contains(&object.id))?;
+                self.start_readers(object, state, &mut wanted)
+            });
+            match started {
+                Err(error) if layout::is_transient(&error) => return Err(error),
+                Err(error) => unstartable.push((object.id, error)),
+                Ok(()) => {}
+            }
+        }
+        self.readers.retain(|name, _| wanted.contains(name));
+        Ok(unstartable)
+    }
+
+    pub fn subscribers(&self, relation: ObjectId) -> &[ObjectId] {
+        self.subscribers.get(&relation).map_or(&[], Vec::as_slice)
+    }
+
+    fn start_dataflow(&mut self, object: &Arc<Object>, state: &State, fresh: bool) -> Result<()> {
+        if self.dataflows.contains_key(&object.id) {
+            return Ok(());
+        }
+        let mut setups: Vec<_> = (0..self.workers.count())
+            .map(|worker| Setup {
+                spaces: Spaces::new(object.id),
+                budget: Arc::clone(&self.budget),
+                fresh,
+                durable: true,
+                worker,
+            })
+            .collect();
+        let (roots, delivery) = match (&object.body, connect::sink(object)?) {
+            (Body::View(plan), _) => {
+                let build = |setup| blueprint::view(object, plan, &state.catalog, setup);
+                (setups.iter_mut().map(build).collect::<Result<_>>()?, None)
+            }
+            (Body::Sink { from, .. }, Some(sink)) => {
+                let from = state.catalog.require(*from)?;
+                let roots =
+                    setups.iter_mut().map(|setup| blueprint::sink(object, from, &sink, setup));
+                (roots.collect(), Some(delivery::start(&self.hub, object, from, sink)?))
+            }
+            _ => return Ok(()),
+        };
+        self.workers.install(object.id, roots);
+        let running = Running { spaces: setups[0].spaces.count(), _delivery: delivery };
+        self.dataflows.insert(object.id, running);
+        Ok(())
+    }
+
+    /// Makes sure that `source` has its shared reader, unless nothing reads it, and a reader for
+    /// each view that is behind. One that decodes the wrong columns is replaced.
+    fn start_readers(
+        &mut self,
+        source: &Arc<Object>,
+        state: &State,
+        wanted: &mut BTreeSet<(ObjectId, ObjectId)>,
+    ) -> Result<()> {
+        if source.source_connector().is_none() {
+            return Ok(());
+        }
+        let shared_offsets = &state.progress(source.id).offsets;
+        let subscribers = self.subscribers(source.id);
+        let mut readers = Vec::new();
+        if matches!(source.body, Body::Table(_)) {
+            readers.push((source.id, shared_offsets, vec![true; source.relation.visible().len()]));
+        } else if !subscribers.is_empty() {
+            readers.push((source.id, shared_offsets, used_fields(source, subscribers, state)));
+            for &view in subscribers {
+                let behind = state.progress(view).behind(source.id);
+                readers
+                    .extend(behind.map(|from| (view, from, used_fields(source, &[view], state))));
+            }
+        }
+        for (owner, from, used) in readers {
+            let name = (source.id, owner);
+            if self.readers.get(&name).is_none_or(|reader| reader.used != used) {
+                let reader = SourceReader::start(&self.hub, source, owner, from.clone(), used)?;
+                self.readers.insert(name, reader);
+            }
+            wanted.insert(name);
+        }
+        Ok(())
+    }
+}
+
+/// Which of a source's fields any of `views` reads.
+fn used_fields(source: &Object, views: &[ObjectId], state: &State) -> Vec<bool> {
+    let mut used = vec![false; source.relation.visible().len()];
+    for view in views.iter().filter_map(|&view| state.catalog.get(view)) {
+        let Body::View(plan) = &view.body else { continue };
+        for scan in plan.scans().into_iter().filter(|scan| scan.relation == source.id) {
+            used.iter_mut().zip(&scan.used).for_each(|(any, this)| *any |= this);
+        }
+    }
+    used
+}

@@ -1,0 +1,119 @@
+//! Brings the readers' chunks into an epoch.
+//!
+//! A chunk's rows, its problems and its offset go into the same commit, so each message counts
+//! exactly once. A view takes each partition from exactly one reader: its own while it is behind,
+//! and the shared one from the very offset at which it catches up.
+
+use std::sync::Arc;
+
+use freshet_catalog::{Body, Object, ObjectId};
+use freshet_connectors::Chunk;
+use freshet_types::Result;
+
+use super::Coordinator;
+use super::epoch::Draft;
+use crate::dataflow::Input;
+use crate::problems::{Problem, ProblemKind};
+use crate::progress::Cursor;
+
+impl Coordinator {
+    pub(super) fn read_sources(&self, draft: &mut Draft) -> Result<()> {
+        // Those that are behind go first, so that they meet the shared offsets before these move.
+        let (shared, own): (Vec<_>, Vec<_>) =
+            self.runtime.readers.iter().partition(|((source, owner), _)| source == owner);
+        for (&(source, owner), reader) in own.into_iter().chain(shared) {
+            let source = Arc::clone(draft.state.catalog.require(source)?);
+            let chunks = reader.take(self.pace.budget_bytes);
+            let bytes = chunks.iter().map(|chunk| chunk.rows.size_bytes()).sum();
+            draft.largest_input_bytes = draft.largest_input_bytes.max(bytes);
+            for chunk in chunks {
+                if owner == source.id {
+                    draft.take_shared(&source, chunk, self.runtime.subscribers(source.id))?;
+                } else {
+                    draft.take_own(&source, chunk, owner);
+                }
+            }
+            if let Some(cause) = reader.fatal_error().filter(|_| owner != source.id) {
+                draft.fail(owner, &cause);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Draft {
+    fn take_shared(
+        &mut self,
+        source: &Arc<Object>,
+        mut chunk: Chunk,
+        views: &[ObjectId],
+    ) -> Result<()> {
+        let partition = chunk.partition;
+        self.note_problems(source, source.id, &mut chunk);
+        self.progress_mut(source.id).offsets.insert(partition, chunk.next_offset);
+        if matches!(source.body, Body::Table(_)) {
+            return self.ingest(source, &chunk);
+        }
+        let rows = Arc::new(chunk.rows);
+        for &view in views {
+            let behind = self.state.progress(view).behind(source.id);
+            if !behind.is_some_and(|behind| behind.contains_key(&partition)) {
+                self.give(
+                    view,
+                    Input::Relation(source.id),
+                    lane(source, partition),
+                    Arc::clone(&rows),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn take_own(&mut self, source: &Object, mut chunk: Chunk, view: ObjectId) {
+        let partition = chunk.partition;
+        let shared_offset = self.state.progress(source.id).offset(partition);
+        let Some(Cursor::Offsets { behind, .. }) =
+            self.progress_mut(view).cursors.get_mut(&source.id)
+        else {
+            return;
+        };
+        if behind.remove(&partition).is_none() {
+            return;
+        }
+        chunk.truncate(shared_offset);
+        if chunk.next_offset < shared_offset {
+            behind.insert(partition, chunk.next_offset);
+        }
+        let has_caught_up = behind.is_empty();
+        self.needs_reconciling |= has_caught_up;
+        // The source has listed most of these already, so they go under the view's name.
+        self.note_problems(source, view, &mut chunk);
+        self.give(view, Input::Relation(source.id), lane(source, partition), Arc::new(chunk.rows));
+    }
+
+    fn note_problems(&mut self, source: &Object, object: ObjectId, chunk: &mut Chunk) {
+        for problem in chunk.problems.drain(..) {
+            let mut location = Problem::message_location(chunk.partition, problem.offset);
+            if let Some(column) = problem.column {
+                location += &format!(", column \"{}\"", source.relation.columns[column].name);
+            }
+            let kind = match problem.kind {
+                freshet_connectors::ProblemKind::Message => ProblemKind::Message,
+                freshet_connectors::ProblemKind::Field => ProblemKind::Field,
+            };
+            let (message, payload) = (problem.message, problem.payload);
+            self.problems.entry(object).or_default().push(Problem {
+                kind,
+                location,
+                message,
+                payload,
+            });
+        }
+    }
+}
+
+/// A partition stays on one worker, which keeps its messages in order. Different sources begin on
+/// different workers, so that several topics of one partition still spread.
+fn lane(source: &Object, partition: i32) -> usize {
+    source.id.0 as usize + partition.unsigned_abs() as usize
+}

@@ -1,0 +1,183 @@
+//! Turns a view's plan, or a sink, into one worker's fragments.
+//!
+//! Rows are exchanged only where an operator needs all the rows of a key and they are not already
+//! together. The order in which operators are made numbers their storage spaces, so it is part of
+//! the data format; where the exchanges are is not.
+
+use std::sync::Arc;
+
+use freshet_catalog::{Body, Catalog, Object};
+use freshet_connectors::Sink;
+use freshet_expr::Expr;
+use freshet_plan::{Aggregate, Join, JoinKind, Plan, Scan};
+use freshet_types::{Error, Result};
+
+use super::fragment::{Fragment, Inlets, Input};
+use crate::operators::lists::ListColumns;
+use crate::operators::sink_queue::{SinkKeyer, SinkQueue};
+use crate::operators::{
+    Aggregator, Constants, Joiner, Materializer, Operator, Setup, map_operators, split_map,
+};
+use crate::state::layout;
+
+/// The dataflow that maintains `view`.
+pub fn view(view: &Object, plan: &Plan, catalog: &Catalog, setup: &mut Setup) -> Result<Fragment> {
+    let mut flow = Builder { catalog, setup }.build(plan)?;
+    let key = &view.relation.key;
+    // A retraction must meet its insertion. Without retractions, rows are stored where they are.
+    if !plan.append_only() && !flow.is_placed_by(|columns| is_subset(columns, key)) {
+        flow = Flow::after([flow.routed(key, false)]);
+    }
+    flow.add(Materializer::new(layout::rows(view.id), key.clone()));
+    Ok(flow.fragment)
+}
+
+/// The dataflow that queues the changes of `from` for the sink `object`.
+pub fn sink(object: &Object, from: &Object, sink: &Arc<dyn Sink>, setup: &mut Setup) -> Fragment {
+    let mut rows = Flow::of_relation(from, |column| sink.key_columns().contains(&column));
+    rows.resolve_lists();
+    rows.add(SinkKeyer::new(Arc::clone(sink)));
+    let acks = Flow::of_input(Input::Acks);
+    let mut flow = Flow::after([rows.routed(&[0], false), acks.routed(&[0], false)]);
+    flow.add(SinkQueue::new(object.id, from, &**sink, setup));
+    flow.fragment
+}
+
+/// A fragment being built, and what is known of its output.
+struct Flow {
+    fragment: Fragment,
+    /// Lists of columns that each determine the worker a row is on. The empty list means that all
+    /// rows are on the first worker.
+    placements: Vec<Vec<usize>>,
+    lists: ListColumns,
+}
+
+impl Flow {
+    fn new(inlets: Inlets) -> Flow {
+        let fragment = Fragment { inlets, operators: Vec::new(), route: None };
+        Flow { fragment, placements: Vec::new(), lists: ListColumns::default() }
+    }
+
+    fn of_input(input: Input) -> Flow {
+        Flow::new(Inlets::Input(input))
+    }
+
+    fn after<const N: usize>(inputs: [Fragment; N]) -> Flow {
+        Flow::new(Inlets::Fragments(inputs.into()))
+    }
+
+    fn of_relation(object: &Object, used: impl Fn(usize) -> bool) -> Flow {
+        let mut flow = Flow::of_input(Input::Relation(object.id));
+        flow.lists = ListColumns::of_object(object, used);
+        if matches!(object.body, Body::Table(_)) {
+            flow.placements.push(Vec::new());
+        }
+        flow
+    }
+
+    fn add(&mut self, operator: impl Operator + 'static) {
+        self.fragment.operators.push(Box::new(operator));
+    }
+
+    fn resolve_lists(&mut self) {
+        self.fragment.operators.extend(self.lists.resolve_all());
+    }
+
+    fn is_placed_by(&self, suits: impl Fn(&[usize]) -> bool) -> bool {
+        self.placements.iter().any(|columns| suits(columns))
+    }
+
+    /// Ends the fragment with an exchange by `columns`, unless its rows are `in_place`. A list's
+    /// newest elements can be read only on the worker that wrote them, so no reference leaves.
+    fn routed(mut self, columns: &[usize], in_place: bool) -> Fragment {
+        self.resolve_lists();
+        Fragment { route: (!in_place).then(|| columns.to_vec()), ..self.fragment }
+    }
+
+    /// Follows the placements through an operator that moves each column to `position(column)`.
+    fn move_columns(&mut self, position: impl Fn(usize) -> Option<usize>) {
+        let moved = |columns: &Vec<usize>| columns.iter().map(|&at| position(at)).collect();
+        self.placements = self.placements.iter().filter_map(moved).collect();
+    }
+}
+
+struct Builder<'a> {
+    catalog: &'a Catalog,
+    setup: &'a mut Setup,
+}
+
+impl Builder<'_> {
+    fn build(&mut self, plan: &Plan) -> Result<Flow> {
+        match plan {
+            Plan::Scan(scan) => self.scan(scan),
+            Plan::Values { rows, .. } => {
+                let mut flow = Flow::of_input(Input::Clock);
+                flow.add(Constants::new(rows, self.setup));
+                flow.placements.push(Vec::new());
+                Ok(flow)
+            }
+            Plan::Filter { .. } | Plan::Project { .. } => self.map(plan),
+            Plan::Join(join) => self.join(join),
+            Plan::Aggregate(aggregate) => self.aggregate(aggregate),
+            Plan::Sort { .. } | Plan::Limit { .. } => {
+                Err(Error::unsupported("ORDER BY or LIMIT inside a materialized view"))
+            }
+        }
+    }
+
+    fn scan(&mut self, scan: &Scan) -> Result<Flow> {
+        let mut flow = Flow::of_relation(self.catalog.require(scan.relation)?, |at| scan.used[at]);
+        flow.resolve_lists();
+        Ok(flow)
+    }
+
+    fn map(&mut self, plan: &Plan) -> Result<Flow> {
+        let node = split_map(plan);
+        let mut flow = self.build(node.input)?;
+        flow.fragment.operators.extend(map_operators(&node, &mut flow.lists));
+        if let Some(outputs) = node.outputs {
+            flow.move_columns(|at| outputs.iter().map(Expr::as_column).position(|c| c == Some(at)));
+        }
+        Ok(flow)
+    }
+
+    fn join(&mut self, join: &Join) -> Result<Flow> {
+        let (left_key, right_key): (Vec<_>, Vec<_>) = join.keys.iter().copied().unzip();
+        let mut side = |plan, key: &[usize]| -> Result<Fragment> {
+            let flow = self.build(plan)?;
+            let in_place = flow.is_placed_by(|columns| columns == key);
+            Ok(flow.routed(key, in_place))
+        };
+        let mut flow = Flow::after([side(&join.left, &left_key)?, side(&join.right, &right_key)?]);
+        flow.add(Joiner::new(join, self.setup));
+        // A padded row is placed by its own side's key, not by the NULLs of the other.
+        if matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
+            flow.placements.push(left_key);
+        }
+        if matches!(join.kind, JoinKind::Inner | JoinKind::Right) {
+            flow.placements.push(right_key.iter().map(|at| at + join.left.width()).collect());
+        }
+        Ok(flow)
+    }
+
+    fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Flow> {
+        let group = &aggregate.group;
+        let mut flow = self.build(&aggregate.input)?;
+        flow.resolve_lists();
+        // Groups are spread over the workers even when their input is all on one.
+        let suits = |by: &[usize]| is_subset(by, group) && by.is_empty() == group.is_empty();
+        if !flow.is_placed_by(suits) {
+            flow = Flow::after([flow.routed(group, false)]);
+            flow.placements.push(group.clone());
+        }
+        let aggregator = Aggregator::new(aggregate, self.setup);
+        flow.lists = aggregator.list_columns();
+        flow.add(aggregator);
+        flow.move_columns(|at| group.iter().position(|&column| column == at));
+        Ok(flow)
+    }
+}
+
+fn is_subset(some: &[usize], all: &[usize]) -> bool {
+    some.iter().all(|column| all.contains(column))
+}

@@ -1,0 +1,123 @@
+//! A chain of operators that runs on one worker with no exchange inside it.
+
+use std::collections::VecDeque;
+
+use freshet_catalog::ObjectId;
+use freshet_types::{Batch, Result};
+
+use super::exchange::Parcel;
+use crate::operators::{Context, Operator};
+
+/// Where a dataflow's rows come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// The changes of a source, table or view.
+    Relation(ObjectId),
+    /// What a sink has delivered.
+    Acks,
+    /// No rows, only the ends of epochs.
+    Clock,
+}
+
+/// One worker's part of a dataflow, as a tree whose root is its last operator.
+pub struct Fragment {
+    pub inlets: Inlets,
+    pub operators: Vec<Box<dyn Operator>>,
+    /// The columns that choose the worker for each output row; with `None` it stays here.
+    pub route: Option<Vec<usize>>,
+}
+
+/// What feeds a fragment's first operator.
+pub enum Inlets {
+    Input(Input),
+    /// One for each port.
+    Fragments(Vec<Fragment>),
+}
+
+/// A fragment's operators at work. Rows are driven through to the end before more are taken in,
+/// so little is ever queued between two of them.
+pub struct Chain {
+    operators: Vec<Box<dyn Operator>>,
+    /// The input of each operator, and then the chain's output.
+    queues: Vec<VecDeque<Waiting>>,
+    /// How many operators have ended the current epoch.
+    finished: usize,
+}
+
+struct Waiting {
+    port: usize,
+    parcel: Parcel,
+    next_row: usize,
+}
+
+/// What a [`Chain`] did when asked to work.
+pub enum Step {
+    Output(Parcel),
+    NeedsInput,
+    EpochEnded,
+}
+
+impl Chain {
+    pub fn new(operators: Vec<Box<dyn Operator>>) -> Chain {
+        let queues = (0..=operators.len()).map(|_| VecDeque::new()).collect();
+        Chain { operators, queues, finished: 0 }
+    }
+
+    pub fn accept(&mut self, port: usize, parcel: Parcel) {
+        self.enqueue(0, port, parcel);
+    }
+
+    fn enqueue(&mut self, stage: usize, port: usize, parcel: Parcel) {
+        if !parcel.rows.is_empty() {
+            self.queues[stage].push_back(Waiting { port, parcel, next_row: 0 });
+        }
+    }
+
+    /// Works until there is some output. Once `input_ended`, it goes on to end the epoch.
+    pub fn step(&mut self, input_ended: bool, context: &mut Context) -> Result<Step> {
+        loop {
+            if let Some(output) = self.queues[self.operators.len()].pop_front() {
+                return Ok(Step::Output(output.parcel));
+            }
+            let mut output = Batch::new();
+            let stage = match self.queues.iter().rposition(|queue| !queue.is_empty()) {
+                Some(stage) => {
+                    self.advance(stage, &mut output, context)?;
+                    stage
+                }
+                None if !input_ended => return Ok(Step::NeedsInput),
+                None if self.finished == self.operators.len() => {
+                    self.finished = 0;
+                    return Ok(Step::EpochEnded);
+                }
+                None => {
+                    self.operators[self.finished].finish(&mut output, context)?;
+                    self.finished += 1;
+                    self.finished - 1
+                }
+            };
+            self.enqueue(stage + 1, 0, Parcel::new(output.into()));
+        }
+    }
+
+    /// Feeds one operator until it has a fair amount of output or no more input.
+    fn advance(&mut self, stage: usize, output: &mut Batch, context: &mut Context) -> Result<()> {
+        const ENOUGH_BYTES: usize = 64 << 10;
+        let (operator, queue) = (&mut self.operators[stage], &mut self.queues[stage]);
+        while let Some(Waiting { port, parcel, next_row }) = queue.front_mut() {
+            *next_row = operator.push(*port, &parcel.rows, *next_row, output, context)?;
+            if *next_row == parcel.rows.len() {
+                queue.pop_front();
+            }
+            if output.size_bytes() >= ENOUGH_BYTES {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the operators and their input, after a failure. Later input passes straight through.
+    pub fn abandon(&mut self) {
+        *self = Chain::new(Vec::new());
+    }
+}

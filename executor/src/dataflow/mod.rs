@@ -1,0 +1,14 @@
+//! Runs views and sinks on timely's workers.
+//!
+//! A [`blueprint`] cuts a plan into [`fragment`]s: chains of operators between exchanges. The
+//! [`adapter`] makes each fragment one timely operator, and each [`worker`] drives the dataflows
+//! that an epoch touches.
+
+mod adapter;
+pub mod blueprint;
+mod exchange;
+mod fragment;
+mod worker;
+
+pub use fragment::Input;
+pub use worker::{Gate, Round, Subscription, Task, Workers};

@@ -1,0 +1,217 @@
+//! The worker threads. All of them obey one ordered stream of commands, so they create and retire
+//! dataflows alike and only between epochs. An idle worker sleeps on that stream.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use freshet_catalog::{Object, ObjectId};
+use freshet_storage::{Run, Snapshot as Version};
+use freshet_types::{Batch, Result, error};
+use timely::communication::WorkerGuards;
+
+use super::adapter::Dataflow;
+use super::fragment::{Fragment, Input};
+use crate::operators::{Context, Effects};
+use crate::panics;
+use crate::state::layout;
+use crate::threads::STACK_BYTES;
+
+/// The work of one epoch.
+pub struct Round {
+    pub before: Version,
+    /// The changes of tables. They enter on the first worker, and so keep their order.
+    pub tables: Vec<(ObjectId, Arc<Batch>)>,
+    /// The dataflows to advance, each after those it reads.
+    pub tasks: Vec<Task>,
+}
+
+/// What one dataflow reads in an epoch.
+pub struct Task {
+    pub object: ObjectId,
+    /// Rows from outside the dataflows. Those with the same lane go to one worker, in order.
+    pub rows: Vec<(Input, usize, Arc<Batch>)>,
+    /// The tables and views that it reads and that change in this epoch.
+    pub subscriptions: Vec<Subscription>,
+}
+
+/// The changes of a table or view that a subscriber takes.
+pub struct Subscription {
+    pub relation: Arc<Object>,
+    pub gate: Gate,
+}
+
+/// A backfill takes a live change only if its scan has passed that key; it will find the others.
+pub enum Gate {
+    Open,
+    UpTo(Vec<u8>),
+}
+
+enum Command {
+    Install(ObjectId, Fragment),
+    Retire(ObjectId),
+    Run(Arc<Round>),
+}
+
+type Report = Vec<(ObjectId, Effects)>;
+
+/// The coordinator's handle on the workers. Dropping it stops them.
+pub struct Workers {
+    commands: Vec<Sender<Command>>,
+    reports: Vec<Receiver<Report>>,
+    /// Waits for the threads when dropped, which is after `commands` has told them to end.
+    _threads: WorkerGuards<()>,
+}
+
+impl Workers {
+    pub fn start(count: usize) -> Result<Workers> {
+        // The coordinator waits for every round, so only DDL can be queued here.
+        let (commands, inboxes): (_, Vec<_>) = (0..count).map(|_| unbounded()).unzip();
+        let (outboxes, reports): (Vec<_>, _) = (0..count).map(|_| bounded(1)).unzip();
+        let threads = timely::execute(timely::Config::process(count), move |timely| {
+            let (inbox, outbox) = (&inboxes[timely.index()], &outboxes[timely.index()]);
+            let worker = Worker { timely: timely.clone(), dataflows: BTreeMap::new() };
+            // Operators' panics are contained further in. After any other, the rest of the
+            // workers would wait for this one for ever, and a restart loses nothing.
+            panics::abort_on_panic(|| stacker::grow(STACK_BYTES, || worker.serve(inbox, outbox)));
+        });
+        let threads =
+            threads.map_err(|cause| error!(IoError, "could not start workers: {cause}"))?;
+        Ok(Workers { commands, reports, _threads: threads })
+    }
+
+    pub fn count(&self) -> usize {
+        self.commands.len()
+    }
+
+    /// Creates a dataflow from one fragment tree for each worker.
+    pub fn install(&self, object: ObjectId, roots: Vec<Fragment>) {
+        self.tell(roots.into_iter().map(|root| Command::Install(object, root)));
+    }
+
+    pub fn retire(&self, object: ObjectId) {
+        self.tell(std::iter::repeat_with(|| Command::Retire(object)));
+    }
+
+    /// Computes an epoch, and returns each task's effects on each worker.
+    pub fn run(&self, round: Round) -> Vec<(ObjectId, Effects)> {
+        let round = Arc::new(round);
+        self.tell(std::iter::repeat_with(|| Command::Run(Arc::clone(&round))));
+        drop(round);
+        self.reports.iter().flat_map(|reports| reports.recv().expect(ALIVE)).collect()
+    }
+
+    fn tell(&self, commands: impl Iterator<Item = Command>) {
+        for (worker, command) in self.commands.iter().zip(commands) {
+            assert!(worker.send(command).is_ok(), "{ALIVE}");
+        }
+    }
+}
+
+const ALIVE: &str = "a worker ends only when told to, or with the process";
+
+struct Worker {
+    timely: timely::worker::Worker,
+    dataflows: BTreeMap<ObjectId, Dataflow>,
+}
+
+/// This worker's share of a table's or view's changes in one epoch.
+#[derive(Default)]
+struct Changes {
+    rows: Vec<Arc<Batch>>,
+    list_runs: Vec<Run>,
+}
+
+impl Worker {
+    fn serve(mut self, commands: &Receiver<Command>, reports: &Sender<Report>) {
+        for command in commands {
+            match command {
+                Command::Install(object, root) => {
+                    self.dataflows.insert(object, Dataflow::new(&mut self.timely, root));
+                }
+                Command::Retire(object) => {
+                    self.dataflows
+                        .remove(&object)
+                        .into_iter()
+                        .for_each(|d| d.retire(&mut self.timely));
+                }
+                Command::Run(round) => {
+                    let report = self.run(&round);
+                    drop(round);
+                    // The receiver goes only when the workers are being stopped.
+                    let _ = reports.send(report);
+                }
+            }
+        }
+        self.dataflows.into_values().for_each(|dataflow| dataflow.retire(&mut self.timely));
+    }
+
+    fn dataflow(&mut self, task: &Task) -> &mut Dataflow {
+        self.dataflows.get_mut(&task.object).expect("tasks are made for installed dataflows")
+    }
+
+    /// Feeds each dataflow as soon as those that it reads have ended the epoch.
+    fn run(&mut self, round: &Round) -> Report {
+        let epoch = round.before.epoch() + 1;
+        let mut ended = BTreeMap::new();
+        for (table, rows) in &round.tables {
+            let rows = (self.timely.index() == 0).then(|| Arc::clone(rows)).into_iter().collect();
+            ended.insert(*table, Changes { rows, ..Changes::default() });
+        }
+        for task in &round.tasks {
+            self.dataflow(task).begin(Context::for_epoch(round.before.clone()));
+        }
+        let (mut waiting, mut running): (Vec<_>, Vec<_>) = (round.tasks.iter().collect(), vec![]);
+        let mut report = Report::new();
+        while report.len() < round.tasks.len() {
+            let is_ready = |task: &mut &Task| {
+                task.subscriptions.iter().all(|read| ended.contains_key(&read.relation.id))
+            };
+            for task in waiting.extract_if(.., is_ready) {
+                self.feed(task, &ended);
+                self.dataflow(task).end_input(epoch);
+                running.push(task);
+            }
+            self.timely.step_or_park(None);
+            running.retain(|task| {
+                let Some(work) = self.dataflow(task).take_finished(epoch) else { return true };
+                let mut effects = work.context.effects;
+                let list_runs = std::mem::take(&mut effects.list_runs);
+                ended.insert(task.object, Changes { rows: work.output, list_runs });
+                report.push((task.object, effects));
+                false
+            });
+        }
+        report
+    }
+
+    fn feed(&mut self, task: &Task, ended: &BTreeMap<ObjectId, Changes>) {
+        let (index, peers) = (self.timely.index(), self.timely.peers());
+        let dataflow = self.dataflow(task);
+        for (input, _, rows) in task.rows.iter().filter(|(_, lane, _)| lane % peers == index) {
+            dataflow.send(*input, rows);
+        }
+        for Subscription { relation, gate } in &task.subscriptions {
+            let changes = &ended[&relation.id];
+            dataflow.with_context(|context| context.after = context.after.with(&changes.list_runs));
+            for rows in &changes.rows {
+                dataflow
+                    .send(Input::Relation(relation.id), &gate.pass(rows, &relation.relation.key));
+            }
+        }
+    }
+}
+
+impl Gate {
+    fn pass(&self, rows: &Arc<Batch>, key_columns: &[usize]) -> Arc<Batch> {
+        let Gate::UpTo(last_key) = self else { return Arc::clone(rows) };
+        let (mut passed, mut key) = (Batch::new(), Vec::new());
+        for (row, weight) in rows.iter() {
+            layout::row_key(&mut key, row, key_columns);
+            if key <= *last_key {
+                passed.push(row, weight);
+            }
+        }
+        Arc::new(passed)
+    }
+}

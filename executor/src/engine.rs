@@ -1,0 +1,315 @@
+//! The running engine, as statements use it. Every call here blocks its caller and no one else.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::{Body, Object, ObjectId, Status};
+use freshet_connectors::Offsets;
+use freshet_storage::{FaultHook, Options, Store};
+use freshet_types::{Error, Result};
+use parking_lot::Mutex;
+
+use crate::connect::{self, Health};
+use crate::coordinator::{self, Creation, Reply, Request, WriteSet};
+use crate::hub::Hub;
+use crate::snapshot::Snapshot;
+use crate::state::layout::OrSqlError;
+use crate::threads::{self, Cancel};
+
+/// How to run a database.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Where its data is.
+    pub data_dir: PathBuf,
+    /// How many threads maintain views.
+    pub workers: usize,
+    /// What its caches and queues are sized from.
+    pub memory_limit_bytes: u64,
+}
+
+/// The memory limit, shared out.
+pub struct Limits {
+    pub workers: usize,
+    /// For all operators' caches together.
+    pub cache_bytes: usize,
+    /// The most that one reader or scan gives to one epoch, and that a reader queues.
+    pub epoch_bytes: usize,
+    /// For each reader's undecoded messages.
+    pub prefetch_bytes: usize,
+    storage: Options,
+}
+
+impl Limits {
+    /// Only the operators' caches gain from ever more memory; the other shares have a ceiling.
+    fn new(config: &Config) -> Limits {
+        let share = |divisor: u64, most: u64| (config.memory_limit_bytes / divisor).clamp(1, most);
+        Limits {
+            workers: config.workers.max(1),
+            cache_bytes: share(3, isize::MAX as u64) as usize,
+            epoch_bytes: share(64, 32 << 20) as usize,
+            prefetch_bytes: share(64, 16 << 20) as usize,
+            storage: Options { cache_bytes: share(8, 256 << 20), fold_bytes: share(16, 64 << 20) },
+        }
+    }
+}
+
+/// How often a waiting statement looks for a cancel or for trouble.
+const POLL: Duration = Duration::from_millis(20);
+/// How long `FLUSH ALL` lets a connection fail before it gives up.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Runs sources, views and sinks over a data directory.
+pub struct Engine {
+    hub: Arc<Hub>,
+    coordinator: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Engine {
+    /// Opens the directory and resumes everything in it. It needs no other system to be up.
+    pub fn open(config: &Config) -> Result<Engine> {
+        let limits = Limits::new(config);
+        Engine::start(Store::open(&config.data_dir, limits.storage).or_sql_error()?, limits)
+    }
+
+    /// As [`Engine::open`], with a hook that can make any file operation fail.
+    pub fn open_with_faults(config: &Config, hook: FaultHook) -> Result<Engine> {
+        let limits = Limits::new(config);
+        let store = Store::open_with_faults(&config.data_dir, limits.storage, hook);
+        Engine::start(store.or_sql_error()?, limits)
+    }
+
+    fn start(store: Store, limits: Limits) -> Result<Engine> {
+        let (hub, inbox) = Hub::new(store, limits)?;
+        let shared = Arc::clone(&hub);
+        let thread = threads::spawn("coordinator".to_owned(), move || {
+            coordinator::supervise(&shared, &inbox);
+        })?;
+        Ok(Engine { hub, coordinator: Mutex::new(Some(thread)) })
+    }
+
+    /// Finishes the epoch in progress and releases the directory.
+    pub fn close(&self) -> Result<()> {
+        self.hub.closing.cancel();
+        self.hub.wake();
+        // The supervisor contains its own panics.
+        let _ = self.coordinator.lock().take().map(JoinHandle::join);
+        self.hub.store.close().or_sql_error()
+    }
+
+    /// Fails while writes are being refused.
+    pub fn check(&self) -> Result<()> {
+        if self.hub.closing.is_cancelled() || self.hub.failure.lock().is_some() {
+            return Err(self.hub.interruption());
+        }
+        Ok(())
+    }
+
+    /// The latest commit.
+    pub fn snapshot(&self) -> Snapshot {
+        self.hub.snapshot()
+    }
+
+    /// How the connection of a source, table or sink is doing, if it has one open.
+    pub fn health(&self, object: ObjectId) -> Option<Health> {
+        self.hub.health.get(&(object, object)).map(|health| health.lock().clone())
+    }
+
+    /// Applies a statement's changes, and returns once they are durable and in every view.
+    pub fn write(&self, write_set: WriteSet) -> Result<()> {
+        self.request(|reply| Request::Write(write_set, reply))
+    }
+
+    /// Drops an object, and describes the dependents that went with it.
+    pub fn drop_object(&self, object: ObjectId, cascade: bool) -> Result<Vec<String>> {
+        self.request(|reply| Request::Drop { object, cascade, reply })
+    }
+
+    /// Checks the objects' connections, creates them, and waits until they hold the data that
+    /// exists now. If that fails or is cancelled, they are dropped again.
+    pub fn create(
+        &self,
+        objects: Vec<Object>,
+        cancel: &Cancel,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
+        let mut creation = Creation { objects, start: Offsets::new(), ranges: BTreeMap::new() };
+        self.consult_connectors(&mut creation, notices)?;
+        cancel.check()?;
+        let id = self.request(|reply| Request::Create(creation, reply))?;
+        let outcome = self.wait(cancel, |snapshot| self.is_backfilled(snapshot, id));
+        if outcome.is_err() && self.check().is_ok() {
+            // Someone else may have dropped it already.
+            let _ = self.drop_object(id, true);
+        }
+        outcome
+    }
+
+    fn consult_connectors(&self, creation: &mut Creation, notices: &mut Vec<String>) -> Result<()> {
+        let snapshot = self.snapshot();
+        for object in &creation.objects {
+            if let Some(source) = connect::source(object)? {
+                creation.start = source.start_offsets()?;
+            }
+            if let Some(sink) = connect::sink(object)? {
+                sink.connect()?;
+            }
+            for input in object.inputs().into_iter().filter_map(|id| snapshot.catalog().get(id)) {
+                let Some(source) = connect::source(input)? else { continue };
+                if !matches!(input.body, Body::Source(_)) {
+                    continue;
+                }
+                let progress = snapshot.progress(input.id);
+                let mut ranges = source.bounds().map_err(|error| error.context(input))?;
+                let mut has_lost = false;
+                for (partition, range) in &mut ranges {
+                    let start = progress.start.get(partition).copied().unwrap_or(0);
+                    has_lost |= range.start > start && progress.offsets.contains_key(partition);
+                    range.start = range.start.max(start).min(range.end);
+                }
+                if has_lost {
+                    notices.push(format!(
+                        "the topic of {input} no longer has its oldest messages, so {object} \
+                         starts after them"
+                    ));
+                }
+                creation.ranges.insert(input.id, ranges);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_backfilled(&self, snapshot: &Snapshot, id: ObjectId) -> Result<bool> {
+        let catalog = snapshot.catalog();
+        let object = catalog.require(id)?;
+        if object.status != Status::Backfilling {
+            return object.check_readable().map(|()| true);
+        }
+        let internal = object.inputs().into_iter().filter_map(|input| catalog.get(input));
+        for reader in internal.filter(|input| input.internal).chain([object]) {
+            for source in
+                snapshot.progress(reader.id).cursors.keys().filter_map(|&id| catalog.get(id))
+            {
+                // An outage is waited out, as the backfill itself will.
+                self.check_connection(source, source.id, None)?;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns when every message that is in a source now is in every view, and has been
+    /// delivered by every sink.
+    pub fn flush_all(&self, cancel: &Cancel) -> Result<()> {
+        let (started, catalog) = (Instant::now(), Arc::clone(self.snapshot().catalog()));
+        let mut ends = Vec::new();
+        for object in catalog.user_objects() {
+            let is_read =
+                matches!(object.body, Body::Table(_)) || !catalog.dependents(object.id).is_empty();
+            if let Some(source) = connect::source(object)?.filter(|_| is_read) {
+                let bounds = source.bounds().map_err(|error| unflushable(object, error))?;
+                let bounds = bounds.into_iter().filter(|(_, range)| !range.is_empty());
+                ends.push((object, bounds.map(|(at, range)| (at, range.end)).collect::<Offsets>()));
+            }
+        }
+        for (source, ends) in &ends {
+            self.wait(cancel, |snapshot| self.has_read(snapshot, source, ends, started))?;
+        }
+        for object in catalog.user_objects() {
+            self.wait(cancel, |snapshot| match snapshot.catalog().get(object.id) {
+                Some(_) => self.is_backfilled(snapshot, object.id),
+                None => Ok(true),
+            })?;
+        }
+        let epoch = self.snapshot().epoch();
+        for sink in catalog.user_objects().filter(|object| matches!(object.body, Body::Sink { .. }))
+        {
+            self.wait(cancel, |snapshot| {
+                let Some(sink) = snapshot.catalog().get(sink.id) else { return Ok(true) };
+                sink.check_readable()?;
+                self.check_connection(sink, sink.id, Some(started))?;
+                Ok(self.health(sink.id).is_some_and(|health| health.delivered >= epoch))
+            })?;
+        }
+        // So that the backlog which the caller sees next is what the sinks have acknowledged.
+        self.request(Request::Barrier)
+    }
+
+    /// Whether everything that reads `source` has passed `ends`.
+    fn has_read(
+        &self,
+        snapshot: &Snapshot,
+        source: &Object,
+        ends: &Offsets,
+        since: Instant,
+    ) -> Result<bool> {
+        let views = snapshot.catalog().dependents(source.id);
+        let is_read = matches!(source.body, Body::Table(_)) || !views.is_empty();
+        if !is_read || snapshot.catalog().get(source.id).is_none() {
+            return Ok(true);
+        }
+        let shared = snapshot.progress(source.id);
+        let mut has_read = ends.iter().all(|(&partition, &end)| shared.offset(partition) >= end);
+        self.check_connection(source, source.id, Some(since).filter(|_| !has_read))?;
+        for view in views {
+            if matches!(view.status, Status::Failed(_)) {
+                view.check_readable()?;
+            }
+            if let Some(behind) = snapshot.progress(view.id).behind(source.id) {
+                self.check_connection(source, view.id, Some(since))?;
+                has_read &= behind.iter().all(|(partition, at)| ends.get(partition) <= Some(at));
+            }
+        }
+        Ok(has_read)
+    }
+
+    /// Fails if a connection has given up, or has been failing for too long of a wait that began
+    /// at `waiting_since`.
+    fn check_connection(
+        &self,
+        object: &Object,
+        owner: ObjectId,
+        waiting_since: Option<Instant>,
+    ) -> Result<()> {
+        let health = self.hub.health.get(&(object.id, owner));
+        let Some(trouble) = health.and_then(|health| health.lock().trouble.clone()) else {
+            return Ok(());
+        };
+        if trouble.is_fatal {
+            return Err(trouble.error.context(format_args!("{object} has failed")));
+        }
+        match waiting_since.is_some_and(|since| since.max(trouble.since).elapsed() >= PATIENCE) {
+            true => Err(unflushable(object, trouble.error)),
+            false => Ok(()),
+        }
+    }
+
+    fn wait(&self, cancel: &Cancel, is_done: impl Fn(&Snapshot) -> Result<bool>) -> Result<()> {
+        let mut snapshot = self.snapshot();
+        while !is_done(&snapshot)? {
+            cancel.check()?;
+            self.check()?;
+            snapshot = self.hub.snapshot_after(snapshot.epoch(), POLL);
+        }
+        Ok(())
+    }
+
+    fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
+        let (reply, outcome) = crossbeam_channel::bounded(1);
+        self.hub.send(request(reply))?;
+        outcome.recv().map_err(|_| self.hub.interruption())?
+    }
+}
+
+fn unflushable(object: &Object, cause: Error) -> Error {
+    cause.context(format_args!("could not flush {object}"))
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            tracing::error!("could not close the data directory: {error:#}");
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What the engine's threads share: the store, the latest snapshot and the way to the coordinator.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use dashmap::DashMap;
+use freshet_catalog::ObjectId;
+use freshet_storage::{Epoch, Store};
+use freshet_types::{Error, Result, error};
+use parking_lot::{Condvar, Mutex};
+
+use crate::connect::Health;
+use crate::coordinator::Request;
+use crate::engine::Limits;
+use crate::snapshot::Snapshot;
+use crate::threads::Cancel;
+
+/// The health of a reader or a delivery, which its thread keeps up to date.
+pub type SharedHealth = Arc<Mutex<Health>>;
+
+pub struct Hub {
+    pub store: Store,
+    pub limits: Limits,
+    /// By source and reading object: a source's own id names its shared reader, and a sink has
+    /// its own id twice.
+    pub health: DashMap<(ObjectId, ObjectId), SharedHealth>,
+    /// Why writes are being refused.
+    pub failure: Mutex<Option<Error>>,
+    pub closing: Cancel,
+    latest: Mutex<Snapshot>,
+    published: Condvar,
+    requests: Sender<Request>,
+    wake: Sender<()>,
+}
+
+/// The coordinator's ends of the hub's channels.
+pub struct Inbox {
+    pub requests: Receiver<Request>,
+    /// Rung when something other than a request needs attention.
+    pub wake: Receiver<()>,
+}
+
+impl Hub {
+    /// Senders wait when this many requests are queued.
+    const MAX_REQUESTS: usize = 1024;
+
+    pub fn new(store: Store, limits: Limits) -> Result<(Arc<Hub>, Inbox)> {
+        let (requests, request_receiver) = crossbeam_channel::bounded(Self::MAX_REQUESTS);
+        let (wake, wake_receiver) = crossbeam_channel::bounded(1);
+        let hub = Hub {
+            latest: Mutex::new(Snapshot::load(store.committed())?),
+            store,
+            limits,
+            health: DashMap::new(),
+            failure: Mutex::new(None),
+            closing: Cancel::default(),
+            published: Condvar::new(),
+            requests,
+            wake,
+        };
+        Ok((Arc::new(hub), Inbox { requests: request_receiver, wake: wake_receiver }))
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.latest.lock().clone()
+    }
+
+    /// The latest snapshot, once it is newer than `epoch` or `patience` has passed.
+    pub fn snapshot_after(&self, epoch: Epoch, patience: Duration) -> Snapshot {
+        let mut latest = self.latest.lock();
+        self.published.wait_while_for(&mut latest, |latest| latest.epoch() <= epoch, patience);
+        latest.clone()
+    }
+
+    pub fn publish(&self, snapshot: Snapshot) {
+        let _freed_outside_the_lock = std::mem::replace(&mut *self.latest.lock(), snapshot);
+        self.published.notify_all();
+    }
+
+    /// Moves the latest snapshot onto the latest fold, which frees the memory that it pinned.
+    pub fn refresh(&self) {
+        let mut data = self.store.committed();
+        let mut latest = self.latest.lock();
+        if latest.epoch() == data.epoch() {
+            std::mem::swap(&mut latest.data, &mut data);
+        }
+    }
+
+    pub fn send(&self, request: Request) -> Result<()> {
+        self.requests.send(request).map_err(|_| self.interruption())
+    }
+
+    pub fn wake(&self) {
+        // A full channel means that the coordinator has been rung already.
+        let _ = self.wake.try_send(());
+    }
+
+    /// Why a request was dropped without an answer.
+    pub fn interruption(&self) -> Error {
+        match self.failure.lock().clone() {
+            Some(failure) if !self.closing.is_cancelled() => failure,
+            _ => error!(AdminShutdown, "terminating connection due to administrator command"),
+        }
+    }
+}
+
+/// A thread that talks to another system. Dropping this tells it to stop but does not wait, since
+/// it may be stuck in a call to that system until its deadline.
+pub struct Background {
+    pub health: SharedHealth,
+    pub stop: Cancel,
+    hub: Arc<Hub>,
+    name: (ObjectId, ObjectId),
+}
+
+impl Background {
+    pub fn register(hub: &Arc<Hub>, name: (ObjectId, ObjectId)) -> Background {
+        let health = SharedHealth::default();
+        hub.health.insert(name, Arc::clone(&health));
+        Background { health, stop: Cancel::default(), hub: Arc::clone(hub), name }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        self.hub.health.remove_if(&self.name, |_, health| Arc::ptr_eq(health, &self.health));
+    }
+}

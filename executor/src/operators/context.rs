@@ -1,0 +1,97 @@
+//! What the operators of one view, on one worker, read and produce during one epoch.
+
+use freshet_expr::{Failure, OnError};
+use freshet_storage::{Epoch, Run, RunBuilder, Snapshot as Version, Space};
+use freshet_types::{Error, Result};
+
+use crate::problems::{Problem, ProblemKind, Problems};
+use crate::state::layout::{OrSqlError, stored_key};
+
+/// An epoch as operators see it.
+pub struct Context {
+    /// Storage as the previous epoch left it.
+    pub before: Version,
+    /// `before`, with the lists that this epoch has changed on this worker so far.
+    pub after: Version,
+    /// A failing expression raises its error, as in a query, rather than giving NULL.
+    raises: bool,
+    pub effects: Effects,
+}
+
+/// What an epoch did besides giving rows.
+#[derive(Default)]
+pub struct Effects {
+    pub runs: Vec<Run>,
+    /// Those of `runs` that hold list elements, which subscribers may have to read.
+    pub list_runs: Vec<Run>,
+    pub problems: Problems,
+    /// By how many keys a sink's backlog grew.
+    pub backlog_change: i64,
+    /// Why the view cannot go on. Its other effects are then discarded.
+    pub failure: Option<Error>,
+}
+
+impl Context {
+    /// For the epoch that follows `before`.
+    pub fn for_epoch(before: Version) -> Context {
+        Context { after: before.clone(), before, raises: false, effects: Effects::default() }
+    }
+
+    /// For a query over `version`.
+    pub fn for_query(version: Version) -> Context {
+        Context { raises: true, ..Context::for_epoch(version) }
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.before.epoch() + 1
+    }
+
+    /// Appends to `out` what the previous epoch left under a key of any length.
+    pub fn load(&self, space: Space, key: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+        self.before.get(space, &stored_key(key), out).or_sql_error()
+    }
+
+    /// Adds writes to the epoch's commit.
+    pub fn save(&mut self, writes: RunBuilder) {
+        if !writes.is_empty() {
+            self.effects.runs.push(writes.finish());
+        }
+    }
+
+    /// As [`Context::save`], for writes that later operators read in this same epoch.
+    pub fn save_lists(&mut self, writes: RunBuilder) {
+        if !writes.is_empty() {
+            let run = writes.finish();
+            self.after = self.after.with(std::slice::from_ref(&run));
+            self.effects.list_runs.push(run.clone());
+            self.effects.runs.push(run);
+        }
+    }
+
+    /// Runs expressions under this context's rule for errors.
+    pub fn evaluate<T>(&mut self, run: impl FnOnce(&mut OnError) -> Result<T>) -> Result<T> {
+        if self.raises {
+            return run(&mut OnError::Raise);
+        }
+        let problems = &mut self.effects.problems;
+        run(&mut OnError::Null(&mut |failure| problems.push(expression_problem(failure))))
+    }
+
+    /// Raises the failure in a query, and records it in a view.
+    pub fn tolerate(&mut self, failure: Failure) -> Result<()> {
+        if self.raises {
+            return Err(failure.error);
+        }
+        self.effects.problems.push(expression_problem(failure));
+        Ok(())
+    }
+}
+
+fn expression_problem(failure: Failure) -> Problem {
+    Problem {
+        kind: ProblemKind::Expression,
+        location: failure.expression,
+        message: failure.error.to_string(),
+        payload: failure.input,
+    }
+}

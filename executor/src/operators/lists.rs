@@ -1,0 +1,214 @@
+//! List aggregates are stored once, and rows only refer to them.
+//!
+//! A list is a [`bag`] of elements under its own key, so adding an element appends that element
+//! and nothing else. The aggregate's output holds a [`Datum::ListRef`], which passes through
+//! projections into the view's stored row. Whoever needs the value, be it an expression, a query
+//! or a sink, joins the elements up from the same version of storage that gave it the row.
+
+use std::collections::BTreeSet;
+
+use freshet_catalog::{Body, Object};
+use freshet_expr::Expr;
+use freshet_storage::{Epoch, Snapshot as Version, Space};
+use freshet_types::{Arena, Batch, DataType, Datum, Result, error, row, varint};
+
+use super::{Context, OUTPUT_BYTES, Operator};
+use crate::state::bag;
+use crate::state::layout::OrSqlError;
+
+/// The largest value of a list, which is PostgreSQL's limit for jsonb.
+pub const MAX_LIST_BYTES: usize = (1 << 28) - 1;
+
+/// The contents of a [`Datum::ListRef`]. They are part of the data format.
+pub struct ListRef<'a> {
+    pub space: Space,
+    /// Whether each element has a sort key before it.
+    pub sorted: bool,
+    /// When the list last changed, so that a changed list makes a changed row.
+    pub epoch: Epoch,
+    pub key: &'a [u8],
+}
+
+impl<'a> ListRef<'a> {
+    pub fn to_datum<'b>(&self, arena: &'b Arena) -> Datum<'b> {
+        let bytes = arena.alloc_slice_fill_copy(16 + self.key.len(), 0);
+        bytes[..8].copy_from_slice(&self.space.id().to_le_bytes());
+        bytes[8..16].copy_from_slice(&(self.epoch << 1 | u64::from(self.sorted)).to_le_bytes());
+        bytes[16..].copy_from_slice(self.key);
+        Datum::ListRef(bytes)
+    }
+
+    fn parse(bytes: &'a [u8]) -> ListRef<'a> {
+        let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte]));
+        let (space, packed) = (Space::appendable(word(0)), word(8));
+        ListRef { space, sorted: packed & 1 == 1, epoch: packed >> 1, key: &bytes[16..] }
+    }
+}
+
+/// Replaces references by values, reusing its buffers.
+#[derive(Default)]
+pub struct ListReader {
+    log: Vec<u8>,
+    text: Vec<u8>,
+}
+
+impl ListReader {
+    /// Appends `row` to `out`, with the lists among `columns`, which ascend, joined up. A list
+    /// that changed after `before` is read from `after`.
+    pub fn resolve_row(
+        &mut self,
+        mut row: &[u8],
+        columns: &[usize],
+        [before, after]: [&Version; 2],
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let mut next_column = 0;
+        for &column in columns {
+            let (skipped, mut rest) = row::split_at(row, column - next_column);
+            out.extend_from_slice(skipped);
+            match row::take(&mut rest) {
+                Datum::ListRef(bytes) => {
+                    let list = ListRef::parse(bytes);
+                    self.read(&list, if list.epoch > before.epoch() { after } else { before })?;
+                    row::push(out, Datum::Jsonb(&self.text));
+                }
+                other => row::push(out, other),
+            }
+            (row, next_column) = (rest, column + 1);
+        }
+        out.extend_from_slice(row);
+        Ok(())
+    }
+
+    fn read(&mut self, list: &ListRef, version: &Version) -> Result<()> {
+        self.log.clear();
+        version.get(list.space, list.key, &mut self.log).or_sql_error()?;
+        let text = &mut self.text;
+        text.clear();
+        text.push(b'[');
+        let mut write = |element: &[u8], copies| {
+            for _ in 0..copies {
+                if text.len() > 1 {
+                    text.extend_from_slice(b", ");
+                }
+                text.extend_from_slice(element);
+            }
+        };
+        if list.sorted {
+            let mut elements = Vec::new();
+            bag::net(bag::entries(&self.log), |mut item, copies| {
+                elements.push((varint::take_bytes(&mut item), item, copies));
+            });
+            elements.sort_by_key(|&(sort_key, ..)| sort_key);
+            elements.into_iter().for_each(|(_, element, copies)| write(element, copies));
+        } else {
+            bag::net(bag::entries(&self.log), write);
+        }
+        text.push(b']');
+        if text.len() > MAX_LIST_BYTES {
+            return Err(error!(
+                ProgramLimitExceeded,
+                "total size of jsonb array elements exceeds the maximum of {MAX_LIST_BYTES} bytes"
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The columns of a stream of rows that may hold references, tracked while a plan is built so
+/// that each list is read as late as possible, or never.
+#[derive(Clone, Default)]
+pub struct ListColumns(BTreeSet<usize>);
+
+impl ListColumns {
+    /// Those of an object's `used` columns that may hold a reference.
+    pub fn of_object(object: &Object, used: impl Fn(usize) -> bool) -> ListColumns {
+        let (columns, is_view) = (&object.relation.columns, matches!(object.body, Body::View(_)));
+        let may_be_list = |&at: &usize| is_view && columns[at].data_type == DataType::Jsonb;
+        (0..columns.len()).filter(may_be_list).filter(|&at| used(at)).collect()
+    }
+
+    /// The columns, ascending.
+    pub fn to_vec(&self) -> Vec<usize> {
+        self.0.iter().copied().collect()
+    }
+
+    /// The operator, if any is needed, after which no column holds a reference.
+    pub fn resolve_all(&mut self) -> Option<Box<dyn Operator>> {
+        self.resolve(self.to_vec())
+    }
+
+    /// The operator, if any is needed, after which none of `columns` holds a reference.
+    pub fn resolve(
+        &mut self,
+        columns: impl IntoIterator<Item = usize>,
+    ) -> Option<Box<dyn Operator>> {
+        let columns: ListColumns = columns.into_iter().filter(|at| self.0.remove(at)).collect();
+        let resolver = Resolver { columns: columns.to_vec(), reader: ListReader::default() };
+        (!columns.0.is_empty()).then(|| Box::new(resolver) as Box<dyn Operator>)
+    }
+
+    /// The operator, if any is needed, after which `predicate` can be evaluated.
+    pub fn resolve_for(&mut self, predicate: Option<&Expr>) -> Option<Box<dyn Operator>> {
+        self.resolve(predicate.into_iter().flat_map(Expr::columns))
+    }
+
+    /// The operator, if any is needed, after which `outputs` can be evaluated. `self` then
+    /// describes their result.
+    pub fn project(&mut self, outputs: &[Expr]) -> Option<Box<dyn Operator>> {
+        let mut inspected = Vec::new();
+        let passed: Vec<_> = outputs.iter().map(|e| passed_columns(e, &mut inspected)).collect();
+        let resolver = self.resolve(inspected);
+        let holds_list = |output: &usize| passed[*output].iter().any(|at| self.0.contains(at));
+        *self = (0..outputs.len()).filter(holds_list).collect();
+        resolver
+    }
+}
+
+impl FromIterator<usize> for ListColumns {
+    fn from_iter<I: IntoIterator<Item = usize>>(columns: I) -> ListColumns {
+        ListColumns(columns.into_iter().collect())
+    }
+}
+
+/// The columns that `expr` may give unopened. Those it looks into are added to `inspected`.
+fn passed_columns(expr: &Expr, inspected: &mut Vec<usize>) -> Vec<usize> {
+    match expr {
+        Expr::Column { index, .. } => vec![*index],
+        Expr::Coalesce(choices) => {
+            choices.iter().flat_map(|choice| passed_columns(choice, inspected)).collect()
+        }
+        _ => {
+            inspected.extend(expr.columns());
+            Vec::new()
+        }
+    }
+}
+
+struct Resolver {
+    columns: Vec<usize>,
+    reader: ListReader,
+}
+
+impl Operator for Resolver {
+    fn push(
+        &mut self,
+        _port: usize,
+        input: &Batch,
+        from: usize,
+        output: &mut Batch,
+        context: &mut Context,
+    ) -> Result<usize> {
+        let versions = [&context.before, &context.after];
+        for index in from..input.len() {
+            let (row, weight) = input.get(index);
+            output.try_push_with(weight, |out| {
+                self.reader.resolve_row(row, &self.columns, versions, out)
+            })?;
+            if output.size_bytes() >= OUTPUT_BYTES {
+                return Ok(index + 1);
+            }
+        }
+        Ok(input.len())
+    }
+}

@@ -1,0 +1,73 @@
+//! The relational operators: plain structs that take batches of changes and give batches.
+//!
+//! They know nothing of timely, and serve views and one-shot queries alike. Within an epoch,
+//! changes may reach an operator in any order, even a retraction before its insertion; only the
+//! sum of an epoch's changes is promised to be a valid step from one state to the next.
+
+mod aggregate;
+mod constants;
+mod context;
+mod join;
+pub mod lists;
+mod map;
+mod materialize;
+pub mod sink_queue;
+
+use std::sync::Arc;
+
+pub use aggregate::Aggregator;
+pub use constants::Constants;
+pub use context::{Context, Effects};
+use freshet_catalog::ObjectId;
+use freshet_types::{Batch, Result};
+pub use join::Joiner;
+pub use map::{map_operators, split_map};
+pub use materialize::Materializer;
+
+use crate::state::cache::{Budget, Cache, Entry};
+use crate::state::layout::Spaces;
+
+/// An operator stops taking input once it has made this much output, until that is consumed.
+pub const OUTPUT_BYTES: usize = 256 << 10;
+
+/// One step of a plan.
+pub trait Operator: Send {
+    /// Takes rows of `input` from `from` on, at least one, and returns the index of the first row
+    /// that it has not taken. `port` says which of the operator's inputs they come from.
+    fn push(
+        &mut self,
+        port: usize,
+        input: &Batch,
+        from: usize,
+        output: &mut Batch,
+        context: &mut Context,
+    ) -> Result<usize>;
+
+    /// Ends the epoch: gives what was held back, and saves the state that changed.
+    fn finish(&mut self, _output: &mut Batch, _context: &mut Context) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What operators need in order to keep state.
+pub struct Setup {
+    pub spaces: Spaces,
+    pub budget: Arc<Budget>,
+    /// Storage has no state for these operators yet.
+    pub fresh: bool,
+    /// The state outlives the first epoch. A query's does not.
+    pub durable: bool,
+    pub worker: usize,
+}
+
+impl Setup {
+    /// For a query, whose state is thrown away.
+    pub fn one_shot() -> Setup {
+        let spaces = Spaces::new(ObjectId(u32::MAX));
+        Setup { spaces, budget: Budget::new(usize::MAX), fresh: true, durable: false, worker: 0 }
+    }
+
+    fn cache<T: Entry>(&self) -> Cache<T> {
+        Cache::new(&self.budget, self.fresh)
+    }
+}

@@ -1,0 +1,347 @@
+//! A keyed sink's backlog: the target's keys that have changed and are not yet delivered.
+//!
+//! The queue is stored by the epoch of each key's latest change. A further change moves the key
+//! to the back, so the queue never outgrows the number of keys, and acknowledging the old entry
+//! cannot clear the new one. An entry names the row to write rather than holding it.
+//!
+//! Several rows may give the same key. All are remembered as its *owners*, and the one written
+//! last is the one delivered.
+
+use std::sync::Arc;
+
+use freshet_catalog::{Object, ObjectId};
+use freshet_connectors::Sink;
+use freshet_storage::{Epoch, RunBuilder, Space};
+use freshet_types::{Batch, Datum, Result, Weight, row, varint};
+use smallvec::SmallVec;
+
+use super::lists::{ListColumns, ListReader};
+use super::{Context, Operator, Setup};
+use crate::problems::{Problem, ProblemKind};
+use crate::state::cache::{Cache, Entry};
+use crate::state::layout::{self, Stamp, stored_key};
+
+/// One entry of the queue. Its bytes are part of the data format.
+pub struct Queued<'a> {
+    /// The target's key.
+    pub key: &'a [u8],
+    pub action: Action<'a>,
+}
+
+/// What to do to a key of the target.
+pub enum Action<'a> {
+    /// Write the row that the relation stores under this key.
+    WriteStored(&'a [u8]),
+    /// Write this row, which the relation no longer has.
+    WriteRow(&'a [u8]),
+    Delete,
+}
+
+impl<'a> Queued<'a> {
+    fn put(&self, out: &mut Vec<u8>) {
+        varint::put_bytes(out, self.key);
+        let (tag, bytes): (u8, &[u8]) = match self.action {
+            Action::WriteStored(row_key) => (0, row_key),
+            Action::WriteRow(row) => (1, row),
+            Action::Delete => (2, &[]),
+        };
+        out.push(tag);
+        out.extend_from_slice(bytes);
+    }
+
+    pub fn parse(mut value: &'a [u8]) -> Queued<'a> {
+        let key = varint::take_bytes(&mut value);
+        let action = match value[0] {
+            0 => Action::WriteStored(&value[1..]),
+            1 => Action::WriteRow(&value[1..]),
+            _ => Action::Delete,
+        };
+        Queued { key, action }
+    }
+
+    /// Adds to `acks` the row which tells the operator that this entry was delivered.
+    pub fn acknowledge(&self, queue_key: &[u8], acks: &mut Batch) {
+        let epoch = i64::from_be_bytes(std::array::from_fn(|at| queue_key[at]));
+        acks.push_datums([Datum::Bytea(self.key), Datum::Int(epoch)], 1);
+    }
+}
+
+fn queue_key(out: &mut Vec<u8>, epoch: Epoch, key: &[u8]) {
+    out.clear();
+    out.extend_from_slice(&epoch.to_be_bytes());
+    out.extend_from_slice(&stored_key(key));
+}
+
+/// Puts the target's key before each row, so that rows can be routed by it.
+pub struct SinkKeyer {
+    sink: Arc<dyn Sink>,
+    key: Vec<u8>,
+}
+
+impl SinkKeyer {
+    pub fn new(sink: Arc<dyn Sink>) -> SinkKeyer {
+        SinkKeyer { sink, key: Vec::new() }
+    }
+}
+
+impl Operator for SinkKeyer {
+    fn push(
+        &mut self,
+        _port: usize,
+        input: &Batch,
+        _from: usize,
+        output: &mut Batch,
+        _context: &mut Context,
+    ) -> Result<usize> {
+        for (row, weight) in input.iter() {
+            self.key.clear();
+            self.sink.encode_key(row, &mut self.key);
+            output.push_with(weight, |out| {
+                row::push(out, Datum::Bytea(&self.key));
+                out.extend_from_slice(row);
+            });
+        }
+        Ok(input.len())
+    }
+}
+
+/// Port 0 takes the output of a [`SinkKeyer`], where a row read by a backfill has its [`Stamp`]
+/// after its columns. Port 1 takes acknowledgements.
+pub struct SinkQueue {
+    space: Space,
+    cache: Cache<KeyState>,
+    queue: QueueWriter,
+    width: usize,
+    row_key: Vec<usize>,
+    sequence: u64,
+    scratch: Vec<u8>,
+}
+
+#[derive(Default)]
+struct KeyState {
+    /// Oldest first. During an epoch its changes follow them.
+    owners: SmallVec<[Owner; 1]>,
+    /// How many of `owners` the previous epoch left.
+    settled: usize,
+    /// The epoch under which the key is in the queue.
+    queued: Option<Epoch>,
+    /// Where `QueueWriter::retracted` has the winner's row, if this epoch retracted it.
+    retracted: Option<u32>,
+}
+
+struct Owner {
+    row_key: SmallVec<[u8; 16]>,
+    stamp: Stamp,
+    weight: Weight,
+}
+
+impl Entry for KeyState {
+    fn heap_bytes(&self) -> usize {
+        self.owners.iter().map(|owner| size_of::<Owner>() + owner.row_key.len()).sum()
+    }
+}
+
+impl SinkQueue {
+    pub fn new(id: ObjectId, from: &Object, sink: &dyn Sink, setup: &mut Setup) -> SinkQueue {
+        SinkQueue {
+            space: setup.spaces.plain(),
+            cache: setup.cache(),
+            queue: QueueWriter {
+                writes: RunBuilder::new(layout::rows(id)),
+                deletes: sink.deletes(),
+                append_only: from.relation.append_only,
+                list_columns: ListColumns::of_object(from, |at| sink.value_columns().contains(&at))
+                    .to_vec(),
+                retracted: Batch::new(),
+                scratch: Vec::new(),
+            },
+            width: from.relation.columns.len(),
+            row_key: from.relation.key.clone(),
+            sequence: 0,
+            scratch: Vec::new(),
+        }
+    }
+}
+
+impl Operator for SinkQueue {
+    fn push(
+        &mut self,
+        port: usize,
+        input: &Batch,
+        _from: usize,
+        _output: &mut Batch,
+        context: &mut Context,
+    ) -> Result<usize> {
+        for (mut rest, weight) in input.iter() {
+            let Datum::Bytea(key) = row::take(&mut rest) else {
+                unreachable!("both inputs start with the target's key")
+            };
+            let slot = self.cache.open(key, None, || load(self.space, key, context))?;
+            let state = &mut self.cache[slot];
+            if port == 1 {
+                if state.queued.is_some_and(|at| row::datum(rest, 0) == Datum::Int(at as i64)) {
+                    self.queue.remove(key, state, context);
+                }
+                continue;
+            }
+            let (row, mut stamp) = row::split_at(rest, self.width);
+            self.sequence += 1;
+            let stamp = match stamp.is_empty() {
+                true => Stamp { epoch: context.epoch(), sequence: self.sequence },
+                false => Stamp::take(&mut stamp),
+            };
+            layout::row_key(&mut self.scratch, row, &self.row_key);
+            let owner = Owner { row_key: SmallVec::from_slice(&self.scratch), stamp, weight };
+            self.queue.keep_if_undelivered(state, &owner, row);
+            state.owners.push(owner);
+        }
+        Ok(input.len())
+    }
+
+    fn finish(&mut self, _output: &mut Batch, context: &mut Context) -> Result<()> {
+        let mut writes = RunBuilder::new(self.space);
+        self.cache.finish(|key, state| {
+            if state.owners.len() > state.settled {
+                self.queue.settle(key, state, context)?;
+            }
+            let exists = !state.owners.is_empty() || state.queued.is_some();
+            match exists {
+                true => writes.put_with(&stored_key(key), |out| encode(out, state)),
+                false => writes.delete(&stored_key(key)),
+            }
+            Ok(exists)
+        })?;
+        context.save(writes);
+        let next_writes = RunBuilder::new(self.queue.writes.space());
+        context.save(std::mem::replace(&mut self.queue.writes, next_writes));
+        (self.sequence, self.queue.retracted) = (0, Batch::new());
+        Ok(())
+    }
+}
+
+struct QueueWriter {
+    writes: RunBuilder,
+    deletes: bool,
+    append_only: bool,
+    list_columns: Vec<usize>,
+    retracted: Batch,
+    scratch: Vec<u8>,
+}
+
+impl QueueWriter {
+    /// A sink that ignores deletes still owes the target a row that goes before it is delivered.
+    fn keep_if_undelivered(&mut self, state: &mut KeyState, change: &Owner, row: &[u8]) {
+        let winner = state.owners[..state.settled].last();
+        let retracts_winner =
+            change.weight < 0 && winner.is_some_and(|w| w.row_key == change.row_key);
+        if !self.deletes && state.queued.is_some() && retracts_winner {
+            state.retracted = Some(self.retracted.len() as u32);
+            self.retracted.push(row, 1);
+        }
+    }
+
+    /// Applies the epoch's changes to the owners, and queues the key if its value has changed.
+    fn settle(&mut self, key: &[u8], state: &mut KeyState, context: &mut Context) -> Result<()> {
+        let identity = |owner: &Owner| (owner.stamp, owner.row_key.clone());
+        let old_winner = state.owners[..state.settled].last().map(identity);
+        let newcomers = net_owners(state);
+        for _ in 0..newcomers.min(state.owners.len().saturating_sub(1)) {
+            context.effects.problems.push(collision(key));
+        }
+        if self.append_only {
+            // No row ever goes, so the losers can never win again.
+            state.owners.drain(..state.owners.len().saturating_sub(1));
+        }
+        state.owners.shrink_to_fit();
+        state.settled = state.owners.len();
+        let retracted = state.retracted.take().filter(|_| state.queued.is_some());
+        let winner = state.owners.last().map(identity);
+        if winner == old_winner {
+            return Ok(());
+        }
+        let mut last_row = Vec::new();
+        let action = match (&winner, retracted) {
+            (Some((_, row_key)), _) => Action::WriteStored(row_key),
+            (None, _) if self.deletes => Action::Delete,
+            (None, None) => return Ok(()),
+            (None, Some(at)) => {
+                let (row, versions) = (self.retracted.get(at as usize).0, [&context.before; 2]);
+                ListReader::default().resolve_row(
+                    row,
+                    &self.list_columns,
+                    versions,
+                    &mut last_row,
+                )?;
+                Action::WriteRow(&last_row)
+            }
+        };
+        self.remove(key, state, context);
+        state.queued = Some(context.epoch());
+        context.effects.backlog_change += 1;
+        queue_key(&mut self.scratch, context.epoch(), key);
+        self.writes.put_with(&self.scratch, |out| Queued { key, action }.put(out));
+        Ok(())
+    }
+
+    fn remove(&mut self, key: &[u8], state: &mut KeyState, context: &mut Context) {
+        if let Some(epoch) = state.queued.take() {
+            queue_key(&mut self.scratch, epoch, key);
+            self.writes.delete(&self.scratch);
+            context.effects.backlog_change -= 1;
+        }
+    }
+}
+
+/// Leaves one owner for each row that exists, oldest first, and counts those that are new.
+fn net_owners(state: &mut KeyState) -> usize {
+    let mut changes: SmallVec<[(Owner, bool); 4]> =
+        state.owners.drain(..).enumerate().map(|(at, owner)| (owner, at < state.settled)).collect();
+    changes.sort_unstable_by(|(a, _), (b, _)| a.row_key.cmp(&b.row_key));
+    let mut newcomers = 0;
+    for same in changes.chunk_by_mut(|(a, _), (b, _)| a.row_key == b.row_key) {
+        let weight = same.iter().map(|(owner, _)| owner.weight).sum();
+        let insertions = same.iter().filter(|(owner, _)| owner.weight > 0);
+        if let Some(stamp) = insertions.map(|(owner, _)| owner.stamp).max().filter(|_| weight > 0) {
+            newcomers += usize::from(!same.iter().any(|(_, settled)| *settled));
+            let row_key = std::mem::take(&mut same[0].0.row_key);
+            state.owners.push(Owner { row_key, stamp, weight });
+        }
+    }
+    state.owners.sort_by_key(|owner| owner.stamp);
+    newcomers
+}
+
+fn collision(key: &[u8]) -> Problem {
+    Problem {
+        kind: ProblemKind::Collision,
+        location: Problem::key_location(key),
+        message: "several rows have this key; the one that appeared last is written".to_owned(),
+        payload: String::new(),
+    }
+}
+
+fn encode(out: &mut Vec<u8>, state: &KeyState) {
+    varint::put(out, state.queued.unwrap_or(0));
+    for owner in &state.owners {
+        owner.stamp.put(out);
+        varint::put_bytes(out, &owner.row_key);
+    }
+}
+
+fn load(space: Space, key: &[u8], context: &Context) -> Result<KeyState> {
+    let (mut state, mut stored) = (KeyState::default(), Vec::new());
+    if context.load(space, key, &mut stored)? {
+        let input = &mut stored.as_slice();
+        state.queued = Some(varint::take(input)).filter(|&epoch| epoch != 0);
+        while !input.is_empty() {
+            let stamp = Stamp::take(input);
+            state.owners.push(Owner {
+                stamp,
+                row_key: varint::take_bytes(input).into(),
+                weight: 1,
+            });
+        }
+        state.settled = state.owners.len();
+    }
+    Ok(state)
+}

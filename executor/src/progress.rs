@@ -1,0 +1,61 @@
+//! How far each object has got. It is committed with the epoch that moved it, so the names in
+//! this file are part of the data format.
+
+use std::collections::BTreeMap;
+
+use freshet_catalog::ObjectId;
+use freshet_connectors::{Offset, Offsets, Partition};
+use serde::{Deserialize, Serialize};
+
+/// The part of an object that changes as it runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// For a source: where each view begins. Other partitions begin at their oldest message.
+    pub start: Offsets,
+    /// For a source: what its shared reader reads next.
+    pub offsets: Offsets,
+    /// For a table without a primary key: how many row ids it has given out.
+    pub row_ids: i64,
+    /// For a view or sink: the inputs that it has not caught up with.
+    pub cursors: BTreeMap<ObjectId, Cursor>,
+    /// How many rows, or offsets, its backfill has passed.
+    pub backfilled: i64,
+    /// How many there are to pass, if that is known.
+    pub backfill_total: Option<i64>,
+    /// How many storage spaces its operators have.
+    pub spaces: u32,
+    /// For a sink: how many keys are waiting to be delivered.
+    pub backlog: i64,
+    /// How many problems it has ever had.
+    pub errors: u64,
+}
+
+/// A backfill's place in one input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cursor {
+    /// In a table or view: the last key that it has read.
+    Key(Option<Vec<u8>>),
+    /// In a source.
+    Offsets {
+        /// The partitions that it still reads for itself, being behind the shared reader.
+        behind: Offsets,
+        /// The ends that the partitions had at its creation.
+        target: Offsets,
+    },
+}
+
+impl Progress {
+    /// What a source's shared reader reads next in `partition`.
+    pub fn offset(&self, partition: Partition) -> Offset {
+        self.offsets.get(&partition).copied().unwrap_or(0)
+    }
+
+    /// The partitions of `source` that this object reads for itself.
+    pub fn behind(&self, source: ObjectId) -> Option<&Offsets> {
+        match self.cursors.get(&source)? {
+            Cursor::Offsets { behind, .. } => Some(behind).filter(|behind| !behind.is_empty()),
+            Cursor::Key(_) => None,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! ORDER BY, LIMIT and OFFSET.
+
+use std::ops::Range;
+
+use freshet_expr::{Expr, OnError};
+use freshet_plan::SortKey;
+use freshet_types::{Batch, Datum, Error, Result, error, key, row};
+
+use super::{Pull, Run};
+
+/// Sorts in memory. Under a LIMIT it holds little more than the rows that are needed.
+pub struct Sort {
+    input: Option<Box<dyn Pull>>,
+    order: Vec<SortKey>,
+    needed: usize,
+    /// The sort key of each of `rows`.
+    keys: Batch,
+    rows: Batch,
+}
+
+impl Sort {
+    pub fn new(input: Box<dyn Pull>, order: &[SortKey], needed: Option<usize>) -> Sort {
+        let (order, needed) = (order.to_vec(), needed.unwrap_or(usize::MAX));
+        Sort { input: Some(input), order, needed, keys: Batch::new(), rows: Batch::new() }
+    }
+
+    fn add(&mut self, rows: &Batch) {
+        for (row, _) in rows.iter() {
+            self.keys.push_with(1, |out| {
+                for by in &self.order {
+                    key::push_ordered(
+                        out,
+                        row::datum(row, by.column),
+                        by.descending,
+                        by.nulls_first,
+                    );
+                }
+            });
+        }
+        self.rows.append(rows);
+    }
+
+    /// Puts the rows in order, and drops those that are not needed.
+    fn sort(&mut self) {
+        let mut order: Vec<_> = self.keys.iter().map(|(key, _)| key).zip(0..).collect();
+        order.sort_unstable();
+        let (mut keys, mut rows) = (Batch::new(), Batch::new());
+        for (key, index) in order.into_iter().take(self.needed) {
+            keys.push(key, 1);
+            rows.push(self.rows.get(index).0, 1);
+        }
+        (self.keys, self.rows) = (keys, rows);
+    }
+}
+
+impl Pull for Sort {
+    fn next(&mut self, run: &mut Run) -> Result<Option<Batch>> {
+        let Some(mut input) = self.input.take() else { return Ok(None) };
+        while let Some(rows) = input.next(run)? {
+            self.add(&rows);
+            if self.rows.len() / 2 > self.needed.max(1024) {
+                self.sort();
+            }
+        }
+        self.sort();
+        self.keys = Batch::new();
+        Ok(Some(std::mem::take(&mut self.rows)))
+    }
+}
+
+/// The positions of the rows that a LIMIT and an OFFSET select.
+pub fn row_range(limit: Option<&Expr>, offset: Option<&Expr>) -> Result<Range<usize>> {
+    let offset =
+        count(offset, error!(InvalidRowCountInResultOffsetClause, "OFFSET must not be negative"))?;
+    let limit = count(limit, error!(InvalidRowCountInLimitClause, "LIMIT must not be negative"))?;
+    let start = offset.unwrap_or(0);
+    Ok(start..limit.map_or(usize::MAX, |limit| start.saturating_add(limit)))
+}
+
+fn count(expr: Option<&Expr>, if_negative: Error) -> Result<Option<usize>> {
+    let mut value = Vec::new();
+    freshet_expr::evaluate(expr.cloned().as_slice(), &mut value, &mut OnError::Raise)?;
+    match row::datums(&value).next() {
+        Some(Datum::Int(count)) => usize::try_from(count).map(Some).map_err(|_| if_negative),
+        _ => Ok(None),
+    }
+}
+
+/// Takes a range of its input, and stops reading at the end of it.
+pub struct Limit {
+    input: Box<dyn Pull>,
+    range: Range<usize>,
+    seen: usize,
+}
+
+impl Limit {
+    pub fn new(input: Box<dyn Pull>, range: Range<usize>) -> Limit {
+        Limit { input, range, seen: 0 }
+    }
+}
+
+impl Pull for Limit {
+    fn next(&mut self, run: &mut Run) -> Result<Option<Batch>> {
+        if self.range.is_empty() || self.seen >= self.range.end {
+            return Ok(None);
+        }
+        let Some(rows) = self.input.next(run)? else { return Ok(None) };
+        let mut taken = Batch::new();
+        for (position, (row, weight)) in (self.seen..).zip(rows.iter()) {
+            if self.range.contains(&position) {
+                taken.push(row, weight);
+            }
+        }
+        self.seen += rows.len();
+        Ok(Some(taken))
+    }
+}

@@ -1,0 +1,202 @@
+//! A thread that reads and decodes a source into a bounded queue. A full queue pauses the fetch.
+//!
+//! Nothing here is durable: after any restart a new reader begins at the committed offsets.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::{Object, ObjectId};
+use freshet_connectors::{Chunk, Offsets, ReadError, ReadRequest, Reader, Source};
+use freshet_types::{Error, Result};
+use parking_lot::{Condvar, Mutex};
+
+use crate::connect;
+use crate::hub::{Background, Hub, SharedHealth};
+use crate::panics;
+use crate::threads::{self, Backoff, Cancel};
+
+/// How long the thread waits before it checks whether it should stop.
+const POLL: Duration = Duration::from_millis(250);
+/// Offsets are shown to the consumer group at most this often.
+const GROUP_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+/// And again this often when unchanged: the group may have refused or expired them, or a reader
+/// that this one replaced may have got its last word in late.
+const GROUP_REFRESH_INTERVAL: Duration = Duration::from_secs(30);
+/// A reader with more messages than this still to fetch is working off a backlog.
+const BACKLOG_MESSAGES: i64 = 20_000;
+
+/// The coordinator's end of a reader. Dropping it stops the thread.
+pub struct SourceReader {
+    /// Which fields it decodes.
+    pub used: Vec<bool>,
+    queue: Arc<Queue>,
+    background: Background,
+}
+
+#[derive(Default)]
+struct Queue {
+    contents: Mutex<Contents>,
+    has_room: Condvar,
+}
+
+#[derive(Default)]
+struct Contents {
+    chunks: VecDeque<Chunk>,
+    waiting: Waiting,
+}
+
+/// What a reader has queued.
+#[derive(Clone, Copy, Default)]
+pub struct Waiting {
+    pub bytes: usize,
+    /// Much more is on its way, so nobody is waiting for these very rows.
+    pub is_backlog: bool,
+}
+
+fn chunk_bytes(chunk: &Chunk) -> usize {
+    let problem_bytes = chunk.problems.iter().map(|p| p.message.len() + p.payload.len());
+    size_of::<Chunk>() + chunk.rows.size_bytes() + problem_bytes.sum::<usize>()
+}
+
+impl SourceReader {
+    /// Starts reading `object` on behalf of `owner`, which is `object` itself for the reader that
+    /// all its subscribers share.
+    pub fn start(
+        hub: &Arc<Hub>,
+        object: &Arc<Object>,
+        owner: ObjectId,
+        from: Offsets,
+        used: Vec<bool>,
+    ) -> Result<SourceReader> {
+        let source = connect::source(object)?.expect("only objects with a source are read");
+        let background = Background::register(hub, (object.id, owner));
+        let queue = Arc::<Queue>::default();
+        let request = ReadRequest {
+            from,
+            used: used.clone(),
+            follow: owner == object.id,
+            group: connect::consumer_group(object).unwrap_or_default(),
+            buffer_bytes: hub.limits.prefetch_bytes,
+        };
+        let task = Task {
+            hub: Arc::clone(hub),
+            object: Arc::clone(object),
+            source,
+            request,
+            queue: Arc::clone(&queue),
+            health: Arc::clone(&background.health),
+            stop: background.stop.clone(),
+            shown: (Offsets::new(), None),
+        };
+        threads::spawn(format!("read-{}", object.id.0), move || task.run())?;
+        Ok(SourceReader { used, queue, background })
+    }
+
+    pub fn waiting(&self) -> Waiting {
+        self.queue.contents.lock().waiting
+    }
+
+    /// Takes chunks until they total `budget_bytes`.
+    pub fn take(&self, budget_bytes: usize) -> Vec<Chunk> {
+        let mut contents = self.queue.contents.lock();
+        let (mut chunks, mut bytes) = (Vec::new(), 0);
+        while bytes < budget_bytes
+            && let Some(chunk) = contents.chunks.pop_front()
+        {
+            bytes += chunk_bytes(&chunk);
+            chunks.push(chunk);
+        }
+        contents.waiting.bytes -= bytes;
+        self.queue.has_room.notify_one();
+        chunks
+    }
+
+    /// Why it has given up, if it has.
+    pub fn fatal_error(&self) -> Option<Error> {
+        let health = self.background.health.lock();
+        health.trouble.as_ref().filter(|trouble| trouble.is_fatal).map(|t| t.error.clone())
+    }
+}
+
+struct Task {
+    hub: Arc<Hub>,
+    object: Arc<Object>,
+    source: Arc<dyn Source>,
+    /// Its offsets follow what has been queued, so a reopened reader goes on from there.
+    request: ReadRequest,
+    queue: Arc<Queue>,
+    health: SharedHealth,
+    stop: Cancel,
+    /// What the consumer group was last told, and when.
+    shown: (Offsets, Option<Instant>),
+}
+
+impl Task {
+    fn run(mut self) {
+        let mut backoff = Backoff::default();
+        while !self.stop.is_cancelled() {
+            let outcome = panics::contain(|| Ok(self.read()));
+            match outcome.unwrap_or_else(|bug| Err(ReadError::Fatal(bug))) {
+                Ok(()) => return,
+                Err(ReadError::Retry(error)) => self.report(Some(error), false),
+                Err(ReadError::Fatal(error)) => {
+                    self.report(Some(error), true);
+                    return self.hub.wake();
+                }
+            }
+            backoff.wait();
+        }
+    }
+
+    fn report(&self, error: Option<Error>, is_fatal: bool) {
+        self.health.lock().report(&self.object, error, is_fatal);
+    }
+
+    fn read(&mut self) -> Result<(), ReadError> {
+        let mut reader = self.source.open(self.request.clone()).map_err(ReadError::Retry)?;
+        while !self.stop.is_cancelled() {
+            let chunks = reader.poll(POLL)?;
+            self.request
+                .from
+                .extend(chunks.iter().map(|chunk| (chunk.partition, chunk.next_offset)));
+            let ends = reader.ends();
+            let unread =
+                |(partition, end): (_, &i64)| end - self.request.from.get(partition).unwrap_or(end);
+            let is_backlog = ends.iter().map(unread).sum::<i64>() > BACKLOG_MESSAGES;
+            self.health.lock().ends = ends;
+            self.report(reader.trouble(), false);
+            if !chunks.is_empty() {
+                self.enqueue(chunks, is_backlog);
+            }
+            if self.request.follow {
+                self.show_offsets(&mut *reader);
+            }
+        }
+        Ok(())
+    }
+
+    fn enqueue(&self, chunks: Vec<Chunk>, is_backlog: bool) {
+        let mut contents = self.queue.contents.lock();
+        contents.waiting.bytes += chunks.iter().map(chunk_bytes).sum::<usize>();
+        contents.waiting.is_backlog = is_backlog;
+        contents.chunks.extend(chunks);
+        self.hub.wake();
+        while contents.waiting.bytes >= self.hub.limits.epoch_bytes && !self.stop.is_cancelled() {
+            self.queue.has_room.wait_for(&mut contents, POLL);
+        }
+    }
+
+    /// Tells the consumer group what is committed, so that Kafka's own tools show our lag.
+    fn show_offsets(&mut self, reader: &mut dyn Reader) {
+        if self.shown.1.is_some_and(|at| at.elapsed() < GROUP_COMMIT_INTERVAL) {
+            return;
+        }
+        let offsets = self.hub.snapshot().progress(self.object.id).offsets.clone();
+        let is_stale = self.shown.1.is_some_and(|at| at.elapsed() >= GROUP_REFRESH_INTERVAL);
+        if offsets != self.shown.0 || is_stale {
+            reader.commit(&offsets);
+            self.shown = (offsets, Some(Instant::now()));
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The whole database at one commit: its catalog, its rows and its objects' progress.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, LazyLock};
+
+use freshet_catalog::{Catalog, Object, ObjectId};
+use freshet_storage::{Epoch, Snapshot as Version, Space};
+use freshet_types::{Batch, Result, error};
+use serde::de::DeserializeOwned;
+
+use crate::progress::Progress;
+use crate::state::layout::{self, OrSqlError};
+
+/// Every table and view at one instant. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) data: Version,
+    pub(crate) state: State,
+}
+
+/// The catalog and the progress of its objects. The coordinator changes its own copy, and shares
+/// with each snapshot whatever it has not changed.
+#[derive(Clone)]
+pub struct State {
+    pub catalog: Arc<Catalog>,
+    pub progress: Arc<BTreeMap<ObjectId, Arc<Progress>>>,
+}
+
+impl Snapshot {
+    pub(crate) fn load(data: Version) -> Result<Snapshot> {
+        let (mut catalog, mut progress) = (Catalog::default(), BTreeMap::new());
+        for_each_record(&data, layout::OBJECTS, |_, object: Object| catalog.put(object))?;
+        for_each_record(&data, layout::PROGRESS, |id, value| drop(progress.insert(id, value)))?;
+        Ok(Snapshot { data, state: State { catalog: catalog.into(), progress: progress.into() } })
+    }
+
+    /// The objects that exist.
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.state.catalog
+    }
+
+    /// How far an object has got.
+    pub fn progress(&self, object: ObjectId) -> &Progress {
+        self.state.progress(object)
+    }
+
+    /// An object's newest problems, oldest first. Each row is the time, the kind, the location,
+    /// the message and the payload.
+    pub fn problems(&self, object: ObjectId) -> Result<Batch> {
+        crate::problems::read(&self.data, object)
+    }
+
+    pub(crate) fn epoch(&self) -> Epoch {
+        self.data.epoch()
+    }
+}
+
+impl State {
+    pub fn progress(&self, object: ObjectId) -> &Progress {
+        static NONE: LazyLock<Progress> = LazyLock::new(Progress::default);
+        self.progress.get(&object).map_or(&NONE, Arc::as_ref)
+    }
+}
+
+/// Reads a space of JSON values keyed by object id.
+fn for_each_record<T: DeserializeOwned>(
+    data: &Version,
+    space: Space,
+    mut visit: impl FnMut(ObjectId, T),
+) -> Result<()> {
+    let mut cursor = data.scan(space, Bound::Unbounded);
+    while let Some((key, value)) = cursor.advance().or_sql_error()? {
+        let id = ObjectId(key.iter().fold(0, |id, &byte| id << 8 | u32::from(byte)));
+        let mut json = serde_json::Deserializer::from_slice(value);
+        // The binder has bounded the depth of every stored plan.
+        json.disable_recursion_limit();
+        // The cause is left out because it may quote a credential.
+        let record = T::deserialize(&mut json).map_err(|_| {
+            error!(DataCorrupted, "could not understand the catalog record of object {}", id.0)
+        })?;
+        visit(id, record);
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! Starting threads, and telling them to stop.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use freshet_types::{Result, error};
+
+/// Enough for the deepest plan that the binder accepts.
+pub const STACK_BYTES: usize = 16 << 20;
+
+pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let builder = std::thread::Builder::new().name(name).stack_size(STACK_BYTES);
+    builder.spawn(work).map_err(|cause| error!(IoError, "could not start a thread: {cause}"))
+}
+
+/// Asks a statement, or a background task, to stop.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// Asks whatever is running to stop.
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// Forgets an earlier request.
+    pub fn reset(&self) {
+        self.0.store(false, Relaxed);
+    }
+
+    /// Whether a stop was requested.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    /// Fails if a stop was requested.
+    pub fn check(&self) -> Result<()> {
+        match self.is_cancelled() {
+            true => Err(error!(QueryCanceled, "canceling statement due to user request")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// The waits between attempts to reach another system: none at first, since a connection that
+/// has merely gone stale is cured at once, then doubling.
+#[derive(Default)]
+pub struct Backoff {
+    next: Duration,
+}
+
+impl Backoff {
+    pub fn wait(&mut self) {
+        std::thread::sleep(self.next);
+        self.next = (self.next * 2).clamp(Duration::from_millis(50), Duration::from_secs(1));
+    }
+}
