@@ -1,5 +1,12 @@
 //! The relational plan and its passes.
+//!
+//! The binder builds a [`Plan`] that follows the text. [`optimize`] or [`optimize_view`] turns it
+//! into the one that runs. Walks recurse, so whoever builds a plan bounds its depth.
 
+mod explain;
 mod node;
+mod pass;
+mod tree;
 
 pub use node::{Aggregate, AggregateCall, Join, JoinKind, ObjectId, Plan, Scan, SortKey};
+pub use pass::{ViewPlan, optimize, optimize_view};

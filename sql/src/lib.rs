@@ -1,1 +1,15 @@
 //! SQL text to statement, statement to plan.
+//!
+//! [`parse`] needs only the text. [`bind`] resolves a [`Statement`] against a catalog and gives a
+//! [`Command`], in which no syntax is left. Neither does I/O. A clause that is not implemented is
+//! refused by name, so the binder takes sqlparser's nodes apart field by field.
+
+mod bind;
+mod command;
+mod limits;
+mod parse;
+
+pub use bind::{Context, bind};
+pub use command::{Bound, Command};
+pub use limits::STACK_BYTES;
+pub use parse::{Statement, parse};

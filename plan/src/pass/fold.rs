@@ -1,0 +1,16 @@
+//! Constant folding. A constant that fails stays as it is, to fail only if a row reaches it.
+
+use freshet_expr::Expr;
+
+use crate::Plan;
+
+pub(super) fn run(plan: &mut Plan) {
+    plan.visit_expressions(&mut Expr::fold_constants);
+    plan.rewrite(&mut |plan| match plan {
+        Plan::Filter { input, predicate } if *predicate == Expr::boolean(true) => {
+            *plan = input.take();
+        }
+        Plan::Join(join) => _ = join.residual.take_if(|residual| *residual == Expr::boolean(true)),
+        _ => {}
+    });
+}

@@ -1,0 +1,175 @@
+//! Building a plan, walking it, and what follows directly from its shape.
+
+use freshet_expr::Expr;
+use freshet_types::DataType;
+
+use crate::{Aggregate, Join, JoinKind, Plan, Scan};
+
+impl Plan {
+    /// One row of no columns: what a SELECT without FROM reads.
+    pub fn unit() -> Plan {
+        Plan::Values { rows: vec![Vec::new()], types: Vec::new() }
+    }
+
+    /// The rows that satisfy all the predicates, which are tested in order.
+    pub fn filter(self, predicates: impl IntoIterator<Item = Expr>) -> Plan {
+        let predicate = Expr::and(predicates);
+        if predicate == Expr::boolean(true) {
+            return self;
+        }
+        Plan::Filter { input: Box::new(self), predicate }
+    }
+
+    /// Computes these columns from each row.
+    pub fn project(self, outputs: Vec<Expr>) -> Plan {
+        Plan::Project { input: Box::new(self), outputs }
+    }
+
+    /// Keeps these columns, in this order.
+    pub fn select(self, columns: impl IntoIterator<Item = usize>) -> Plan {
+        let all = self.columns();
+        self.project(columns.into_iter().map(|column| all[column].clone()).collect())
+    }
+
+    /// Joins on any condition over the joined row. Optimization finds the keys in it.
+    pub fn join(self, kind: JoinKind, right: Plan, condition: Option<Expr>) -> Plan {
+        let (left, right) = (Box::new(self), Box::new(right));
+        Plan::Join(Join { kind, left, right, keys: Vec::new(), residual: condition })
+    }
+
+    /// The type of each output column.
+    pub fn types(&self) -> Vec<DataType> {
+        match self {
+            Plan::Scan(scan) => scan.fields.iter().map(|field| field.data_type.clone()).collect(),
+            Plan::Values { types, .. } => types.clone(),
+            Plan::Project { outputs, .. } => {
+                outputs.iter().map(|output| output.data_type().clone()).collect()
+            }
+            Plan::Join(join) => [join.left.types(), join.right.types()].concat(),
+            Plan::Aggregate(Aggregate { input, group, calls }) => {
+                let types = input.types();
+                let results = calls.iter().map(|call| call.function.result_type());
+                group.iter().map(|&column| &types[column]).chain(results).cloned().collect()
+            }
+            Plan::Filter { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => {
+                input.types()
+            }
+        }
+    }
+
+    /// A reference to each output column.
+    pub fn columns(&self) -> Vec<Expr> {
+        let types = self.types().into_iter().enumerate();
+        types.map(|(index, data_type)| Expr::column(index, data_type)).collect()
+    }
+
+    /// The number of output columns.
+    pub fn width(&self) -> usize {
+        match self {
+            Plan::Scan(scan) => scan.fields.len(),
+            Plan::Values { types, .. } => types.len(),
+            Plan::Project { outputs, .. } => outputs.len(),
+            Plan::Join(join) => join.left.width() + join.right.width(),
+            Plan::Aggregate(aggregate) => aggregate.group.len() + aggregate.calls.len(),
+            Plan::Filter { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => {
+                input.width()
+            }
+        }
+    }
+
+    /// The plans directly below, from left to right.
+    pub fn inputs(&self) -> Vec<&Plan> {
+        match self {
+            Plan::Scan(_) | Plan::Values { .. } => Vec::new(),
+            Plan::Join(join) => vec![&join.left, &join.right],
+            Plan::Filter { input, .. }
+            | Plan::Project { input, .. }
+            | Plan::Aggregate(Aggregate { input, .. })
+            | Plan::Sort { input, .. }
+            | Plan::Limit { input, .. } => vec![input],
+        }
+    }
+
+    pub(crate) fn inputs_mut(&mut self) -> Vec<&mut Plan> {
+        match self {
+            Plan::Scan(_) | Plan::Values { .. } => Vec::new(),
+            Plan::Join(join) => vec![&mut join.left, &mut join.right],
+            Plan::Filter { input, .. }
+            | Plan::Project { input, .. }
+            | Plan::Aggregate(Aggregate { input, .. })
+            | Plan::Sort { input, .. }
+            | Plan::Limit { input, .. } => vec![input],
+        }
+    }
+
+    /// Every scan, from left to right. A relation that is read twice is listed twice.
+    pub fn scans(&self) -> Vec<&Scan> {
+        match self {
+            Plan::Scan(scan) => vec![scan],
+            _ => self.inputs().into_iter().flat_map(Plan::scans).collect(),
+        }
+    }
+
+    /// Whether no row of the output is ever retracted.
+    pub fn append_only(&self) -> bool {
+        match self {
+            Plan::Scan(scan) => scan.append_only,
+            Plan::Values { .. } => true,
+            Plan::Filter { input, .. } | Plan::Project { input, .. } | Plan::Sort { input, .. } => {
+                input.append_only()
+            }
+            Plan::Join(join) => {
+                join.kind == JoinKind::Inner && join.left.append_only() && join.right.append_only()
+            }
+            Plan::Aggregate(_) | Plan::Limit { .. } => false,
+        }
+    }
+
+    /// Replaces the parameters by the values in a packed row.
+    pub fn bind_parameters(&mut self, values: &[u8]) {
+        // Unpacked once, as a bulk INSERT has thousands of expressions and of parameters.
+        let mut rest = values;
+        let mut packed = Vec::new();
+        while !rest.is_empty() {
+            packed.push(freshet_types::row::take_packed(&mut rest));
+        }
+        self.visit_expressions(&mut |expr| {
+            expr.rewrite(&mut |node| {
+                if let Expr::Parameter { index, data_type } = node
+                    && let Some(value) = packed.get(*index)
+                {
+                    let value = freshet_types::Row(value.to_vec());
+                    *node = Expr::Constant { value, data_type: data_type.clone() };
+                }
+            });
+        });
+    }
+
+    /// Calls `visit` on each expression of every operator.
+    pub fn visit_expressions(&mut self, visit: &mut impl FnMut(&mut Expr)) {
+        self.rewrite(&mut |plan| match plan {
+            Plan::Scan(scan) => scan.lookup.iter_mut().for_each(&mut *visit),
+            Plan::Values { rows, .. } => rows.iter_mut().flatten().for_each(&mut *visit),
+            Plan::Filter { predicate, .. } => visit(predicate),
+            Plan::Project { outputs, .. } => outputs.iter_mut().for_each(&mut *visit),
+            Plan::Join(join) => join.residual.iter_mut().for_each(&mut *visit),
+            Plan::Limit { limit, offset, .. } => {
+                limit.iter_mut().chain(offset).for_each(&mut *visit);
+            }
+            Plan::Aggregate(_) | Plan::Sort { .. } => {}
+        });
+    }
+
+    /// Calls `rewrite` on every operator, inputs first.
+    pub(crate) fn rewrite(&mut self, rewrite: &mut impl FnMut(&mut Plan)) {
+        for input in self.inputs_mut() {
+            input.rewrite(rewrite);
+        }
+        rewrite(self);
+    }
+
+    /// Moves the plan out, for a pass to put another in its place.
+    pub(crate) fn take(&mut self) -> Plan {
+        std::mem::replace(self, Plan::Values { rows: Vec::new(), types: Vec::new() })
+    }
+}

@@ -1,0 +1,136 @@
+//! PostgreSQL's dialect as sqlparser has it, with its precedence and reserved words put right.
+
+use std::any::TypeId;
+
+use sqlparser::ast::{Expr, UnaryOperator};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+/// The dialect of queries and DML. It knows no operators of its own making: `tokens` forms them.
+#[derive(Debug)]
+pub(super) struct Freshet;
+
+const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
+
+/// Words that PostgreSQL reserves and that start no expression.
+#[rustfmt::skip]
+const RESERVED: &[Keyword] = {
+    use Keyword::*;
+    &[
+        ALL, AND, ANY, AS, ASC, BOTH, CHECK, COLLATE, COLUMN, CONSTRAINT, CREATE, CROSS, DESC,
+        DISTINCT, DO, ELSE, END, EXCEPT, FETCH, FOR, FOREIGN, FROM, FULL, GRANT, GROUP, HAVING,
+        ILIKE, IN, INNER, INTERSECT, INTO, IS, JOIN, LATERAL, LEADING, LIKE, LIMIT, NATURAL, OFFSET,
+        ON, ONLY, OR, ORDER, OUTER, PRIMARY, REFERENCES, RETURNING, SELECT, SOME, SYMMETRIC, TABLE,
+        THEN, TO, TRAILING, UNION, UNIQUE, USING, VARIADIC, WHEN, WHERE, WINDOW, WITH,
+    ]
+};
+
+/// Whether a word must be quoted to serve as a name.
+pub(super) fn is_reserved(keyword: Keyword) -> bool {
+    use Keyword::{CASE, CAST, DEFAULT, FALSE, NOT, NULL, TRUE};
+    RESERVED.contains(&keyword)
+        || matches!(keyword, CASE | CAST | DEFAULT | FALSE | NOT | NULL | TRUE)
+}
+
+macro_rules! as_postgres {
+    ($($method:ident($($argument:ident: $type:ty),*)),* $(,)?) => {
+        $(fn $method(&self, $($argument: $type),*) -> bool {
+            POSTGRES.$method($($argument),*)
+        })*
+    };
+}
+
+impl Dialect for Freshet {
+    /// sqlparser tests for this id wherever PostgreSQL's grammar has no method of its own.
+    fn dialect(&self) -> TypeId {
+        POSTGRES.dialect()
+    }
+
+    as_postgres! {
+        allow_extract_custom(),
+        allow_extract_single_quotes(),
+        is_custom_type_typed_string(keyword: Keyword, qualified: bool),
+        is_delimited_identifier_start(character: char),
+        is_identifier_part(character: char),
+        is_identifier_start(character: char),
+        is_interval_qualifier(keyword: Keyword),
+        is_reserved_for_identifier(keyword: Keyword),
+        supports_array_typedef_with_brackets(),
+        supports_comma_separated_trim(),
+        supports_cte_materialization(),
+        supports_empty_projections(),
+        supports_filter_during_aggregation(),
+        supports_group_by_expr(),
+        supports_insert_table_alias(),
+        supports_interval_options(),
+        supports_left_associative_joins_without_parens(),
+        supports_nested_comments(),
+        supports_non_decimal_integer_literals(),
+        supports_notnull_operator(),
+        supports_numeric_literal_underscores(),
+        supports_order_by_using_operator(),
+        supports_string_escape_constant(),
+        supports_string_literal_column_alias(explicit: bool),
+        supports_string_literal_table_alias(explicit: bool),
+        supports_table_inheritance_markers(),
+        supports_unicode_string_literal(),
+    }
+
+    fn is_table_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        !is_reserved(*keyword) && POSTGRES.is_table_alias(keyword, parser)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        POSTGRES.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        if parser.peek_keyword(Keyword::OPERATOR) {
+            let is_call = parser.peek_nth_token_ref(1).token == Token::LParen;
+            return Some(Ok(if is_call { self.prec_value(Precedence::PgOther) } else { 0 }));
+        }
+        POSTGRES.get_next_precedence(parser)
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        // A sign binds more tightly than all but a cast: `-2 ^ 2` is 4.
+        let sign = self.prec_value(Precedence::DoubleColon) - 1;
+        let other = self.prec_value(Precedence::PgOther);
+        let next = parser.peek_token_ref();
+        let (op, precedence) = match &next.token {
+            // sqlparser would first try each literal as the name of a type, which slows bulk INSERTs.
+            Token::Number(..) | Token::SingleQuotedString(_) => {
+                return Some(parser.parse_value().map(Expr::Value));
+            }
+            Token::Word(word) if RESERVED.contains(&word.keyword) => {
+                return Some(parser.expected_ref("an expression", next));
+            }
+            Token::Word(word) if word.keyword == Keyword::USER => {
+                return Some(parser.parse_identifier().map(Expr::Identifier));
+            }
+            // Left to itself, sqlparser retries a failed CASE or NOT as the name of a column.
+            Token::Word(word) if word.keyword == Keyword::CASE => {
+                parser.advance_token();
+                return Some(parser.parse_case_expr());
+            }
+            Token::Word(word) if word.keyword == Keyword::NOT => {
+                parser.advance_token();
+                return Some(parser.parse_not());
+            }
+            Token::Minus => (UnaryOperator::Minus, sign),
+            Token::Plus => (UnaryOperator::Plus, sign),
+            Token::CustomBinaryOperator(operator) => match operator.as_str() {
+                "~" => (UnaryOperator::BitwiseNot, other),
+                "@" => (UnaryOperator::PGAbs, other),
+                "|/" => (UnaryOperator::PGSquareRoot, other),
+                "||/" => (UnaryOperator::PGCubeRoot, other),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        parser.advance_token();
+        Some(parser.parse_subexpr(precedence).map(|expr| Expr::UnaryOp { op, expr: expr.into() }))
+    }
+}

@@ -1,0 +1,140 @@
+//! Text to statements.
+//!
+//! No error made here quotes a string literal or anything in or after an option list, since
+//! either may be a credential.
+
+mod create;
+mod cursor;
+mod dialect;
+pub(crate) mod syntax;
+mod tokens;
+mod utility;
+
+use std::fmt;
+use std::sync::Arc;
+
+use freshet_types::{Error, Result, error};
+use sqlparser::ast;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use self::cursor::Cursor;
+use self::syntax::Syntax;
+use self::tokens::Text;
+pub(crate) use self::tokens::{is_word, position};
+use crate::limits::MAX_TEXT_BYTES;
+
+/// One parsed statement. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Statement(pub(crate) Arc<Parsed>);
+
+pub(crate) struct Parsed {
+    pub syntax: Syntax,
+    /// The tree has no positions for operators and keywords, so errors look them up here.
+    pub tokens: Vec<TokenWithSpan>,
+}
+
+/// Shows nothing of the text, which may hold credentials.
+impl fmt::Debug for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Statement").finish_non_exhaustive()
+    }
+}
+
+/// Parses statements separated by semicolons, leaving out the empty ones.
+pub fn parse(sql: &str) -> Result<Vec<Statement>> {
+    if sql.len() > MAX_TEXT_BYTES {
+        return Err(error!(ProgramLimitExceeded, "query text is too long")
+            .with_detail(format!("The limit is {} MiB.", MAX_TEXT_BYTES >> 20))
+            .with_hint("Send fewer rows at a time, or send large values as parameters."));
+    }
+    let text = Text::new(sql);
+    let all = tokens::tokenize(sql, &text)?;
+    let mut statements = Vec::new();
+    let mut start = 0;
+    for tokens in all.split(|token| token.token == Token::SemiColon) {
+        if !tokens.is_empty() {
+            tokens::check_depth(tokens)?;
+            let mut cursor = Cursor::new(&text, &all, start..start + tokens.len());
+            let syntax = cursor.statement()?;
+            cursor.expect_end()?;
+            statements.push(Statement(Arc::new(Parsed { syntax, tokens: tokens.to_vec() })));
+        }
+        start += tokens.len() + 1;
+    }
+    Ok(statements)
+}
+
+const TRANSACTION_WORDS: &[&str] =
+    &["begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"];
+
+#[rustfmt::skip]
+const UNSUPPORTED_STATEMENTS: &[&str] = &[
+    "alter", "analyze", "call", "cancel", "checkpoint", "close", "cluster", "comment", "copy",
+    "deallocate", "declare", "discard", "do", "execute", "fetch", "grant", "import", "kill",
+    "listen", "load", "lock", "merge", "move", "notify", "prepare", "reassign", "recover",
+    "refresh", "reindex", "revoke", "table", "truncate", "unlisten", "use", "vacuum", "wait",
+];
+
+impl Cursor<'_> {
+    fn statement(&mut self) -> Result<Syntax> {
+        if self.eat("explain") {
+            self.refuse(&["analyze", "analyse", "verbose"], "EXPLAIN ")?;
+            let has_options = *self.peek(0) == Token::LParen
+                && !["select", "with", "values"].iter().any(|word| is_word(self.peek(1), word));
+            if has_options {
+                return Err(self.unsupported("EXPLAIN with options"));
+            }
+            return Ok(Syntax::Explain(Box::new(self.planned_statement()?)));
+        }
+        self.refuse(TRANSACTION_WORDS, "").map_err(|error| {
+            error.with_hint(
+                "Each statement commits by itself. Turn autocommit on in the client or driver.",
+            )
+        })?;
+        self.refuse(UNSUPPORTED_STATEMENTS, "")?;
+        if self.eat("drop") {
+            self.drop()
+        } else if self.eat("show") {
+            self.show()
+        } else if self.eat("describe") {
+            Ok(Syntax::Show(syntax::Show::Describe(self.path()?)))
+        } else if self.eat("set") {
+            self.set()
+        } else if self.eat("reset") {
+            self.reset()
+        } else if self.eat("flush") {
+            Ok(Syntax::Flush { all: self.eat("all") })
+        } else {
+            self.planned_statement()
+        }
+    }
+
+    /// A statement that EXPLAIN takes.
+    fn planned_statement(&mut self) -> Result<Syntax> {
+        if self.eat("create") {
+            return Ok(Syntax::Create(Box::new(self.create()?)));
+        }
+        if !["insert", "update", "delete"].iter().any(|word| self.at(word)) {
+            return Ok(Syntax::Query(self.query()?));
+        }
+        let start = self.position();
+        match self.delegate(self.remaining(), |parser| parser.parse_statement())? {
+            ast::Statement::Insert(insert) => Ok(Syntax::Insert(insert.into())),
+            ast::Statement::Update(update) => Ok(Syntax::Update(update.into())),
+            ast::Statement::Delete(delete) => Ok(Syntax::Delete(delete.into())),
+            _ => Err(Error::unsupported("this form of statement").at(start)),
+        }
+    }
+
+    /// A query. It ends before an option list, which sqlparser would take for table hints, and
+    /// before `EMIT ON`, which it would take for an alias.
+    fn query(&mut self) -> Result<Box<ast::Query>> {
+        let ends_query = |&ahead: &usize| {
+            let (first, second) = (self.peek(ahead), self.peek(ahead + 1));
+            (is_word(first, "with") && *second == Token::LParen)
+                || (is_word(first, "emit") && is_word(self.peek(ahead + 2), "window"))
+        };
+        let length = (0..self.remaining()).find(ends_query).unwrap_or(self.remaining());
+        self.delegate(length, |parser| parser.parse_query())
+    }
+}
