@@ -1,1 +1,96 @@
-//! The whole database behind one API.
+//! The whole database behind one API, which knows no wire protocol.
+//!
+//! A [`Database`] gives out [`Session`]s, and a session runs statements. Every call blocks until
+//! its work is done, on the caller's thread, whose stack should be [`STACK_BYTES`].
+//!
+//! ```
+//! use freshet_database::{Config, Database, Outcome, parse};
+//! use freshet_types::{Datum, row};
+//!
+//! let directory = tempfile::tempdir()?;
+//! let data_dir = directory.path().to_owned();
+//! let database = Database::open(Config { data_dir, workers: 2, memory_limit_bytes: 1 << 28 })?;
+//! let mut session = database.session("root", "dev")?;
+//! for statement in parse(
+//!     "CREATE TABLE sales (amount int);
+//!      CREATE MATERIALIZED VIEW total AS SELECT sum(amount) FROM sales;
+//!      INSERT INTO sales VALUES (3), (4);
+//!      SELECT * FROM total",
+//! )? {
+//!     if let Outcome::Rows(mut rows) = session.run(&statement)? {
+//!         let batch = rows.next_batch()?.expect("one row");
+//!         assert_eq!(row::datum(batch.get(0).0, 0), Datum::Int(7));
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod dml;
+mod rows;
+mod session;
+mod settings;
+mod system;
+
+use std::sync::Arc;
+
+use freshet_catalog::DATABASE;
+use freshet_executor::Engine;
+pub use freshet_executor::{Cancel, Config, FaultHook, FileOperation, STACK_BYTES};
+pub use freshet_sql::{Statement, parse};
+use freshet_types::{Result, error};
+pub use rows::{Outcome, Rows};
+pub use session::{Prepared, Session};
+
+/// The one user.
+const USER: &str = "root";
+
+/// An open data directory, with everything in it running. Clones share it.
+#[derive(Clone)]
+pub struct Database(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    turns: dml::Turns,
+}
+
+impl Database {
+    /// Opens or creates a data directory.
+    pub fn open(config: Config) -> Result<Database> {
+        Engine::open(&config).map(Database::new)
+    }
+
+    /// As [`Database::open`], with a hook that can make any file operation fail.
+    pub fn open_with_faults(config: Config, hook: FaultHook) -> Result<Database> {
+        Engine::open_with_faults(&config, hook).map(Database::new)
+    }
+
+    fn new(engine: Engine) -> Database {
+        Database(Arc::new(Shared { engine, turns: dml::Turns::default() }))
+    }
+
+    /// A session for a user who has already proved who they are.
+    pub fn session(&self, user: &str, database: &str) -> Result<Session> {
+        if user != USER {
+            return Err(error!(
+                InvalidAuthorizationSpecification,
+                "role \"{user}\" does not exist"
+            )
+            .with_hint(format!("Connect as user \"{USER}\".")));
+        }
+        if database != DATABASE {
+            return Err(error!(InvalidCatalogName, "database \"{database}\" does not exist")
+                .with_hint(format!("Connect to database \"{DATABASE}\".")));
+        }
+        Ok(Session::new(Arc::clone(&self.0)))
+    }
+
+    /// Fails while writes are being refused.
+    pub fn health(&self) -> Result<()> {
+        self.0.engine.check()
+    }
+
+    /// Stops everything and releases the directory. Statements in progress fail.
+    pub fn close(&self) -> Result<()> {
+        self.0.engine.close()
+    }
+}

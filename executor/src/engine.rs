@@ -39,6 +39,9 @@ pub struct Limits {
     pub epoch_bytes: usize,
     /// For each reader's undecoded messages.
     pub prefetch_bytes: usize,
+    /// The most changes that one key of a join may produce in one epoch. The view may have to
+    /// hold them all until the epoch ends.
+    pub max_fan_out: usize,
     storage: Options,
 }
 
@@ -51,6 +54,7 @@ impl Limits {
             cache_bytes: share(3, isize::MAX as u64) as usize,
             epoch_bytes: share(64, 32 << 20) as usize,
             prefetch_bytes: share(64, 16 << 20) as usize,
+            max_fan_out: share(256, isize::MAX as u64).max(100_000) as usize,
             storage: Options { cache_bytes: share(8, 256 << 20), fold_bytes: share(16, 64 << 20) },
         }
     }

@@ -31,7 +31,7 @@ pub use freshet_storage::{FaultHook, FileOperation};
 pub use progress::{Cursor, Progress};
 pub use query::Query;
 pub use snapshot::Snapshot;
-pub use threads::Cancel;
+pub use threads::{Cancel, STACK_BYTES};
 
 /// The time, as a `timestamptz`.
 pub fn now() -> i64 {

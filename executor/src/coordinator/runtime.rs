@@ -99,6 +99,7 @@ impl Runtime {
                 fresh,
                 durable: true,
                 worker,
+                max_fan_out: self.hub.limits.max_fan_out,
             })
             .collect();
         let (roots, delivery) = match (&object.body, connect::sink(object)?) {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_storage::Epoch;
+use freshet_storage::{Epoch, Run};
 use freshet_types::Batch;
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::Message;
@@ -63,9 +63,11 @@ impl Dataflow {
         *self.current.borrow_mut() = Some(Work { context, output: Vec::new() });
     }
 
-    /// Changes the context of the epoch in progress.
-    pub fn with_context(&mut self, change: impl FnOnce(&mut Context)) {
-        self.current.borrow_mut().as_mut().map(|work| change(&mut work.context));
+    /// Lets the operators read the lists that an input has changed in this epoch.
+    pub fn show_lists(&mut self, runs: &[Run]) {
+        if let Some(Work { context, .. }) = self.current.borrow_mut().as_mut() {
+            context.after = context.after.with(runs);
+        }
     }
 
     /// Gives rows to every scan of `input`.

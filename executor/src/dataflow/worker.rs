@@ -193,7 +193,7 @@ impl Worker {
         }
         for Subscription { relation, gate } in &task.subscriptions {
             let changes = &ended[&relation.id];
-            dataflow.with_context(|context| context.after = context.after.with(&changes.list_runs));
+            dataflow.show_lists(&changes.list_runs);
             for rows in &changes.rows {
                 dataflow
                     .send(Input::Relation(relation.id), &gate.pass(rows, &relation.relation.key));

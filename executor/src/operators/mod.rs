@@ -58,13 +58,22 @@ pub struct Setup {
     /// The state outlives the first epoch. A query's does not.
     pub durable: bool,
     pub worker: usize,
+    /// The most changes that one key of a join may produce in one epoch.
+    pub max_fan_out: usize,
 }
 
 impl Setup {
     /// For a query, whose state is thrown away.
     pub fn one_shot() -> Setup {
         let spaces = Spaces::new(ObjectId(u32::MAX));
-        Setup { spaces, budget: Budget::new(usize::MAX), fresh: true, durable: false, worker: 0 }
+        Setup {
+            spaces,
+            budget: Budget::new(usize::MAX),
+            fresh: true,
+            durable: false,
+            worker: 0,
+            max_fan_out: usize::MAX,
+        }
     }
 
     fn cache<T: Entry>(&self) -> Cache<T> {

@@ -17,9 +17,6 @@ use super::{Context, OUTPUT_BYTES, Operator, Setup};
 use crate::problems::show_columns;
 use crate::state::cache::{Cache, Entry, Lookups};
 
-/// The most changes that one key of a view's join may produce in one epoch.
-const MAX_FAN_OUT: usize = 20_000_000;
-
 /// Port 0 is the left input and port 1 the right.
 pub struct Joiner {
     cache: Cache<KeyState>,
@@ -83,7 +80,7 @@ impl Joiner {
             lookups: Lookups::default(),
             matcher: Matcher { sides, residual },
             streamed_port: Joiner::last_port(join.kind).filter(|_| !setup.durable),
-            max_fan_out: if setup.durable { MAX_FAN_OUT } else { usize::MAX },
+            max_fan_out: setup.max_fan_out,
         }
     }
 
@@ -126,7 +123,7 @@ impl Operator for Joiner {
             }
             state.fan_out += output.len() - output_before;
             if state.fan_out > self.max_fan_out {
-                return Err(too_much_fan_out(row, &matcher.sides[port].key));
+                return Err(too_much_fan_out(row, &matcher.sides[port].key, self.max_fan_out));
             }
             if output.size_bytes() >= OUTPUT_BYTES {
                 return Ok(index + 1);
@@ -150,10 +147,10 @@ impl Operator for Joiner {
 }
 
 #[cold]
-fn too_much_fan_out(row: &[u8], key: &[usize]) -> Error {
+fn too_much_fan_out(row: &[u8], key: &[usize], limit: usize) -> Error {
     let key = show_columns(row, key);
-    error!(ProgramLimitExceeded, "join key {key} produced more than {MAX_FAN_OUT} rows at once")
-        .with_hint("Join on a more selective condition, or aggregate before joining.")
+    error!(ProgramLimitExceeded, "join key {key} produced more than {limit} rows at once")
+        .with_hint("Join on a more selective condition, aggregate first, or raise --memory-limit.")
 }
 
 /// Turns one change into the join's output.

@@ -1,0 +1,45 @@
+//! What goes wrong in one view, or one row, stays there.
+
+use crate::harness::{Harness, ROOMY, run};
+
+#[test]
+fn errors_are_all_counted_and_the_newest_kept() {
+    let mut harness = Harness::new(1, ROOMY);
+    harness
+        .rows("CREATE TABLE t (n int, d int); CREATE MATERIALIZED VIEW v AS SELECT n / d q FROM t");
+    for part in [0..700, 700..1900] {
+        let values: Vec<_> = part.map(|n| format!("({n}, 0)")).collect();
+        harness.rows(&format!("INSERT INTO t VALUES {}", values.join(",")));
+    }
+    harness.rows("DELETE FROM t");
+    harness.restart(1, ROOMY);
+    assert_eq!(harness.value("SELECT errors FROM freshet.views"), "1900");
+    assert_eq!(harness.value("SELECT count(*) FROM freshet.errors"), "1000");
+    assert!(harness.value("SELECT payload FROM freshet.errors LIMIT 1").contains("900"));
+}
+
+#[test]
+fn a_runaway_join_fails_alone_and_names_its_key() {
+    // The limit follows the memory, which lets this test reach it quickly.
+    let mut harness = Harness::new(2, 1 << 20);
+    harness.rows(
+        "CREATE TABLE t (k int, n int);
+         CREATE MATERIALIZED VIEW pairs AS SELECT x.n, y.n m FROM t x JOIN t y USING (k);
+         CREATE MATERIALIZED VIEW above AS SELECT count(*) FROM pairs;
+         CREATE MATERIALIZED VIEW beside AS SELECT count(*) FROM t",
+    );
+    let values: Vec<_> = (0..400).map(|n| format!("(77, {n})")).collect();
+    harness.rows(&format!("INSERT INTO t VALUES {}", values.join(",")));
+    for expected in ["401", "402"] {
+        for view in ["pairs", "above"] {
+            let error = run(&mut harness.session, &format!("SELECT * FROM {view}")).unwrap_err();
+            assert_eq!(error.state.code(), "54000");
+            assert!(error.message.contains("join key (77)"), "{error}");
+        }
+        harness.rows("INSERT INTO t VALUES (1, 1)");
+        assert_eq!(harness.value("SELECT * FROM beside"), expected);
+        harness.restart(2, ROOMY);
+    }
+    harness.rows("DROP MATERIALIZED VIEW pairs CASCADE");
+    assert_eq!(harness.value("SELECT name FROM freshet.views"), "beside");
+}
