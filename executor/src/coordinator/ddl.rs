@@ -117,6 +117,12 @@ impl Draft {
         if is_first {
             self.progress_mut(source).offsets = std::mem::take(&mut behind);
         }
+        // The shared reader may have found a partition that was added after the broker was asked.
+        for partition in self.state.progress(source).offsets.keys() {
+            if !ranges.contains_key(partition) {
+                behind.insert(*partition, 0);
+            }
+        }
         behind.retain(|&partition, start| *start < self.state.progress(source).offset(partition));
         Cursor::Offsets {
             behind,
