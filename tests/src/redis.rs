@@ -27,11 +27,16 @@ impl Redis {
 
     /// Starts an empty server, or gives `None` if Redis is not installed.
     pub fn start() -> Option<Redis> {
-        let program = require("redis")?;
+        let program = Redis::program()?;
         let mut redis =
             Redis { process: None, scratch: Scratch::new("redis"), port: Port::reserve(), program };
         redis.restart();
         Some(redis)
+    }
+
+    /// The path of `redis-server`, or `None` if it is not installed.
+    pub fn program() -> Option<PathBuf> {
+        require("redis")
     }
 
     /// `redis://user:password@127.0.0.1:port`.

@@ -70,6 +70,15 @@ impl Sql {
         rows
     }
 
+    /// Like [`Sql::rows`], with each row as one line such as `1|Ann|NULL`.
+    #[track_caller]
+    pub fn lines(&self, sql: &str) -> Vec<String> {
+        let line = |row: &Vec<Option<String>>| {
+            row.iter().map(|value| value.as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join("|")
+        };
+        self.rows(sql).iter().map(line).collect()
+    }
+
     /// The one value, not NULL, that a query gives.
     #[track_caller]
     pub fn value(&self, sql: &str) -> String {
@@ -117,6 +126,13 @@ impl Sql {
     #[track_caller]
     pub fn attempt(&self, sql: &str) -> Result<(), Error> {
         self.block_on(self.client.batch_execute(sql))
+    }
+
+    /// Asks the server to cancel what this connection is running, as Ctrl-C in psql does.
+    #[track_caller]
+    pub fn cancel(&self) {
+        let token = self.client.cancel_token();
+        self.block_on(token.cancel_query(NoTls)).expect("could not send a cancel request");
     }
 
     /// The notices and warnings received since the last call.

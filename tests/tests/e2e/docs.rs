@@ -1,0 +1,104 @@
+//! Runs the SQL examples of `README.md` and `docs/*.md`: each page in order, on a server of its own.
+//!
+//! - A block fenced as exactly `sql` must succeed. Write `sql ignore` for one that cannot run.
+//! - `<!-- setup: CREATE TABLE ...; -->` runs too, and makes what a page takes for granted.
+//! - `localhost:9092` and `redis://user:password@localhost:6379` become the test's own Kafka and
+//!   Redis, and each topic becomes a new, empty one. An example that names any other address fails
+//!   without being run.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use freshet_tests::{Kafka, Redis};
+
+use crate::support::{repository, start, statements};
+
+#[test]
+fn every_sql_example_runs() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    let (mut count, mut failures) = (0, Vec::new());
+    for page in pages.chain([repository().join("README.md")]) {
+        let name = page.file_name().unwrap().display();
+        let text = fs::read_to_string(&page).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let examples = statements(&sql_of(&text));
+        if examples.is_empty() {
+            continue;
+        }
+        let Some(redis) = Redis::start() else { return };
+        let (_server, sql) = start();
+        let mut services = Services { kafka, redis, topics: BTreeMap::new() };
+        for example in examples {
+            count += 1;
+            let outcome = services
+                .redirect(&example.text)
+                .and_then(|text| sql.try_execute(&text).map_err(|error| error.to_string()));
+            if let Err(error) = outcome {
+                failures.push(format!("{name}:{}: {error}\n{}", example.line, example.text));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    assert!(count > 0, "no examples were found");
+}
+
+/// The page with all but its SQL blanked out, so that line numbers stay as they are.
+fn sql_of(page: &str) -> String {
+    let mut sql = String::new();
+    // What ends the block that is open, and whether that block runs.
+    let mut block = None;
+    for mut line in page.lines() {
+        if block.is_none() {
+            if let Some(language) = line.trim().strip_prefix("```") {
+                (block, line) = (Some(("```", language == "sql")), "");
+            } else if let Some(rest) = line.trim().strip_prefix("<!-- setup:") {
+                (block, line) = (Some(("-->", true)), rest);
+            }
+        }
+        if let Some((end, runs)) = block {
+            let last = line.trim_end().strip_suffix(end);
+            if runs {
+                sql += &last.map_or(line.to_owned(), |last| format!("{last};"));
+            }
+            block = block.filter(|_| last.is_none());
+        }
+        sql.push('\n');
+    }
+    sql
+}
+
+struct Services {
+    kafka: &'static Kafka,
+    redis: Redis,
+    topics: BTreeMap<String, String>,
+}
+
+impl Services {
+    /// Rewrites the options that name a server or a topic.
+    fn redirect(&mut self, statement: &str) -> Result<String, String> {
+        let mut pieces: Vec<String> = statement.split('\'').map(str::to_owned).collect();
+        if !statement.to_lowercase().contains("connector") {
+            return Ok(statement.to_owned());
+        }
+        for index in (1..pieces.len()).step_by(2) {
+            let before = pieces[index - 1].trim_end().to_lowercase();
+            let Some(option) = before.strip_suffix('=').map(str::trim_end) else { continue };
+            let is_any = |names: &[&str]| names.iter().any(|name| option.ends_with(name));
+            let value = pieces[index].clone();
+            if is_any(&["topic"]) {
+                let topic = self.topics.entry(value.clone());
+                pieces[index] = topic.or_insert_with(|| self.kafka.create_topic(&value, 1)).clone();
+            } else if value == "localhost:9092" {
+                pieces[index] = self.kafka.bootstrap();
+            } else if value.starts_with("redis://")
+                && value.trim_end_matches('/').rsplit(['@', '/']).next() == Some("localhost:6379")
+            {
+                pieces[index] = self.redis.url();
+            } else if is_any(&["server", "servers", "brokers", "broker.list", "url", "host"]) {
+                return Err(format!("{value} is not a server of this test"));
+            }
+        }
+        Ok(pieces.join("'"))
+    }
+}

@@ -1,0 +1,17 @@
+//! Freshet as its users meet it: the binary, through sockets, beside real Kafka and Redis.
+//!
+//! Expected answers to plain SQL come from a live PostgreSQL. `make test` runs all of this;
+//! `make test ARGS=pipeline` runs one module.
+
+mod ddl;
+mod demo;
+mod docs;
+mod kafka_source;
+mod outages;
+mod pipeline;
+mod protocol;
+mod redis_sink;
+mod scripts;
+mod server;
+mod support;
+mod tables;
