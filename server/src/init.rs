@@ -1,0 +1,75 @@
+//! The `--init` script. It is parsed whole before any of it runs, and an error names the file and
+//! the line but never quotes the line, which may hold a credential.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use freshet_database::{Database, Outcome, Session, Statement};
+use freshet_types::Error;
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
+use tracing::info;
+
+use crate::in_full;
+
+pub struct Script {
+    path: PathBuf,
+    text: String,
+    statements: Vec<Statement>,
+}
+
+impl Script {
+    pub fn read(path: &Path) -> Result<Script> {
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("--init: could not read {}", path.display()))?;
+        let text = text.trim_start_matches('\u{feff}').to_owned();
+        let mut script = Script { path: path.to_owned(), text, statements: Vec::new() };
+        script.statements =
+            freshet_database::parse(&script.text).map_err(|error| script.locate(&error, None))?;
+        Ok(script)
+    }
+
+    /// Runs the statements in order, up to the first that fails.
+    pub fn run(self, database: &Database) -> Result<()> {
+        let path = self.path.display();
+        info!(statements = self.statements.len(), "running {path}");
+        let mut session = database.session("root", "dev").map_err(in_full)?;
+        for (index, statement) in self.statements.iter().enumerate() {
+            let result = run_to_end(&mut session, statement);
+            for notice in session.take_notices() {
+                info!("{path}: {notice}");
+            }
+            result.map_err(|error| self.locate(&error, Some(index)))?;
+        }
+        Ok(())
+    }
+
+    fn locate(&self, error: &Error, statement: Option<usize>) -> anyhow::Error {
+        let line = match error.position {
+            Some(position) => Some(line_of_character(&self.text, position)),
+            None => statement.and_then(|index| line_of_statement(&self.text, index)),
+        };
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        anyhow!("{}{line}: {error:#}", self.path.display())
+    }
+}
+
+fn run_to_end(session: &mut Session, statement: &Statement) -> Result<(), Error> {
+    if let Outcome::Rows(mut rows) = session.run(statement)? {
+        while rows.next_batch()?.is_some() {}
+    }
+    Ok(())
+}
+
+fn line_of_character(text: &str, position: usize) -> u64 {
+    let before = text.trim_end().chars().take(position.saturating_sub(1));
+    1 + before.filter(|&character| character == '\n').count() as u64
+}
+
+/// The line on which a statement starts. Like `parse`, this does not count empty statements.
+fn line_of_statement(text: &str, index: usize) -> Option<u64> {
+    let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().ok()?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let statements = tokens.split(|token| token.token == Token::SemiColon);
+    Some(statements.filter_map(<[_]>::first).nth(index)?.span.start.line)
+}

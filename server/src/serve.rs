@@ -1,0 +1,81 @@
+//! `freshet serve`. Whatever can be refused without the data directory is refused before that
+//! directory is touched.
+
+use std::env::VarError;
+
+use anyhow::{Context, Result, bail};
+use freshet_database::Config;
+use tokio::signal::unix::SignalKind;
+use tracing::{info, warn};
+
+use crate::cli::{self, ServeOptions};
+use crate::init::Script;
+use crate::memory;
+use crate::protocol::Password;
+use crate::server::{Listener, Server};
+use crate::stop::Stop;
+
+pub fn run(options: ServeOptions) -> Result<()> {
+    let stop = Stop::on(&[SignalKind::terminate(), SignalKind::interrupt()])?;
+    let password = password()?;
+    if password.is_none() {
+        check_exposure(&options)?;
+    }
+    let script = options.init.as_deref().map(Script::read).transpose()?;
+    let sql = Listener::bind(options.listen).context("--listen")?;
+    let http = Listener::bind(options.http.http_listen).context("--http-listen")?;
+
+    let config = Config {
+        data_dir: options.data_dir,
+        workers: options.workers.unwrap_or_else(cli::default_workers),
+        memory_limit_bytes: options.memory_limit.unwrap_or_else(memory::default_limit),
+    };
+    info!(
+        data_dir = %config.data_dir.display(),
+        workers = config.workers,
+        memory_limit = %format_args!("{}MiB", config.memory_limit_bytes >> 20),
+        "starting Freshet {}",
+        env!("CARGO_PKG_VERSION"),
+    );
+    let (sql_address, http_address) = (sql.address, http.address);
+    let server = Server::open(config, password, http, &stop)?;
+    let initialized = script.map_or(Ok(()), |script| script.run(server.database()));
+    if !stop.is_requested() {
+        initialized?;
+        server.admit(sql);
+        info!(sql = %sql_address, http = %http_address, "ready");
+        stop.wait();
+    }
+    info!("stopping");
+    server.close()?;
+    info!("stopped");
+    Ok(())
+}
+
+fn password() -> Result<Option<Password>> {
+    match std::env::var("FRESHET_PASSWORD") {
+        Ok(text) if text.is_empty() => {
+            bail!("FRESHET_PASSWORD is empty. Give it a password, or unset it.")
+        }
+        Ok(text) => Ok(Some(Password::new(&text))),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => bail!("FRESHET_PASSWORD is not valid UTF-8"),
+    }
+}
+
+fn check_exposure(options: &ServeOptions) -> Result<()> {
+    let addresses = [("--listen", options.listen), ("--http-listen", options.http.http_listen)];
+    for (flag, address) in addresses {
+        if address.ip().to_canonical().is_loopback() {
+            continue;
+        }
+        if !options.trust {
+            bail!(
+                "{flag} {address} is not a loopback address, and there is no password. \
+                 Set FRESHET_PASSWORD, or pass --trust to let in anyone who can reach it."
+            );
+        }
+        warn!("anyone who can reach {address} is let in without a password");
+    }
+    Ok(())
+}
