@@ -14,7 +14,7 @@ pub(crate) const MAX_CHAIN_TOKENS: usize = 10_000;
 pub(crate) const MAX_NESTING: usize = 200;
 /// Tables, subqueries and references to WITH queries.
 pub(crate) const MAX_RELATIONS: usize = 100;
-/// Columns of a table, a select list or an argument list.
+/// Columns of a table or a select list.
 pub(crate) const MAX_COLUMNS: usize = 1600;
 /// Columns of all the relations in one FROM clause.
 pub(crate) const MAX_JOINED_COLUMNS: usize = 4 * MAX_COLUMNS;

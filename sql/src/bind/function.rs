@@ -110,6 +110,10 @@ impl<'a> Binder<'a> {
         let operands = self.operands(call.arguments.iter().copied(), site)?;
         let expr = self.scalar_function(&name, operands)?;
         call.refuse_aggregate_syntax(&name)?;
+        // A retraction evaluates the call again, and must get the value it retracts.
+        if !expr.is_immutable() {
+            self.refuse_if_streaming(&format!("the volatile function {name}"))?;
+        }
         Ok(expr)
     }
 
