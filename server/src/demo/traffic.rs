@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 /// What is notable about the first three users, whose messages are scripted.
 pub const STORIES: [&str; 3] = [
     "signed up, then did two things",
-    "the event reached Kafka before the user did",
+    "the event was sent before the user was",
     "no events, so the LEFT JOIN gives one of nulls",
 ];
 

@@ -61,6 +61,9 @@ impl<'w, 's> Connection<'w, 's> {
             };
             if let Err(failure) = result {
                 let Failure::Statement(error) = failure else { return Err(failure) };
+                if service.is_closing() {
+                    return Err(shutting_down().into());
+                }
                 self.send_notices()?;
                 self.wire.send_error(&error)?;
                 if !is_query {
