@@ -4,13 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use freshet_database::{Database, Outcome, Session, Statement};
+use freshet_database::{Outcome, Session, Statement};
 use freshet_types::Error;
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 use tracing::info;
-
-use crate::in_full;
 
 pub struct Script {
     path: PathBuf,
@@ -30,10 +28,9 @@ impl Script {
     }
 
     /// Runs the statements in order, up to the first that fails.
-    pub fn run(self, database: &Database) -> Result<()> {
+    pub fn run(self, mut session: Session) -> Result<()> {
         let path = self.path.display();
         info!(statements = self.statements.len(), "running {path}");
-        let mut session = database.session("root", "dev").map_err(in_full)?;
         for (index, statement) in self.statements.iter().enumerate() {
             let result = run_to_end(&mut session, statement);
             for notice in session.take_notices() {

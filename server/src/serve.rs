@@ -2,6 +2,7 @@
 //! directory is touched.
 
 use std::env::VarError;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use freshet_database::Config;
@@ -15,8 +16,12 @@ use crate::protocol::Password;
 use crate::server::{Listener, Server};
 use crate::stop::Stop;
 
+/// How long a stop waits for the database. Docker kills a container after ten seconds.
+const STOP_TIMEOUT: Duration = Duration::from_secs(8);
+
 pub fn run(options: ServeOptions) -> Result<()> {
     let stop = Stop::on(&[SignalKind::terminate(), SignalKind::interrupt()])?;
+    tokio::spawn(hasten(stop.clone()));
     let password = password()?;
     if password.is_none() {
         check_exposure(&options)?;
@@ -39,17 +44,26 @@ pub fn run(options: ServeOptions) -> Result<()> {
     );
     let (sql_address, http_address) = (sql.address, http.address);
     let server = Server::open(config, password, http, &stop)?;
-    let initialized = script.map_or(Ok(()), |script| script.run(server.database()));
+    let initialized = script.map_or(Ok(()), |script| script.run(server.session()?));
     if !stop.is_requested() {
         initialized?;
         server.admit(sql);
         info!(sql = %sql_address, http = %http_address, "ready");
         stop.wait();
     }
-    info!("stopping");
     server.close()?;
     info!("stopped");
     Ok(())
+}
+
+/// Ends a stop that is held up by a long epoch or by recovery. What is abandoned was never
+/// acknowledged, and the next start cuts it off as it would after a crash.
+async fn hasten(stop: Stop) {
+    stop.requested().await;
+    info!("stopping");
+    tokio::time::sleep(STOP_TIMEOUT).await;
+    warn!("stopped without waiting any longer for uncommitted work");
+    std::process::exit(0);
 }
 
 fn password() -> Result<Option<Password>> {

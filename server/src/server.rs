@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
-use freshet_database::{Config, Database};
+use freshet_database::{Config, Database, Session};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Handle;
 
@@ -47,10 +47,11 @@ impl Listener {
 pub struct Server {
     service: Arc<Service>,
     admitting: Arc<OnceLock<Arc<Service>>>,
+    stop: Stop,
 }
 
 impl Server {
-    /// Opens the database. A request to stop closes it, which interrupts whoever is using it.
+    /// Opens the database. HTTP is served from before that.
     pub fn open(
         config: Config,
         password: Option<Password>,
@@ -61,16 +62,23 @@ impl Server {
         tokio::spawn(axum::serve(http.socket, health::routes(admitting.clone())).into_future());
 
         let service = Arc::new(Service::new(Database::open(config).map_err(in_full)?, password));
-        let (stop, to_close) = (stop.clone(), service.clone());
-        tokio::spawn(async move {
-            stop.requested().await;
-            tokio::task::spawn_blocking(move || to_close.close());
-        });
-        Ok(Server { service, admitting })
+        Ok(Server { service, admitting, stop: stop.clone() })
     }
 
-    pub fn database(&self) -> &Database {
-        self.service.database()
+    /// A session for the command's own statements, which a stop interrupts as it does a client's.
+    pub fn session(&self) -> Result<Session> {
+        let session = self.service.database().session("root", "dev").map_err(in_full)?;
+        let cancel = session.cancel_handle();
+        let (stop, service) = (self.stop.clone(), self.service.clone());
+        tokio::spawn(async move {
+            stop.requested().await;
+            tokio::task::spawn_blocking(move || {
+                // `Server::close` reports this result.
+                let _ = service.close();
+                cancel.cancel();
+            });
+        });
+        Ok(session)
     }
 
     /// Starts to let SQL clients in. Those who came early have been waiting in the backlog.

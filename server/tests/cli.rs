@@ -42,6 +42,12 @@ impl Running {
         }
         last
     }
+
+    fn assert_stops_on(&mut self, signal: &str) {
+        let kill = format!("kill {signal} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert!(self.child.wait().unwrap().success());
+    }
 }
 
 impl Drop for Running {
@@ -105,11 +111,22 @@ fn a_server_is_healthy_holds_its_directory_and_stops_on_a_signal() {
         let check = freshet(&directory, &["healthcheck", "--http-listen", http]).output().unwrap();
         assert!(check.status.success(), "{check:?}");
         assert_refused(&mut freshet(&directory, &["serve"]), "freshet-data");
-
-        let kill = format!("kill {signal} {}", server.child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        assert!(server.child.wait().unwrap().success());
+        server.assert_stops_on(signal);
     }
+}
+
+#[test]
+fn a_signal_interrupts_an_init_script() {
+    let directory = TempDir::new().unwrap();
+    let script = format!(
+        "CREATE TABLE t (n int); INSERT INTO t VALUES {}; DROP TABLE IF EXISTS marker; \
+         SELECT count(*) FROM t a, t b, t c, t d WHERE a.n + b.n + c.n + d.n < 0",
+        ["(1)"; 1000].join(",")
+    );
+    std::fs::write(directory.path().join("endless.sql"), script).unwrap();
+    let mut server = Running::start(&mut freshet(&directory, &["serve", "--init", "endless.sql"]));
+    assert!(server.log.by_ref().lines().any(|line| line.unwrap().contains("marker")));
+    server.assert_stops_on("-TERM");
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Demo {
         server.admit(sql);
         self.introduce(address)?;
 
-        let mut pipeline = Pipeline::new(server.database())?;
+        let mut pipeline = Pipeline(server.session()?);
         self.create(&mut pipeline)?;
         let mut traffic = Traffic::default();
         let opening = traffic.opening();

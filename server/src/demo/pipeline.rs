@@ -1,7 +1,7 @@
 //! The demo's SQL, which is `examples/user_events.sql` with other addresses and names.
 
 use anyhow::Result;
-use freshet_database::{Database, Outcome, Session};
+use freshet_database::{Outcome, Session};
 use freshet_types::text::{self, quote_literal};
 use freshet_types::{Error, row};
 
@@ -70,13 +70,9 @@ pub struct Row {
 }
 
 /// The demo's own session.
-pub struct Pipeline(Session);
+pub struct Pipeline(pub Session);
 
 impl Pipeline {
-    pub fn new(database: &Database) -> Result<Pipeline> {
-        database.session("root", "dev").map(Pipeline).map_err(in_full)
-    }
-
     /// Runs SQL, and gives the text of the rows that it returns.
     pub fn run(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
         self.try_run(sql).map_err(in_full)
