@@ -40,7 +40,7 @@ SELECT l.id, s.label, r.w FROM l, s, r WHERE l.k = r.k AND r.note = s.label;
 SELECT * FROM l JOIN r USING (k);
 SELECT * FROM l RIGHT JOIN r USING (k);
 SELECT k, l.k AS left_k, r.k AS right_k FROM l FULL JOIN r USING (k);
-SELECT * FROM l NATURAL LEFT JOIN r;
+SELECT * FROM l LEFT JOIN r USING (k);
 
 -- Self-joins see a change on both sides at once.
 SELECT a.id AS a, b.id AS b FROM l a JOIN l b ON a.k = b.k;

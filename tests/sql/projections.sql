@@ -10,7 +10,7 @@ SELECT * FROM items;
 SELECT * FROM tags;
 SELECT tag FROM tags;
 SELECT i.*, 1 AS one, 'x' AS letter, NULL AS nothing FROM public.items AS i;
-SELECT id AS "Id", name label, price::int, -stock AS debt, upper(name) FROM items;
+SELECT id AS "Id", name label, price::int, -stock AS debt, lower(name) FROM items;
 SELECT a, b FROM items AS renamed (a, b);
 SELECT price * stock AS worth, stock / 3 AS third, stock % 3 AS rest, price / 3 AS share FROM items;
 SELECT 2 + 3 * id - -1 AS sum, abs(stock), round(price, 1), id + 0.5 AS half FROM items;

@@ -21,7 +21,10 @@ fn every_sql_example_runs() {
     let (mut count, mut failures) = (0, Vec::new());
     for page in pages.chain([repository().join("README.md")]) {
         let name = page.file_name().unwrap().display();
-        let text = fs::read_to_string(&page).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let text = fs::read_to_string(&page).unwrap_or_else(|error| {
+            failures.push(format!("{name}: {error}"));
+            String::new()
+        });
         let examples = statements(&sql_of(&text));
         if examples.is_empty() {
             continue;

@@ -237,6 +237,8 @@ fn only_committed_messages_are_read_and_a_trailing_marker_holds_nothing_up() {
     assert_eq!(flushed(&sql, all), ["1"]);
     open.commit();
     assert_eq!(flushed(&sql, all), ["1", "3"]);
+    begin(4).abort();
+    assert_eq!(flushed(&sql, all), ["1", "3"]);
     wait_for_lines(&sql, "SELECT lag FROM freshet.sources", &["0"]);
 
     sql.execute("CREATE MATERIALIZED VIEW later AS SELECT id FROM s");

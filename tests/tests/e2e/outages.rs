@@ -1,6 +1,6 @@
 //! A dead broker or a dead Redis affects only what needs it, and all resumes when it is back.
 
-use freshet_tests::{Kafka, Redis, wait_until};
+use freshet_tests::{Kafka, Redis, Signal, wait_until};
 
 use crate::redis_sink::{PLAIN, UPSERT, with_people};
 use crate::support::{
@@ -49,6 +49,29 @@ fn a_restart_of_redis_between_writes_goes_unnoticed() {
 }
 
 #[test]
+fn a_redis_that_never_answers_holds_up_neither_writes_nor_a_stop() {
+    let Some(mut redis) = Redis::start() else { return };
+    let (mut server, sql) = with_people();
+    for sink in ["kept", "dropped"] {
+        sql.execute(&format!("CREATE SINK {sink} FROM people {} {UPSERT}", into_redis(&redis)));
+    }
+    sql.execute("FLUSH ALL");
+
+    redis.signal(Signal::Stop);
+    sql.execute("INSERT INTO people VALUES (3, 'Cy')");
+    sql.execute("DROP SINK dropped");
+    sql.execute("DELETE FROM people WHERE id = 1");
+    let flushing = std::thread::spawn(move || sql.attempt("FLUSH ALL"));
+    assert_eq!(server.client().value("SELECT backlog FROM freshet.sinks"), "2");
+    assert!(server.terminate().success());
+    assert!(flushing.join().unwrap().is_err());
+
+    redis.signal(Signal::Continue);
+    restart(&mut server, 1).execute("FLUSH ALL");
+    assert_redis(&redis, &[("2", "Bo"), ("3", "Cy")]);
+}
+
+#[test]
 fn plain_keeps_the_last_value_of_a_row_deleted_during_an_outage() {
     let Some(mut redis) = Redis::start() else { return };
     let (mut server, sql) = with_people();
@@ -80,7 +103,7 @@ fn with_kafka_and_redis_down_the_server_starts_and_serves() {
     let topic = kafka.create_topic("clicks", 1);
     kafka.produce(&topic, 0, ids([1, 1, 2]));
     let (mut server, sql) = start();
-    let clauses = from_topic(&kafka, &topic, "properties.sync.call.timeout = '3s'");
+    let clauses = from_topic(&kafka, &topic, "");
     sql.execute(&format!(
         "CREATE SOURCE clicks (id int) {clauses};
          CREATE TABLE spare (id int) {clauses};

@@ -1,7 +1,8 @@
 //! The main pipeline: two topics, a joined view and a Redis sink, against PostgreSQL's answer.
 //!
 //! Each user's messages go to one partition, so their order of arrival is defined, and the view
-//! and Redis can be compared with PostgreSQL byte for byte.
+//! and Redis can be compared with PostgreSQL byte for byte. Set `FRESHET_SEED` to a number for
+//! other data and other moments of killing.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -197,6 +198,21 @@ fn a_backfill_resumes_after_kills() {
 }
 
 #[test]
+fn a_clean_stop_under_load_loses_nothing() {
+    let Some(mut pipeline) = Pipeline::start(8) else { return };
+    pipeline.create_view();
+    pipeline.create_sink();
+    pipeline.send_users(0..300, "example.com");
+    for stop in [Server::terminate, Server::interrupt] {
+        pipeline.send_events(0..330, 3_000);
+        pipeline.publish();
+        assert!(stop(&mut pipeline.server).success());
+        pipeline.restart(workers(2));
+    }
+    pipeline.assert_right();
+}
+
+#[test]
 fn delivery_resumes_after_kills() {
     let Some(mut pipeline) = Pipeline::start(7) else { return };
     pipeline.create_view();
@@ -264,7 +280,8 @@ impl Pipeline {
              FORMAT PLAIN ENCODE JSON;",
             users.name, events.name
         ));
-        let (producer, random) = (kafka.producer(), StdRng::seed_from_u64(seed));
+        let variant: u64 = std::env::var("FRESHET_SEED").map_or(0, |text| text.parse().unwrap());
+        let (producer, random) = (kafka.producer(), StdRng::seed_from_u64(seed ^ variant));
         Some(Pipeline { server, sql, redis, oracle, producer, users, events, random, clock_ms: 0 })
     }
 

@@ -115,6 +115,19 @@ fn force_append_only_never_deletes() {
 }
 
 #[test]
+fn values_of_any_size_are_delivered() {
+    let Some(redis) = Redis::start() else { return };
+    let (_server, sql) = with_people();
+    sql.execute(&format!("CREATE SINK s FROM people {} {UPSERT}", into_redis(&redis)));
+    for length in [0, 1_000, 70_000, 3_000_000] {
+        let name = "x".repeat(length);
+        sql.execute(&format!("UPDATE people SET name = '{name}' WHERE id = 1"));
+        sql.execute("FLUSH ALL");
+        assert!(redis.get("1") == Some(name), "a value of {length} bytes differs");
+    }
+}
+
+#[test]
 fn a_sink_can_have_its_own_query() {
     let Some(redis) = Redis::start() else { return };
     let (mut server, sql) = with_people();

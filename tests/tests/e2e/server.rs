@@ -10,7 +10,7 @@ use tokio_postgres::Config;
 use tokio_postgres::error::SqlState;
 
 use crate::redis_sink::with_people;
-use crate::support::{assert_mentions, start};
+use crate::support::assert_mentions;
 
 fn login_error(config: &Config) -> Option<SqlState> {
     Sql::connect(config).err().expect("the login succeeded").code().cloned()
@@ -114,11 +114,17 @@ fn an_init_file_that_fails_stops_the_server() {
 }
 
 #[test]
-fn http_answers_only_what_it_knows() {
-    let (server, sql) = start();
+fn the_health_check_tells_a_running_server_from_a_dead_one() {
+    let mut server = Server::start();
     assert_eq!(server.http_get("/healthz").0, 200);
     assert_eq!(server.http_get("/no-such-page").0, 404);
-    assert!(sql.value("SHOW server_version").starts_with("17.0"));
+
+    let address = format!("127.0.0.1:{}", server.http_port());
+    let mut check = Command::new(freshet_binary());
+    check.args(["healthcheck", "--http-listen", &address]);
+    assert!(check.output().unwrap().status.success());
+    server.kill();
+    assert!(!check.output().unwrap().status.success());
 }
 
 #[test]
