@@ -53,10 +53,10 @@ impl Prepared {
 impl Session {
     pub(crate) fn new(shared: Arc<Shared>) -> Session {
         Session {
+            cancel: shared.engine.new_cancel(),
             shared,
             settings: Settings::default(),
             notices: vec![],
-            cancel: Cancel::default(),
         }
     }
 
@@ -196,7 +196,8 @@ impl Session {
             Command::Set { name, value } => {
                 self.settings.set(name, value.as_deref()).and(done("SET"))
             }
-            Command::ResetAll => {
+            Command::Reset(Some(name)) => self.settings.set(name, None).and(done("RESET")),
+            Command::Reset(None) => {
                 self.settings.reset_all();
                 done("RESET")
             }

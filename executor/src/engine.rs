@@ -94,7 +94,7 @@ impl Engine {
         Ok(Engine { hub, coordinator: Mutex::new(Some(thread)) })
     }
 
-    /// Finishes the epoch in progress and releases the directory.
+    /// Abandons the epoch being computed, finishes the one being committed, and releases the directory.
     pub fn close(&self) -> Result<()> {
         self.hub.closing.cancel();
         self.hub.wake();
@@ -109,6 +109,11 @@ impl Engine {
             return Err(self.hub.interruption());
         }
         Ok(())
+    }
+
+    /// A handle for cancelling statements, which closing the engine cancels too.
+    pub fn new_cancel(&self) -> Cancel {
+        self.hub.closing.child()
     }
 
     /// The latest commit.

@@ -7,14 +7,14 @@ use crossbeam_channel::{Receiver, Sender};
 use dashmap::DashMap;
 use freshet_catalog::ObjectId;
 use freshet_storage::{Epoch, Store};
-use freshet_types::{Error, Result, error};
+use freshet_types::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
 use crate::connect::Health;
 use crate::coordinator::Request;
 use crate::engine::Limits;
 use crate::snapshot::Snapshot;
-use crate::threads::Cancel;
+use crate::threads::{Cancel, shutting_down};
 
 /// The health of a reader or a delivery, which its thread keeps up to date.
 pub type SharedHealth = Arc<Mutex<Health>>;
@@ -100,7 +100,7 @@ impl Hub {
     pub fn interruption(&self) -> Error {
         match self.failure.lock().clone() {
             Some(failure) if !self.closing.is_cancelled() => failure,
-            _ => error!(AdminShutdown, "terminating connection due to administrator command"),
+            _ => shutting_down(),
         }
     }
 }

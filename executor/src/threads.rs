@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use freshet_types::{Result, error};
+use freshet_types::{Error, Result, error};
 
 /// Enough for the deepest plan that the binder accepts.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -17,31 +17,48 @@ pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Result<JoinH
 
 /// Asks a statement, or a background task, to stop.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    requested: Arc<AtomicBool>,
+    /// The engine is closing, which stops everything.
+    closing: Arc<AtomicBool>,
+}
 
 impl Cancel {
+    /// A new handle that also stops when this one, which is the engine's, is cancelled.
+    pub(crate) fn child(&self) -> Cancel {
+        Cancel { requested: Arc::default(), closing: Arc::clone(&self.requested) }
+    }
+
     /// Asks whatever is running to stop.
     pub fn cancel(&self) {
-        self.0.store(true, Relaxed);
+        self.requested.store(true, Relaxed);
     }
 
     /// Forgets an earlier request.
     pub fn reset(&self) {
-        self.0.store(false, Relaxed);
+        self.requested.store(false, Relaxed);
     }
 
     /// Whether a stop was requested.
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Relaxed)
+        self.requested.load(Relaxed) || self.closing.load(Relaxed)
     }
 
     /// Fails if a stop was requested.
     pub fn check(&self) -> Result<()> {
-        match self.is_cancelled() {
-            true => Err(error!(QueryCanceled, "canceling statement due to user request")),
-            false => Ok(()),
+        if self.closing.load(Relaxed) {
+            return Err(shutting_down());
         }
+        if self.requested.load(Relaxed) {
+            return Err(error!(QueryCanceled, "canceling statement due to user request"));
+        }
+        Ok(())
     }
+}
+
+/// The error of whatever the engine's closing has cut short.
+pub fn shutting_down() -> Error {
+    error!(AdminShutdown, "terminating connection due to administrator command")
 }
 
 /// The waits between attempts to reach another system: none at first, since a connection that

@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use freshet_database::{Outcome, Session, Statement};
 use freshet_types::Error;
-use sqlparser::dialect::PostgreSqlDialect;
-use sqlparser::tokenizer::{Token, Tokenizer};
 use tracing::info;
 
 pub struct Script {
@@ -31,21 +29,19 @@ impl Script {
     pub fn run(self, mut session: Session) -> Result<()> {
         let path = self.path.display();
         info!(statements = self.statements.len(), "running {path}");
-        for (index, statement) in self.statements.iter().enumerate() {
+        for statement in &self.statements {
             let result = run_to_end(&mut session, statement);
             for notice in session.take_notices() {
                 info!("{path}: {notice}");
             }
-            result.map_err(|error| self.locate(&error, Some(index)))?;
+            result.map_err(|error| self.locate(&error, Some(statement)))?;
         }
         Ok(())
     }
 
-    fn locate(&self, error: &Error, statement: Option<usize>) -> anyhow::Error {
-        let line = match error.position {
-            Some(position) => Some(line_of_character(&self.text, position)),
-            None => statement.and_then(|index| line_of_statement(&self.text, index)),
-        };
+    fn locate(&self, error: &Error, statement: Option<&Statement>) -> anyhow::Error {
+        let position = error.position.or(statement.map(Statement::position));
+        let line = position.map(|position| line_of_character(&self.text, position));
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
         anyhow!("{}{line}: {error:#}", self.path.display())
     }
@@ -61,12 +57,4 @@ fn run_to_end(session: &mut Session, statement: &Statement) -> Result<(), Error>
 fn line_of_character(text: &str, position: usize) -> u64 {
     let before = text.trim_end().chars().take(position.saturating_sub(1));
     1 + before.filter(|&character| character == '\n').count() as u64
-}
-
-/// The line on which a statement starts. Like `parse`, this does not count empty statements.
-fn line_of_statement(text: &str, index: usize) -> Option<u64> {
-    let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().ok()?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    let statements = tokens.split(|token| token.token == Token::SemiColon);
-    Some(statements.filter_map(<[_]>::first).nth(index)?.span.start.line)
 }

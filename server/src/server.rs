@@ -68,15 +68,11 @@ impl Server {
     /// A session for the command's own statements, which a stop interrupts as it does a client's.
     pub fn session(&self) -> Result<Session> {
         let session = self.service.database().session("root", "dev").map_err(in_full)?;
-        let cancel = session.cancel_handle();
         let (stop, service) = (self.stop.clone(), self.service.clone());
         tokio::spawn(async move {
             stop.requested().await;
-            tokio::task::spawn_blocking(move || {
-                // `Server::close` reports this result.
-                let _ = service.close();
-                cancel.cancel();
-            });
+            // `Server::close` reports this result.
+            tokio::task::spawn_blocking(move || service.close());
         });
         Ok(session)
     }

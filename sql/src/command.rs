@@ -88,8 +88,8 @@ pub enum Command {
         /// `None` for its default. The items of a list are joined by `, `.
         value: Option<String>,
     },
-    /// Returns every setting to its default.
-    ResetAll,
+    /// Returns the setting of this lower-case name, or every setting, to its default.
+    Reset(Option<String>),
     /// FLUSH.
     Flush {
         /// Whether to wait for sources and sinks.

@@ -96,6 +96,10 @@ impl RedisWriter {
     }
 
     fn send(&mut self) -> Result<(), RedisError> {
+        // The client refuses to send nothing.
+        if self.commands.is_empty() {
+            return Ok(());
+        }
         let outcome = self.connection.send_packed_command(&self.commands);
         self.commands.clear();
         outcome

@@ -1,6 +1,6 @@
 //! What goes wrong in one view, or one row, stays there.
 
-use crate::harness::{Harness, ROOMY, run};
+use crate::harness::{Harness, ROOMY, connect, run};
 
 #[test]
 fn errors_are_all_counted_and_the_newest_kept() {
@@ -42,4 +42,23 @@ fn a_runaway_join_fails_alone_and_names_its_key() {
     }
     harness.rows("DROP MATERIALIZED VIEW pairs CASCADE");
     assert_eq!(harness.value("SELECT name FROM freshet.views"), "beside");
+}
+
+#[test]
+fn closing_interrupts_an_endless_query_and_an_endless_epoch() {
+    let mut harness = Harness::new(2, ROOMY << 10);
+    let values: Vec<_> = (0..3000).map(|n| format!("({n})")).collect();
+    harness.rows(&format!("CREATE TABLE t (n int); INSERT INTO t VALUES {}", values.join(",")));
+    let query = "SELECT sum(a.n + b.n + c.n + d.n) FROM t a, t b, t c, t d";
+    let statements = [query.to_owned(), format!("CREATE MATERIALIZED VIEW v AS {query}")];
+    let threads = statements.map(|sql| {
+        let mut session = connect(&harness.database);
+        std::thread::spawn(move || run(&mut session, &sql))
+    });
+    // Either statement must fail alike whether or not it has begun.
+    harness.rows("SELECT count(*) FROM t a, t b WHERE a.n < 100");
+    harness.database.close().unwrap();
+    for thread in threads {
+        assert_eq!(thread.join().unwrap().unwrap_err().state.code(), "57P01");
+    }
 }

@@ -199,7 +199,8 @@ impl Coordinator {
         }
         let tasks = self.tasks(draft, &tables);
         if !tasks.is_empty() {
-            let round = Round { before: draft.before.clone(), tables, tasks };
+            let (before, cancel) = (draft.before.clone(), self.hub.closing.child());
+            let round = Round { before, cancel, tables, tasks };
             draft.absorb(self.runtime.workers.run(round))?;
         }
         draft.finish_backfills();

@@ -67,7 +67,9 @@ const RECOVERY_DELAY: Duration = Duration::from_secs(1);
 /// Coordinates until the engine closes, recovering from any failure of storage.
 pub fn supervise(hub: &Arc<Hub>, inbox: &Inbox) {
     let mut outcome = panics::contain(|| Coordinator::start(hub)?.run(inbox));
-    while let Err(error) = outcome {
+    while let Err(error) = outcome
+        && !hub.closing.is_cancelled()
+    {
         tracing::error!("writes are refused until storage recovers: {error:#}");
         *hub.failure.lock() = Some(error);
         // Dropping a request tells its sender of the failure.

@@ -105,6 +105,7 @@ impl Chain {
         const ENOUGH_BYTES: usize = 64 << 10;
         let (operator, queue) = (&mut self.operators[stage], &mut self.queues[stage]);
         while let Some(Waiting { port, parcel, next_row }) = queue.front_mut() {
+            context.cancel.check()?;
             *next_row = operator.push(*port, &parcel.rows, *next_row, output, context)?;
             if *next_row == parcel.rows.len() {
                 queue.pop_front();

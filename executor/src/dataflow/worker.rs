@@ -15,11 +15,13 @@ use super::fragment::{Fragment, Input};
 use crate::operators::{Context, Effects};
 use crate::panics;
 use crate::state::layout;
-use crate::threads::STACK_BYTES;
+use crate::threads::{Cancel, STACK_BYTES};
 
 /// The work of one epoch.
 pub struct Round {
     pub before: Version,
+    /// Stops the operators early when the engine closes.
+    pub cancel: Cancel,
     /// The changes of tables. They enter on the first worker, and so keep their order.
     pub tables: Vec<(ObjectId, Arc<Batch>)>,
     /// The dataflows to advance, each after those it reads.
@@ -159,7 +161,8 @@ impl Worker {
             ended.insert(*table, Changes { rows, ..Changes::default() });
         }
         for task in &round.tasks {
-            self.dataflow(task).begin(Context::for_epoch(round.before.clone()));
+            self.dataflow(task)
+                .begin(Context::for_epoch(round.before.clone(), round.cancel.clone()));
         }
         let (mut waiting, mut running): (Vec<_>, Vec<_>) = (round.tasks.iter().collect(), vec![]);
         let mut report = Report::new();

@@ -6,6 +6,7 @@ use freshet_types::{Error, Result};
 
 use crate::problems::{Problem, ProblemKind, Problems};
 use crate::state::layout::{OrSqlError, stored_key};
+use crate::threads::Cancel;
 
 /// An epoch as operators see it.
 pub struct Context {
@@ -15,6 +16,7 @@ pub struct Context {
     pub after: Version,
     /// A failing expression raises its error, as in a query, rather than giving NULL.
     raises: bool,
+    pub cancel: Cancel,
     pub effects: Effects,
 }
 
@@ -33,13 +35,19 @@ pub struct Effects {
 
 impl Context {
     /// For the epoch that follows `before`.
-    pub fn for_epoch(before: Version) -> Context {
-        Context { after: before.clone(), before, raises: false, effects: Effects::default() }
+    pub fn for_epoch(before: Version, cancel: Cancel) -> Context {
+        Context {
+            after: before.clone(),
+            before,
+            raises: false,
+            cancel,
+            effects: Effects::default(),
+        }
     }
 
     /// For a query over `version`.
-    pub fn for_query(version: Version) -> Context {
-        Context { raises: true, ..Context::for_epoch(version) }
+    pub fn for_query(version: Version, cancel: Cancel) -> Context {
+        Context { raises: true, ..Context::for_epoch(version, cancel) }
     }
 
     pub fn epoch(&self) -> Epoch {

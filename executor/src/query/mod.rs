@@ -24,18 +24,12 @@ use crate::threads::Cancel;
 /// The rows of a query, computed as they are asked for.
 pub struct Query {
     root: Box<dyn Pull>,
-    run: Run,
-}
-
-/// What every step of a query is given.
-struct Run {
     context: Context,
-    cancel: Cancel,
 }
 
 trait Pull: Send {
     /// The next rows, perhaps none; `None` at the end.
-    fn next(&mut self, run: &mut Run) -> Result<Option<Batch>>;
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>>;
 }
 
 impl Query {
@@ -48,14 +42,14 @@ impl Query {
     ) -> Result<Query> {
         let mut builder = Builder { snapshot, system_rows, setup: Setup::one_shot() };
         let root = builder.build(plan, None)?.resolved();
-        Ok(Query { root, run: Run { context: Context::for_query(snapshot.data.clone()), cancel } })
+        Ok(Query { root, context: Context::for_query(snapshot.data.clone(), cancel) })
     }
 
     /// The next rows, at least one; `None` at the end. It must not be called after an error.
     pub fn next_batch(&mut self) -> Result<Option<Batch>> {
         panics::contain(|| {
             loop {
-                match self.root.next(&mut self.run)? {
+                match self.root.next(&mut self.context)? {
                     Some(rows) if rows.is_empty() => {}
                     other => return Ok(other),
                 }
@@ -157,7 +151,7 @@ impl Builder<'_> {
 
 /// Rows that are already made.
 impl Pull for Option<Batch> {
-    fn next(&mut self, _run: &mut Run) -> Result<Option<Batch>> {
+    fn next(&mut self, _context: &mut Context) -> Result<Option<Batch>> {
         Ok(self.take())
     }
 }
@@ -179,17 +173,16 @@ impl Apply {
 }
 
 impl Pull for Apply {
-    fn next(&mut self, run: &mut Run) -> Result<Option<Batch>> {
-        run.cancel.check()?;
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
+        context.cancel.check()?;
         let mut output = Batch::new();
         while let Some((port, input)) = self.inputs.first_mut() {
             if self.next_row < self.rows.len() {
                 let (rows, from) = (&self.rows, self.next_row);
-                self.next_row =
-                    self.operator.push(*port, rows, from, &mut output, &mut run.context)?;
+                self.next_row = self.operator.push(*port, rows, from, &mut output, context)?;
                 return Ok(Some(output));
             }
-            match input.next(run)? {
+            match input.next(context)? {
                 Some(rows) if rows.is_empty() => return Ok(Some(rows)),
                 Some(rows) => (self.rows, self.next_row) = (rows, 0),
                 None => drop(self.inputs.remove(0)),
@@ -198,7 +191,7 @@ impl Pull for Apply {
         if !std::mem::take(&mut self.needs_finish) {
             return Ok(None);
         }
-        self.operator.finish(&mut output, &mut run.context)?;
+        self.operator.finish(&mut output, context)?;
         Ok(Some(output))
     }
 }
@@ -207,10 +200,10 @@ impl Pull for Apply {
 struct Net(Option<Apply>);
 
 impl Pull for Net {
-    fn next(&mut self, run: &mut Run) -> Result<Option<Batch>> {
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
         let Some(mut input) = self.0.take() else { return Ok(None) };
         let (mut changes, mut rows) = (Batch::new(), Batch::new());
-        while let Some(batch) = input.next(run)? {
+        while let Some(batch) = input.next(context)? {
             changes.append(&batch);
         }
         bag::net(changes.iter(), |row, weight| rows.push(row, weight));

@@ -6,7 +6,8 @@ use freshet_expr::{Expr, OnError};
 use freshet_plan::SortKey;
 use freshet_types::{Batch, Datum, Error, Result, error, key, row};
 
-use super::{Pull, Run};
+use super::Pull;
+use crate::operators::Context;
 
 /// Sorts in memory. Under a LIMIT it holds little more than the rows that are needed.
 pub struct Sort {
@@ -54,9 +55,9 @@ impl Sort {
 }
 
 impl Pull for Sort {
-    fn next(&mut self, run: &mut Run) -> Result<Option<Batch>> {
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
         let Some(mut input) = self.input.take() else { return Ok(None) };
-        while let Some(rows) = input.next(run)? {
+        while let Some(rows) = input.next(context)? {
             self.add(&rows);
             if self.rows.len() / 2 > self.needed.max(1024) {
                 self.sort();
@@ -100,11 +101,11 @@ impl Limit {
 }
 
 impl Pull for Limit {
-    fn next(&mut self, run: &mut Run) -> Result<Option<Batch>> {
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
         if self.range.is_empty() || self.seen >= self.range.end {
             return Ok(None);
         }
-        let Some(rows) = self.input.next(run)? else { return Ok(None) };
+        let Some(rows) = self.input.next(context)? else { return Ok(None) };
         let mut taken = Batch::new();
         for (position, (row, weight)) in (self.seen..).zip(rows.iter()) {
             if self.range.contains(&position) {

@@ -7,7 +7,8 @@ use freshet_plan::Scan;
 use freshet_storage::{Cursor, Snapshot as Version};
 use freshet_types::{Batch, Result, key, row};
 
-use super::{Pull, Run};
+use super::Pull;
+use crate::operators::Context;
 use crate::state::layout::{self, KEY_PREFIX_BYTES, OrSqlError};
 
 /// Batches start small, so that a LIMIT is answered quickly, and grow to this size.
@@ -43,8 +44,8 @@ impl TableScan {
 }
 
 impl Pull for TableScan {
-    fn next(&mut self, run: &mut Run) -> Result<Option<Batch>> {
-        run.cancel.check()?;
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
+        context.cancel.check()?;
         let (cursor, prefix, batch_bytes) = match self {
             TableScan::Found(rows) => return Ok(rows.take()),
             TableScan::Range { cursor, prefix, batch_bytes } => (cursor, prefix, batch_bytes),

@@ -137,7 +137,7 @@ impl<T> OrSqlError<T> for freshet_storage::Result<T> {
     }
 }
 
-/// Whether an error is the machine's fault, so that the same work may succeed later.
+/// Whether an error is no fault of the work itself, so that the same work may succeed later.
 pub fn is_transient(error: &Error) -> bool {
-    matches!(error.state, SqlState::IoError | SqlState::DiskFull)
+    matches!(error.state, SqlState::IoError | SqlState::DiskFull | SqlState::AdminShutdown)
 }

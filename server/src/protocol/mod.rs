@@ -107,13 +107,7 @@ impl Service {
                 // This wakes a thread that waits for a message, and still lets it say goodbye.
                 let _ = client.socket.shutdown(Shutdown::Read);
             }
-            let closed = self.database.close();
-            // A query can go on reading its snapshot. This comes after the close, so that it does
-            // not undo a backfill that should resume at the next start.
-            for client in &self.clients {
-                client.cancel.iter().for_each(|(_, cancel)| cancel.cancel());
-            }
-            closed
+            self.database.close()
         };
         self.closed.get_or_init(close).clone()
     }

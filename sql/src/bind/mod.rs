@@ -110,7 +110,7 @@ impl<'a> Binder<'a> {
             Syntax::Set { name, value } => {
                 Command::Set { name: name.clone(), value: value.clone() }
             }
-            Syntax::ResetAll => Command::ResetAll,
+            Syntax::Reset(name) => Command::Reset(name.clone()),
             Syntax::Flush { all } => Command::Flush { all: *all },
         })
     }

@@ -33,6 +33,13 @@ pub(crate) struct Parsed {
     pub tokens: Vec<TokenWithSpan>,
 }
 
+impl Statement {
+    /// Where it starts in the text that was parsed, in characters counted from 1.
+    pub fn position(&self) -> usize {
+        tokens::position(self.0.tokens[0].span)
+    }
+}
+
 /// Shows nothing of the text, which may hold credentials.
 impl fmt::Debug for Statement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -34,7 +34,7 @@ pub(crate) enum Syntax {
     Show(Show),
     ShowVariable(Option<String>),
     Set { name: String, value: Option<String> },
-    ResetAll,
+    Reset(Option<String>),
     Flush { all: bool },
 }
 

@@ -113,8 +113,8 @@ impl Cursor<'_> {
 
     pub(super) fn reset(&mut self) -> Result<Syntax> {
         match self.eat("all") {
-            true => Ok(Syntax::ResetAll),
-            false => Ok(Syntax::Set { name: self.setting_name()?, value: None }),
+            true => Ok(Syntax::Reset(None)),
+            false => Ok(Syntax::Reset(Some(self.setting_name()?))),
         }
     }
 }

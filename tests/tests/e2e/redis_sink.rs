@@ -199,6 +199,30 @@ fn a_shared_key_falls_back_to_the_row_that_remains() {
 }
 
 #[test]
+fn a_new_row_wins_a_shared_key_even_if_the_old_one_changes_with_it() {
+    let Some(redis) = Redis::start() else { return };
+    let (_server, sql) = start();
+    // Users and their events share a table, so that one statement can bring both at one instant.
+    sql.execute(
+        "CREATE TABLE messages (id int, address text, page text);
+         CREATE MATERIALIZED VIEW visits AS
+         SELECT u.id, u.address AS name, count(e.page) AS pages
+         FROM messages u LEFT JOIN messages e ON u.id = e.id AND e.page IS NOT NULL
+         WHERE u.address IS NOT NULL GROUP BY u.id, u.address",
+    );
+    let create = |sink| format!("CREATE SINK {sink} FROM visits {} {UPSERT}", into_redis(&redis));
+    let step = |statement: &str, expected: &[_]| assert_delivers(&sql, statement, &redis, expected);
+    sql.execute(&create("running"));
+    step("INSERT INTO messages VALUES (1, 'old', NULL)", &[("1", "old")]);
+    step("INSERT INTO messages VALUES (1, 'new', NULL), (1, NULL, '/a')", &[("1", "new")]);
+    step("INSERT INTO messages VALUES (1, NULL, '/b'), (1, 'newest', NULL)", &[("1", "newest")]);
+
+    sql.execute("DROP SINK running");
+    redis::cmd("DEL").arg("1").exec(&mut redis.connection()).unwrap();
+    step(&create("afterwards"), &[("1", "newest")]);
+}
+
+#[test]
 fn a_key_that_redis_refuses_is_an_error_row_and_the_rest_flow_on() {
     let Some(redis) = Redis::start() else { return };
     let mut narrow = redis::cmd("ACL");
