@@ -30,7 +30,9 @@ test:
 bench:
 	@$(INSTALL) build redis kafka flink
 	$(CARGO) build --release --workspace --bins
-	$(CARGO) bench --workspace --bench pipeline -- $(ARGS)
+	@# On a real disk: /tmp may be memory, where a sync costs nothing.
+	@mkdir -p "$(TARGET)/tmp"
+	TMPDIR="$$(cd "$(TARGET)/tmp" && pwd)" $(CARGO) bench --workspace --bench pipeline -- $(ARGS)
 
 lint:
 	@$(INSTALL) build shellcheck

@@ -5,7 +5,9 @@ set -eu
 
 needs_password() {
     [ "${1:-}" = serve ] && [ -z "${FRESHET_PASSWORD:-}" ] || return 1
-    case ${FRESHET_TRUST:-false} in false | 0) ;; *) return 1 ;; esac
+    case $(printf %s "${FRESHET_TRUST:-}" | tr '[:upper:]' '[:lower:]') in
+    true | t | yes | y | on | 1) return 1 ;;
+    esac
     for argument in "$@"; do
         case $argument in --trust | --help | -h) return 1 ;; esac
     done

@@ -28,6 +28,9 @@ pub struct Options {
     /// Flink's mini-batch sizes in rows; 0 turns mini-batching off
     #[arg(long, value_delimiter = ',', default_value = "200000")]
     flink_mini_batch: Vec<u32>,
+    /// The longest that Flink gathers a mini-batch
+    #[arg(long, default_value_t = 60)]
+    flink_mini_batch_seconds: u32,
     /// Flink's heap sizes, as for `java -Xmx`
     #[arg(long, value_delimiter = ',', default_value = "4g")]
     flink_heap: Vec<String>,
@@ -97,7 +100,6 @@ impl Tuning<'_> {
         if self.mini_batch_rows > 0 {
             settings.extend([
                 "table.exec.mini-batch.enabled=true".to_owned(),
-                "table.exec.mini-batch.allow-latency=5s".to_owned(),
                 format!("table.exec.mini-batch.size={}", self.mini_batch_rows),
             ]);
         }
@@ -129,6 +131,8 @@ fn time(workload: &Workload, options: &Options, tuning: &Tuning<'_>) -> Result<T
     ensure!(number("records_read")? == users + events, "Flink did not read everything: {output}");
     ensure!(number("records_written")? >= users, "Flink did not write every user: {output}");
     let seconds = number("seconds")?;
+    let is_brief = seconds < 2.0 * f64::from(options.flink_checkpoint_seconds);
+    ensure!(is_brief || number("checkpoints")? > 0.0, "Flink made no checkpoint: {output}");
     eprintln!("  {seconds:.2} s");
     Ok(Throughput {
         name: format!("Flink {}, blackhole", result["version"].as_str().unwrap_or("SQL")),
@@ -191,6 +195,7 @@ fn common_settings(options: &Options, checkpoints: &Path) -> Vec<String> {
         format!("execution.checkpointing.interval={pause}s"),
         // Otherwise checkpoints that take longer than the interval would run back to back.
         format!("execution.checkpointing.min-pause={pause}s"),
+        format!("table.exec.mini-batch.allow-latency={}s", options.flink_mini_batch_seconds),
         "pipeline.object-reuse=true".to_owned(),
         "restart-strategy.type=none".to_owned(),
         // A long garbage collection must not pass for a lost task manager.

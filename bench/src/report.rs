@@ -36,13 +36,15 @@ impl Report {
         let Some(fastest) = self.flink.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)) else {
             return Ok(());
         };
+        let least_bytes = self.flink.iter().map(|run| run.peak_bytes).fold(u64::MAX, u64::min);
         for run in &self.freshet {
             writeln!(
                 out,
-                "\n{}: {:.1} times the events/s of Flink's fastest run, in {:.0}% of its memory.",
+                "\n{}: {:.1} times the events/s of Flink's fastest run, in {:.0}% of the memory of its \
+                 leanest.",
                 run.name,
                 fastest.seconds / run.seconds,
-                run.peak_bytes as f64 / fastest.peak_bytes as f64 * 100.0,
+                run.peak_bytes as f64 / least_bytes as f64 * 100.0,
             )?;
         }
         Ok(())

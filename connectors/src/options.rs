@@ -85,7 +85,8 @@ impl<'a> OptionList<'a> {
     pub fn finish(self) -> Result<()> {
         let Some(name) = self.remaining.keys().next() else { return Ok(()) };
         let error =
-            error!(InvalidParameterValue, "{} option \"{name}\" is not supported", self.clause);
+            error!(InvalidParameterValue, "{} option \"{name}\" is not supported", self.clause)
+                .in_option(name);
         Err(match nearest(name, self.known) {
             Some(known) => error.with_hint(format!("Perhaps you meant \"{known}\".")),
             None => error,
@@ -97,6 +98,7 @@ impl<'a> OptionList<'a> {
 pub(crate) fn invalid(name: &str, value: &str) -> Error {
     let value = Options::redact(name, value);
     error!(InvalidParameterValue, "invalid value for option \"{name}\": \"{value}\"")
+        .in_option(name)
 }
 
 /// The candidate that `name` is most likely a misspelling of.

@@ -4,8 +4,10 @@
 //! replace has changed since. The statement then runs again while it holds its table's turn, when
 //! no other statement can get in its way. So no update is lost, and clients see no conflicts.
 
+use std::time::Duration;
+
 use freshet_catalog::ObjectId;
-use freshet_executor::{Query, Snapshot, WriteSet};
+use freshet_executor::{Cancel, Query, Snapshot, WriteSet};
 use freshet_types::{Batch, Result, SqlState, error, row};
 use parking_lot::RwLock;
 
@@ -13,6 +15,8 @@ use crate::Shared;
 
 /// A connector takes no turns, so it can defeat a statement this many times before that fails.
 const MAX_ATTEMPTS: usize = 20;
+/// How often a statement that waits for its turn looks for a cancel.
+const POLL: Duration = Duration::from_millis(500);
 /// The most that one statement may write, all of which is held in memory.
 const MAX_WRITE_BYTES: usize = 1 << 30;
 
@@ -40,6 +44,7 @@ pub fn run(
     kind: Dml,
     table: ObjectId,
     snapshot: Snapshot,
+    cancel: &Cancel,
     query: impl Fn(&Snapshot) -> Result<Query>,
 ) -> Result<String> {
     let attempt = |snapshot: Snapshot| {
@@ -58,11 +63,12 @@ pub fn run(
     let is_conflict = |outcome: &Result<String>| {
         outcome.as_ref().is_err_and(|error| error.state == SqlState::SerializationFailure)
     };
-    let shared_turn = shared.turns.of(table).read();
+    let turn = shared.turns.of(table);
+    let shared_turn = wait(cancel, || turn.try_read_for(POLL))?;
     let mut outcome = attempt(snapshot);
     drop(shared_turn);
     if is_conflict(&outcome) {
-        let _turn = shared.turns.of(table).write();
+        let _turn = wait(cancel, || turn.try_write_for(POLL))?;
         for _ in 1..MAX_ATTEMPTS {
             outcome = attempt(shared.engine.snapshot());
             if !is_conflict(&outcome) {
@@ -71,6 +77,15 @@ pub fn run(
         }
     }
     outcome
+}
+
+fn wait<T>(cancel: &Cancel, try_lock: impl Fn() -> Option<T>) -> Result<T> {
+    loop {
+        cancel.check()?;
+        if let Some(guard) = try_lock() {
+            return Ok(guard);
+        }
+    }
 }
 
 /// The statement's changes, and how many rows they affect. A table's rows have `width` columns.

@@ -97,7 +97,8 @@ impl Session {
             }
             *prepared.latest.lock() = Arc::clone(&binding);
         }
-        self.perform(&binding.bound, parameters, snapshot)
+        let outcome = self.perform(&binding.bound, parameters, snapshot);
+        outcome.map_err(|error| prepared.statement.locate(error))
     }
 
     /// Runs a statement that has no parameters.
@@ -111,7 +112,7 @@ impl Session {
                 bound.parameters.len()
             ));
         }
-        self.perform(&bound, &[], snapshot)
+        self.perform(&bound, &[], snapshot).map_err(|error| statement.locate(error))
     }
 
     /// Sets a parameter for the session, as what RESET goes back to.
@@ -228,7 +229,7 @@ impl Session {
         snapshot: Snapshot,
     ) -> Result<Outcome> {
         let query = |snapshot: &Snapshot| self.query(plan, parameters, snapshot);
-        dml::run(&self.shared, kind, table, snapshot, query).map(Outcome::Done)
+        dml::run(&self.shared, kind, table, snapshot, &self.cancel, query).map(Outcome::Done)
     }
 
     fn create(&mut self, objects: &[Object], if_not_exists: bool) -> Result<Outcome> {

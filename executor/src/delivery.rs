@@ -11,7 +11,7 @@ use std::time::Duration;
 use freshet_catalog::{Object, ObjectId};
 use freshet_connectors::{Sink, Write, Writer};
 use freshet_storage::Cursor;
-use freshet_types::{Batch, Error, Result, SqlState, error};
+use freshet_types::{Batch, Error, Result, error};
 
 use crate::coordinator::Request;
 use crate::hub::{Background, Hub, SharedHealth};
@@ -81,6 +81,15 @@ struct Outgoing {
 
 impl Task {
     fn run(mut self) {
+        let turn = Arc::clone(&self.hub.delivery_turns.entry(self.object.id).or_default());
+        let held = turn.lock();
+        self.deliver_until_stopped();
+        drop(held);
+        drop(turn);
+        self.hub.delivery_turns.remove_if(&self.object.id, |_, turn| Arc::strong_count(turn) == 1);
+    }
+
+    fn deliver_until_stopped(&mut self) {
         let (mut delivered, mut backoff) = (0, Backoff::default());
         while !self.stop.is_cancelled() {
             let snapshot = self.hub.snapshot_after(delivered, POLL);
@@ -90,7 +99,7 @@ impl Task {
                 self.health.lock().delivered = delivered;
             }
             drop(snapshot);
-            if let Err(error) = outcome {
+            if let Some(error) = outcome.err().filter(|_| !self.stop.is_cancelled()) {
                 self.writer = None;
                 self.health.lock().report(&self.object, Some(error), false);
                 backoff.wait();
@@ -134,13 +143,8 @@ impl Task {
             && let Some((queue_key, value)) = queue.advance().or_sql_error()?
         {
             let entry = Queued::parse(value);
-            match self.push_row(snapshot, &entry.action, outgoing) {
-                Ok(()) => outgoing.keys.push(entry.key, 1),
-                Err(error) if error.state == SqlState::ProgramLimitExceeded => {
-                    outgoing.problems.push(refusal(entry.key, error.to_string()));
-                }
-                Err(error) => return Err(error),
-            }
+            self.push_row(snapshot, &entry.action, outgoing)?;
+            outgoing.keys.push(entry.key, 1);
             entry.acknowledge(queue_key, &mut outgoing.acks);
             queue_key.clone_into(&mut outgoing.last_queue_key);
         }
@@ -176,6 +180,8 @@ impl Task {
             Some(writer) => writer,
             none => none.insert(self.sink.connect()?),
         };
+        // Connecting may have taken long, and another sink may have these keys by now.
+        self.stop.check()?;
         let entries = outgoing.keys.iter().zip(outgoing.rows.iter());
         let writes: Vec<_> = entries
             .map(|((key, _), (row, weight))| Write { key, row: (weight > 0).then_some(row) })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::RecvTimeoutError;
 use freshet_catalog::{Body, Object, ObjectId, Status};
 use freshet_connectors::Offsets;
 use freshet_storage::{FaultHook, Options, Store};
@@ -90,6 +91,7 @@ impl Engine {
         let shared = Arc::clone(&hub);
         let thread = threads::spawn("coordinator".to_owned(), move || {
             coordinator::supervise(&shared, &inbox);
+            shared.closed.cancel();
         })?;
         Ok(Engine { hub, coordinator: Mutex::new(Some(thread)) })
     }
@@ -149,11 +151,15 @@ impl Engine {
         cancel.check()?;
         let id = self.request(|reply| Request::Create(creation, reply))?;
         let outcome = self.wait(cancel, |snapshot| self.is_backfilled(snapshot, id));
-        if outcome.is_err() && self.check().is_ok() {
+        outcome.map_err(|error| {
+            if self.check().is_err() {
+                return error
+                    .with_detail("The creation goes on once the server takes writes again.");
+            }
             // Someone else may have dropped it already.
             let _ = self.drop_object(id, true);
-        }
-        outcome
+            error
+        })
     }
 
     fn consult_connectors(&self, creation: &mut Creation, notices: &mut Vec<String>) -> Result<()> {
@@ -307,7 +313,15 @@ impl Engine {
     fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
         let (reply, outcome) = crossbeam_channel::bounded(1);
         self.hub.send(request(reply))?;
-        outcome.recv().map_err(|_| self.hub.interruption())?
+        loop {
+            // A request that the coordinator never took stays queued, with its way to reply.
+            let is_closed = self.hub.closed.is_cancelled();
+            match outcome.recv_timeout(POLL) {
+                Ok(outcome) => return outcome,
+                Err(RecvTimeoutError::Timeout) if !is_closed => {}
+                Err(_) => return Err(self.hub.interruption()),
+            }
+        }
     }
 }
 

@@ -28,6 +28,11 @@ pub struct Hub {
     /// Why writes are being refused.
     pub failure: Mutex<Option<Error>>,
     pub closing: Cancel,
+    /// The coordinator has ended, and will answer nothing more.
+    pub closed: Cancel,
+    /// Held by a sink's delivery thread while it lives, so that after a recovery the old thread
+    /// cannot overwrite what the new one has written.
+    pub delivery_turns: DashMap<ObjectId, Arc<Mutex<()>>>,
     latest: Mutex<Snapshot>,
     published: Condvar,
     requests: Sender<Request>,
@@ -55,6 +60,8 @@ impl Hub {
             health: DashMap::new(),
             failure: Mutex::new(None),
             closing: Cancel::default(),
+            closed: Cancel::default(),
+            delivery_turns: DashMap::new(),
             published: Condvar::new(),
             requests,
             wake,

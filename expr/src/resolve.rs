@@ -8,7 +8,7 @@ use freshet_types::{DataType, Error, Result, error};
 
 use crate::cast::{self, Coercion, can_cast};
 use crate::function::{Parameter, Syntax};
-use crate::{Expr, Function};
+use crate::{AggregateFunction, Expr, Function};
 
 /// PostgreSQL's limit on the arguments of one call.
 const MAX_ARGUMENTS: usize = 100;
@@ -148,6 +148,14 @@ impl Miss {
     pub(crate) fn of_function(self, name: &str, given: &[Option<DataType>]) -> Error {
         let call = format!("{name}({})", type_names(given).join(", "));
         match self {
+            Miss::NoMatch
+                if Function::named(name).next().is_none()
+                    && !AggregateFunction::is_aggregate(name) =>
+            {
+                error!(UndefinedFunction, "function {call} does not exist").with_hint(
+                    "Freshet has no function of this name. docs/sql.md lists those it has.",
+                )
+            }
             Miss::NoMatch => error!(UndefinedFunction, "function {call} does not exist").with_hint(
                 "No function matches the given name and argument types. \
                  You might need to add explicit type casts.",

@@ -70,15 +70,10 @@ impl RunBuilder {
 
     /// Extends the value of `key`, which is created if absent. For appendable spaces only.
     pub fn append(&mut self, key: &[u8], bytes: &[u8]) {
-        self.append_with(key, |buffer| buffer.extend_from_slice(bytes));
-    }
-
-    /// Is to [`append`](Self::append) what [`put_with`](Self::put_with) is to `put`.
-    pub fn append_with(&mut self, key: &[u8], write: impl FnOnce(&mut Vec<u8>)) {
         if !self.space.is_appendable() {
             self.refusal = Some(Error::Internal("cannot append in a plain space"));
         }
-        self.record(Kind::Append, key, write);
+        self.record(Kind::Append, key, |buffer| buffer.extend_from_slice(bytes));
     }
 
     #[inline]

@@ -235,6 +235,15 @@ impl Store {
     ///
     /// Snapshots keep reading. If this fails, it can be called again.
     pub fn recover(&self) -> Result<()> {
+        self.reopen()?;
+        // Otherwise, while folds keep failing, each recovery would let the log grow further.
+        if self.unfolded_bytes() / 2 >= self.shared.options.fold_bytes {
+            self.fold().inspect_err(|error| self.refuse_writes(error.clone()))?;
+        }
+        Ok(())
+    }
+
+    fn reopen(&self) -> Result<()> {
         let mut running = self.running.lock();
         let running = running.as_mut().ok_or(Error::Closed)?;
         self.refuse_writes(Error::Abandoned);

@@ -28,6 +28,9 @@ use crate::{Error, Result, Space};
 const KEY_LEAD: u8 = 0;
 const BLOCK_BYTES: u32 = 8 << 10;
 const MAX_OPEN_FILES: usize = 128;
+
+/// A table is synced in pieces of this size, because a commit's sync may have to wait for it.
+const SYNC_BYTES: usize = 2 << 20;
 /// The format counts a block's bytes in 32 bits. Only appends to one key can add up to this.
 const MAX_JOINED_VALUE_BYTES: usize = i32::MAX as usize;
 /// Covers the table of contents, which `lsm-tree` parses before it has verified it.
@@ -180,13 +183,19 @@ fn write_file(
         .use_partitioned_index()
         .use_partitioned_filter();
     files.announce(FileOperation::Write, path)?;
-    let mut scratch = Vec::new();
+    let file = File::open(path).map_err(|cause| failed(cause.into()))?;
+    let (mut scratch, mut unsynced_bytes) = (Vec::new(), 0);
     while let Some(Entry { kind, key, value }) = merge.advance()? {
         if stop.load(Ordering::Relaxed) {
             return Err(Error::Abandoned);
         }
         if value.len() > MAX_JOINED_VALUE_BYTES {
             return Err(Error::ValueTooLong { bytes: value.len() });
+        }
+        unsynced_bytes += key.len() + value.len();
+        if unsynced_bytes >= SYNC_BYTES {
+            unsynced_bytes = 0;
+            file.sync_data().map_err(|cause| failed(cause.into()))?;
         }
         let (value, value_type) = match kind {
             Kind::Delete => (Slice::empty(), ValueType::Tombstone),

@@ -26,6 +26,10 @@ UPDATE bag SET n = n + 1 WHERE n = 1;
 -- error
 INSERT INTO t VALUES (5, 0, 0, 'five'), (6, 0, 0, NULL);
 -- error
+UPDATE t SET id = 1 WHERE id = 2;
+-- error
+UPDATE t SET id = 77;
+-- error
 INSERT INTO t (name) VALUES ('keyless');
 -- error
 INSERT INTO t VALUES (5, 0, 0, 'five'), (6, 1 / 0, 0, 'six');

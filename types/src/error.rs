@@ -36,6 +36,9 @@ pub struct Report {
     pub hint: Option<String>,
     /// Where in the SQL text, in characters counted from 1.
     pub position: Option<usize>,
+    /// The connector option at fault, by which whoever has the SQL text can find the position.
+    #[serde(skip)]
+    pub option: Option<String>,
 }
 
 impl Error {
@@ -43,7 +46,14 @@ impl Error {
     #[cold]
     pub fn new(state: SqlState, message: impl Into<String>) -> Error {
         let message = message.into();
-        Error(Box::new(Report { state, message, detail: None, hint: None, position: None }))
+        Error(Box::new(Report {
+            state,
+            message,
+            detail: None,
+            hint: None,
+            position: None,
+            option: None,
+        }))
     }
 
     /// Refuses a feature by name.
@@ -66,6 +76,12 @@ impl Error {
     /// Sets the position, unless a more exact one is already set.
     pub fn at(mut self, position: impl Into<Option<usize>>) -> Error {
         self.0.position = self.0.position.or(position.into());
+        self
+    }
+
+    /// Names the connector option at fault.
+    pub fn in_option(mut self, name: &str) -> Error {
+        self.0.option = Some(name.to_owned());
         self
     }
 
@@ -147,6 +163,7 @@ sql_states! {
     InvalidBinaryRepresentation = "22P03",
     UntranslatableCharacter = "22P05",
     NotNullViolation = "23502",
+    UniqueViolation = "23505",
     NoActiveSqlTransaction = "25P01",
     InvalidSqlStatementName = "26000",
     InvalidAuthorizationSpecification = "28000",

@@ -37,6 +37,7 @@ impl Template {
         }
         if is_constant {
             return Err(error!(InvalidParameterValue, "{option} has no placeholder")
+                .in_option(option)
                 .with_hint("Name a column in braces, as in 'user:{id}'."));
         }
         Ok(Template { pieces, tail: literal, style: Style::default() })
@@ -69,7 +70,8 @@ impl Template {
 /// The position of the column that `option` names.
 pub(super) fn find_column(option: &str, name: &str, fields: &[Field]) -> Result<usize> {
     fields.iter().position(|field| field.name == name).ok_or_else(|| {
-        let error = error!(UndefinedColumn, "column \"{name}\" named in {option} does not exist");
+        let error = error!(UndefinedColumn, "column \"{name}\" named in {option} does not exist")
+            .in_option(option);
         match nearest(name, fields.iter().map(|field| &*field.name)) {
             _ if name.contains(['{', '"']) => {
                 error.with_hint(r"Write a literal brace as \{ or \}.")

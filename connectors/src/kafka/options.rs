@@ -48,7 +48,8 @@ const FIXED: [(&str, &str); 7] = [
 ];
 
 /// The properties that cannot be set, by the start of their names.
-const REFUSED: [(&[&str], &str); 4] = [
+const REFUSED: [(&[&str], &str); 5] = [
+    (&["sasl.jaas."], "Give the login as properties.sasl.username and properties.sasl.password."),
     (
         &["plugin.", "interceptors", "ssl.engine", "ssl.providers", "sasl.kerberos.kinit"],
         "It would load code or run a command on the server.",

@@ -30,10 +30,12 @@ impl RedisTarget {
         }
         // No part of the URL is shown: in a malformed one, any part may be the password.
         let invalid = || {
-            error!(InvalidParameterValue, "invalid value for option \"redis.url\"").with_hint(
-                "Write redis://[user:password@]host[:port][/db], or rediss:// for TLS, and \
+            error!(InvalidParameterValue, "invalid value for option \"redis.url\"")
+                .in_option("redis.url")
+                .with_hint(
+                    "Write redis://[user:password@]host[:port][/db], or rediss:// for TLS, and \
                  percent-encode any \"/\", \"?\" or \"#\" in the password.",
-            )
+                )
         };
         let Some(("redis" | "rediss", rest)) = url.split_once("://") else { return Err(invalid()) };
         let tail = &rest[rest.find(['/', '?', '#']).unwrap_or(rest.len())..];

@@ -1,6 +1,6 @@
 //! What goes wrong in one view, or one row, stays there.
 
-use crate::harness::{Harness, ROOMY, connect, run};
+use crate::harness::{Harness, ROOMY, connect, run, wait_until};
 
 #[test]
 fn errors_are_all_counted_and_the_newest_kept() {
@@ -60,5 +60,28 @@ fn closing_interrupts_an_endless_query_and_an_endless_epoch() {
     harness.database.close().unwrap();
     for thread in threads {
         assert_eq!(thread.join().unwrap().unwrap_err().state.code(), "57P01");
+    }
+}
+
+#[test]
+fn a_write_sent_while_closing_is_answered() {
+    for _ in 0..10 {
+        let mut harness = Harness::new(1, ROOMY);
+        harness.rows("CREATE TABLE t (n int)");
+        let writers = [(); 4].map(|()| {
+            let mut session = connect(&harness.database);
+            std::thread::spawn(move || {
+                loop {
+                    if let Err(error) = run(&mut session, "INSERT INTO t VALUES (1)") {
+                        return error;
+                    }
+                }
+            })
+        });
+        wait_until("they are writing", || harness.value("SELECT count(*) > 8 FROM t") == "t");
+        harness.database.close().unwrap();
+        for writer in writers {
+            assert_eq!(writer.join().unwrap().state.code(), "57P01");
+        }
     }
 }

@@ -159,3 +159,30 @@ fn every_read_is_of_one_instant() {
     });
     assert_eq!(harness.value("SELECT m FROM total"), "180");
 }
+
+/// Epochs large enough to be clustered, and to fill an exchange, with views dropped in between.
+#[test]
+fn large_epochs_keep_each_keys_order() {
+    let mut harness = Harness::new(3, ROOMY);
+    fill_numbers(&mut harness, 200);
+    harness.rows(
+        "CREATE TABLE events (k int, n int, padding text);
+         CREATE MATERIALIZED VIEW lists AS SELECT t.n, jsonb_agg(e.n) l, max(padding)
+         FROM t LEFT JOIN events e ON e.k = t.n GROUP BY t.n",
+    );
+    let padding = "x".repeat(100);
+    for round in 0..2 {
+        harness
+            .rows("CREATE MATERIALIZED VIEW doomed AS SELECT k, count(*) FROM events GROUP BY k");
+        let mut dropper = connect(&harness.database);
+        let dropping =
+            std::thread::spawn(move || run(&mut dropper, "DROP MATERIALIZED VIEW doomed"));
+        harness.rows(&format!(
+            "INSERT INTO events SELECT a.n, b.n + 200 * {round}, '{padding}' FROM t a, t b ORDER BY 2, 1"
+        ));
+        dropping.join().unwrap().unwrap();
+    }
+    let numbers: Vec<_> = (1..=400).map(|n| n.to_string()).collect();
+    let expected = [Some(format!("[{}]", numbers.join(", "))), Some("200".to_owned())];
+    assert_eq!(harness.rows("SELECT l, count(*) FROM lists GROUP BY l"), [expected]);
+}

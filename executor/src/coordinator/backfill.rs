@@ -47,11 +47,8 @@ impl Coordinator {
     pub(super) fn scan_for_backfills(&self, draft: &mut Draft) -> Result<()> {
         let state = draft.state.clone();
         for (object, input, last) in scans(&state) {
-            match draft.scan(object, input, last, self.pace.budget_bytes) {
-                Err(error) if layout::is_transient(&error) => return Err(error),
-                Err(error) => draft.fail(object.id, &error),
-                Ok(()) => {}
-            }
+            let scanned = draft.scan(object, input, last, self.pace.budget_bytes);
+            draft.contain(object.id, scanned)?;
         }
         Ok(())
     }

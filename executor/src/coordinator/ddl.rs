@@ -32,12 +32,12 @@ impl Coordinator {
         creation: Creation,
         draft: &mut Draft,
     ) -> Result<Result<ObjectId>> {
-        let Creation { mut objects, start, ranges } = creation;
+        let Creation { objects, start, ranges } = creation;
         if let Err(refusal) = draft.state.catalog.check_new(&objects[0]) {
             return Ok(Err(refusal));
         }
         let mut created: Vec<ObjectId> = Vec::new();
-        for mut object in objects.drain(..) {
+        for mut object in objects {
             object.id = draft.next_id()?;
             if let (Body::Sink { from, .. }, Some(&view)) = (&mut object.body, created.last()) {
                 *from = view;

@@ -14,6 +14,7 @@ use super::tables::TableWriter;
 use super::{Coordinator, Reply, Request};
 use crate::dataflow::{Gate, Input, Round, Subscription, Task};
 use crate::operators::Effects;
+use crate::panics;
 use crate::problems::Problems;
 use crate::progress::{Cursor, Progress};
 use crate::snapshot::State;
@@ -88,6 +89,15 @@ impl Draft {
         }
     }
 
+    /// Fails `object` alone if its work has gone wrong, unless the epoch should be tried again.
+    pub fn contain(&mut self, object: ObjectId, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(cause) if !layout::is_transient(&cause) => self.fail(object, &cause),
+            other => return other,
+        }
+        Ok(())
+    }
+
     /// Gives rows to a dataflow. Those with the same lane keep their order.
     pub fn give(&mut self, object: ObjectId, input: Input, lane: usize, rows: Arc<Batch>) {
         if !rows.is_empty() {
@@ -115,10 +125,7 @@ impl Draft {
         // A view's failure may cause its dependents', so the first is the one to report.
         failures.sort_by_key(|(object, _)| *object);
         for (object, cause) in failures {
-            if layout::is_transient(cause) {
-                return Err(cause.clone());
-            }
-            self.fail(object, cause);
+            self.contain(object, Err(cause.clone()))?;
         }
         for (object, effects) in report {
             if self.is_live(object) {
@@ -178,7 +185,7 @@ impl Coordinator {
     pub(super) fn run_epoch(&mut self) -> Result<()> {
         let started = Instant::now();
         let mut draft = Draft::new(self.hub.store.working(), &self.state);
-        let outcome = self.compute(&mut draft);
+        let outcome = panics::contain(|| self.compute(&mut draft));
         self.committer.note_failure(outcome)?;
         self.pace.observe(draft.largest_input_bytes, started.elapsed());
         self.commit(draft)
@@ -252,8 +259,10 @@ impl Coordinator {
         // An object's id is greater than its inputs', so they have all been seen before it.
         while let Some((object, subscriptions)) = pending.pop_first() {
             let rows = draft.inputs.remove(&object).unwrap_or_default();
-            tasks.push(Task { object, rows, subscriptions });
             self.subscribe(object, &draft.state, &mut pending);
+            let is_taking = |&id: &ObjectId| draft.state.progress(id).takes_changes_of(object);
+            let has_subscribers = self.runtime.subscribers(object).iter().any(is_taking);
+            tasks.push(Task { object, rows, subscriptions, has_subscribers });
         }
         tasks
     }
@@ -266,10 +275,11 @@ impl Coordinator {
     ) {
         let Some(relation) = state.catalog.get(changed) else { return };
         for &subscriber in self.runtime.subscribers(changed) {
-            let gate = match state.progress(subscriber).cursors.get(&changed) {
-                Some(Cursor::Key(None)) => continue,
+            let progress = state.progress(subscriber);
+            let gate = match progress.cursors.get(&changed) {
+                _ if !progress.takes_changes_of(changed) => continue,
                 Some(Cursor::Key(Some(last))) => Gate::UpTo(last.clone()),
-                Some(Cursor::Offsets { .. }) | None => Gate::Open,
+                _ => Gate::Open,
             };
             let subscription = Subscription { relation: Arc::clone(relation), gate };
             to.entry(subscriber).or_default().push(subscription);

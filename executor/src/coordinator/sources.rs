@@ -26,15 +26,14 @@ impl Coordinator {
             let chunks = reader.take(self.pace.budget_bytes);
             let bytes = chunks.iter().map(|chunk| chunk.rows.size_bytes()).sum();
             draft.largest_input_bytes = draft.largest_input_bytes.max(bytes);
-            for chunk in chunks {
-                if owner == source.id {
-                    draft.take_shared(&source, chunk, self.runtime.subscribers(source.id))?;
-                } else {
-                    draft.take_own(&source, chunk, owner);
-                }
-            }
-            if let Some(cause) = reader.fatal_error().filter(|_| owner != source.id) {
-                draft.fail(owner, &cause);
+            if owner == source.id {
+                let views = self.runtime.subscribers(source.id);
+                let taken =
+                    chunks.into_iter().try_for_each(|c| draft.take_shared(&source, c, views));
+                draft.contain(source.id, taken)?;
+            } else {
+                chunks.into_iter().for_each(|chunk| draft.take_own(&source, chunk, owner));
+                reader.fatal_error().inspect(|cause| draft.fail(owner, cause));
             }
         }
         Ok(())

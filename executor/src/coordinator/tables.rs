@@ -9,11 +9,11 @@ use freshet_catalog::{Object, ObjectId};
 use freshet_connectors::Chunk;
 use freshet_storage::{Epoch, Run, RunBuilder, Snapshot as Version};
 use freshet_types::{Batch, Datum, Result, error, row};
-use hashbrown::HashTable;
+use hashbrown::{HashSet, HashTable};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::epoch::Draft;
-use crate::problems::{Problem, ProblemKind, show_row};
+use crate::problems::{Problem, ProblemKind, show_columns, show_row};
 use crate::state::layout::{self, OrSqlError, Stamp};
 
 /// The changes of one statement.
@@ -23,7 +23,7 @@ pub struct WriteSet {
     pub table: ObjectId,
     /// Whole rows, as the statement saw them.
     pub deleted: Batch,
-    /// Rows to add after that. One that lacks its hidden row id is given a new one.
+    /// Rows to add after that; with `deleted`, their new versions. One that lacks its hidden row id is given a new one.
     pub inserted: Batch,
 }
 
@@ -34,6 +34,7 @@ impl Draft {
 
     pub(super) fn write(&mut self, write_set: &WriteSet) -> Result<()> {
         let table = Arc::clone(self.state.catalog.require(write_set.table)?);
+        table.check_readable()?;
         write_set.inserted.iter().try_for_each(|(row, _)| check_not_null(&table, row))?;
         let mut row_ids = self.state.progress(table.id).row_ids;
         let writer = self.writer(&table);
@@ -42,6 +43,9 @@ impl Draft {
         let deleted = deleted.collect::<Result<Vec<_>>>()?;
         let inserted = write_set.inserted.iter().map(|(row, _)| writer.prepare(row, &mut row_ids));
         let inserted = inserted.collect::<Result<Vec<_>>>()?;
+        if !deleted.is_empty() {
+            writer.check_moves(&deleted, &inserted)?;
+        }
         deleted.into_iter().for_each(|slot| writer.slots[slot].now = None);
         inserted.into_iter().for_each(|insertion| writer.insert(insertion));
         self.set_row_ids(table.id, row_ids);
@@ -116,6 +120,8 @@ pub struct TableWriter {
 struct Slot {
     before: Option<usize>,
     now: Option<usize>,
+    /// That of the row before, which a row that replaces it keeps.
+    stamp: Option<Stamp>,
 }
 
 /// A row that is ready to insert.
@@ -148,12 +154,13 @@ impl TableWriter {
         let space = layout::rows(self.table.id);
         let exists =
             !is_new && self.before.get(space, &self.key, &mut self.stored).or_sql_error()?;
-        let before = exists.then(|| {
-            self.rows.push(layout::split_row(&self.stored).1, 1);
+        let stored = exists.then(|| layout::split_row(&self.stored));
+        let before = stored.map(|(_, row)| {
+            self.rows.push(row, 1);
             self.rows.len() - 1
         });
         keys.push(&self.key, 1);
-        self.slots.push(Slot { before, now: before });
+        self.slots.push(Slot { before, now: before, stamp: stored.map(|(stamp, _)| stamp) });
         self.index.insert_unique(hash, self.slots.len() - 1, |&slot| xxh3_64(keys.get(slot).0));
         Ok(self.slots.len() - 1)
     }
@@ -186,6 +193,23 @@ impl TableWriter {
         Ok(Insertion { slot: self.slot(needs_id)?, row })
     }
 
+    /// Refuses an UPDATE that would leave two rows with one key, and so lose one of them.
+    fn check_moves(&self, deleted: &[usize], inserted: &[Insertion]) -> Result<()> {
+        let (vacated, mut taken) = (deleted.iter().collect::<HashSet<_>>(), HashSet::new());
+        let collides = |Insertion { slot, .. }: &&Insertion| {
+            !taken.insert(*slot) || self.slots[*slot].now.is_some() && !vacated.contains(slot)
+        };
+        let Some(collision) = inserted.iter().find(collides) else { return Ok(()) };
+        let Object { name, relation, .. } = &*self.table;
+        let columns: Vec<_> = relation.key.iter().map(|&at| &*relation.columns[at].name).collect();
+        let values = show_columns(self.rows.get(collision.row).0, &relation.key);
+        Err(error!(
+            UniqueViolation,
+            "duplicate key value violates unique constraint \"{name}_pkey\""
+        )
+        .with_detail(format!("Key ({})={values} already exists.", columns.join(", "))))
+    }
+
     /// A duplicate key overwrites, except in an append-only table, which keeps its first row.
     fn insert(&mut self, Insertion { slot, row }: Insertion) {
         let now = &mut self.slots[slot].now;
@@ -204,15 +228,16 @@ impl TableWriter {
             if row(slot.before) != row(slot.now) {
                 row(slot.before).inspect(|old| changes.push(old, -1));
                 match slot.now {
-                    Some(at) => inserted.push((at, key)),
+                    Some(at) => inserted.push((at, key, slot.stamp)),
                     None => writes.delete(key),
                 }
             }
         }
         inserted.sort_unstable();
-        for (sequence, (at, key)) in (0..).zip(inserted) {
+        for (sequence, (at, key, stamp)) in (0..).zip(inserted) {
             let row = self.rows.get(at).0;
-            writes.put_with(key, |out| layout::put_row(out, Stamp { epoch, sequence }, row));
+            let stamp = stamp.unwrap_or(Stamp { epoch, sequence });
+            writes.put_with(key, |out| layout::put_row(out, stamp, row));
             changes.push(row, 1);
         }
         (writes.finish(), changes)

@@ -19,6 +19,7 @@ use timely::dataflow::operators::core::input::{Handle, Input as _};
 use timely::dataflow::operators::generic::InputHandleCore;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{ProbeHandle, Scope, Stream};
+use timely::scheduling::Activator;
 
 use super::exchange::{Outlet, Parcel};
 use super::fragment::{Chain, Fragment, Inlets, Input, Step};
@@ -35,6 +36,9 @@ pub struct Dataflow {
     inputs: Vec<(Input, InputHandle)>,
     probe: ProbeHandle<Epoch>,
     current: Current,
+    /// One for each fragment.
+    activators: Vec<Activator>,
+    reads_lists: bool,
 }
 
 /// The epoch in progress, if there is one, shared by a dataflow's fragments on one worker.
@@ -49,8 +53,13 @@ pub struct Work {
 
 impl Dataflow {
     pub fn new(worker: &mut timely::worker::Worker, root: Fragment) -> Dataflow {
-        let mut dataflow =
-            Dataflow { inputs: Vec::new(), probe: ProbeHandle::new(), current: Rc::default() };
+        let mut dataflow = Dataflow {
+            inputs: Vec::new(),
+            probe: ProbeHandle::new(),
+            current: Rc::default(),
+            activators: Vec::new(),
+            reads_lists: root.reads_lists(),
+        };
         worker.dataflow(|scope| {
             dataflow.render(scope, root, true).probe_with(&dataflow.probe);
         });
@@ -58,7 +67,10 @@ impl Dataflow {
     }
 
     /// Starts an epoch. Rows from other workers may arrive from now on.
-    pub fn begin(&mut self, context: Context) {
+    pub fn begin(&mut self, mut context: Context, has_subscribers: bool) {
+        // A fragment may have taken in another worker's rows before it was able to work on them.
+        self.activators.iter().for_each(Activator::activate);
+        context.lists_are_watched = has_subscribers || self.reads_lists;
         self.inputs.iter_mut().for_each(|(_, handle)| handle.advance_to(context.epoch()));
         *self.current.borrow_mut() = Some(Work { context, output: Vec::new() });
     }
@@ -122,8 +134,9 @@ impl Dataflow {
         }
         let (mut output, stream) = builder.new_output::<Parcels>();
         let activator = scope.activator_for(builder.operator_info().address);
+        self.activators.push(activator.clone());
         let mut runner = Runner {
-            chain: Chain::new(fragment.operators),
+            chain: Chain::new(fragment.operators, fragment.cluster_by),
             outlet: (!is_last).then(|| Outlet::new(fragment.route, scope.peers())),
         };
         let current = Rc::clone(&self.current);

@@ -28,7 +28,7 @@ pub fn view(view: &Object, plan: &Plan, catalog: &Catalog, setup: &mut Setup) ->
     if !plan.append_only() && !flow.is_placed_by(|columns| is_subset(columns, key)) {
         flow = Flow::after([flow.routed(key, false)]);
     }
-    flow.add(Materializer::new(layout::rows(view.id), key.clone()));
+    flow.add(Materializer::new(layout::rows(view.id), key.clone(), setup));
     Ok(flow.fragment)
 }
 
@@ -54,7 +54,8 @@ struct Flow {
 
 impl Flow {
     fn new(inlets: Inlets) -> Flow {
-        let fragment = Fragment { inlets, operators: Vec::new(), route: None };
+        let fragment =
+            Fragment { inlets, cluster_by: Vec::new(), operators: Vec::new(), route: None };
         Flow { fragment, placements: Vec::new(), lists: ListColumns::default() }
     }
 
@@ -149,6 +150,7 @@ impl Builder<'_> {
             Ok(flow.routed(key, in_place))
         };
         let mut flow = Flow::after([side(&join.left, &left_key)?, side(&join.right, &right_key)?]);
+        flow.fragment.cluster_by = vec![left_key.clone(), right_key.clone()];
         flow.add(Joiner::new(join, self.setup));
         // A padded row is placed by its own side's key, not by the NULLs of the other.
         if matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
@@ -168,6 +170,7 @@ impl Builder<'_> {
         let suits = |by: &[usize]| is_subset(by, group) && by.is_empty() == group.is_empty();
         if !flow.is_placed_by(suits) {
             flow = Flow::after([flow.routed(group, false)]);
+            flow.fragment.cluster_by = vec![group.clone()];
             flow.placements.push(group.clone());
         }
         let aggregator = Aggregator::new(aggregate, self.setup);

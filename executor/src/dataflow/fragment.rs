@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use freshet_catalog::ObjectId;
 use freshet_types::{Batch, Result};
 
+use super::cluster::Clusters;
 use super::exchange::Parcel;
 use crate::operators::{Context, Operator};
 
@@ -22,9 +23,19 @@ pub enum Input {
 /// One worker's part of a dataflow, as a tree whose root is its last operator.
 pub struct Fragment {
     pub inlets: Inlets,
+    /// For each port, the key by which the first operator would like its rows clustered.
+    pub cluster_by: Vec<Vec<usize>>,
     pub operators: Vec<Box<dyn Operator>>,
     /// The columns that choose the worker for each output row; with `None` it stays here.
     pub route: Option<Vec<usize>>,
+}
+
+impl Fragment {
+    /// Whether any operator in this tree looks inside a list.
+    pub fn reads_lists(&self) -> bool {
+        self.operators.iter().any(|operator| operator.reads_lists())
+            || matches!(&self.inlets, Inlets::Fragments(all) if all.iter().any(Self::reads_lists))
+    }
 }
 
 /// What feeds a fragment's first operator.
@@ -38,6 +49,9 @@ pub enum Inlets {
 /// so little is ever queued between two of them.
 pub struct Chain {
     operators: Vec<Box<dyn Operator>>,
+    /// Parcels that have not been looked at, with their ports.
+    arrivals: VecDeque<(usize, Parcel)>,
+    clusters: Clusters,
     /// The input of each operator, and then the chain's output.
     queues: Vec<VecDeque<Waiting>>,
     /// How many operators have ended the current epoch.
@@ -58,13 +72,29 @@ pub enum Step {
 }
 
 impl Chain {
-    pub fn new(operators: Vec<Box<dyn Operator>>) -> Chain {
+    pub fn new(operators: Vec<Box<dyn Operator>>, cluster_by: Vec<Vec<usize>>) -> Chain {
         let queues = (0..=operators.len()).map(|_| VecDeque::new()).collect();
-        Chain { operators, queues, finished: 0 }
+        let clusters = Clusters::new(cluster_by);
+        Chain { operators, arrivals: VecDeque::new(), clusters, queues, finished: 0 }
     }
 
     pub fn accept(&mut self, port: usize, parcel: Parcel) {
-        self.enqueue(0, port, parcel);
+        self.arrivals.push_back((port, parcel));
+    }
+
+    /// Moves some more input towards the first operator, and says whether there was any.
+    fn admit(&mut self, input_ended: bool) -> bool {
+        if self.clusters.is_due(input_ended && self.arrivals.is_empty()) {
+            for (port, rows) in self.clusters.release() {
+                self.enqueue(0, port, Parcel::new(rows.into()));
+            }
+            return true;
+        }
+        let Some((port, parcel)) = self.arrivals.pop_front() else { return false };
+        if !self.clusters.hold(port, &parcel.rows) {
+            self.enqueue(0, port, parcel);
+        }
+        true
     }
 
     fn enqueue(&mut self, stage: usize, port: usize, parcel: Parcel) {
@@ -85,9 +115,11 @@ impl Chain {
                     self.advance(stage, &mut output, context)?;
                     stage
                 }
+                None if self.admit(input_ended) => continue,
                 None if !input_ended => return Ok(Step::NeedsInput),
                 None if self.finished == self.operators.len() => {
                     self.finished = 0;
+                    self.clusters.end_epoch();
                     return Ok(Step::EpochEnded);
                 }
                 None => {
@@ -119,6 +151,6 @@ impl Chain {
 
     /// Drops the operators and their input, after a failure. Later input passes straight through.
     pub fn abandon(&mut self) {
-        *self = Chain::new(Vec::new());
+        *self = Chain::new(Vec::new(), Vec::new());
     }
 }

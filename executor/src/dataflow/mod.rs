@@ -6,6 +6,7 @@
 
 mod adapter;
 pub mod blueprint;
+mod cluster;
 mod exchange;
 mod fragment;
 mod worker;

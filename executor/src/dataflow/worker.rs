@@ -35,6 +35,8 @@ pub struct Task {
     pub rows: Vec<(Input, usize, Arc<Batch>)>,
     /// The tables and views that it reads and that change in this epoch.
     pub subscriptions: Vec<Subscription>,
+    /// Whether any view or sink takes its changes.
+    pub has_subscribers: bool,
 }
 
 /// The changes of a table or view that a subscriber takes.
@@ -161,8 +163,10 @@ impl Worker {
             ended.insert(*table, Changes { rows, ..Changes::default() });
         }
         for task in &round.tasks {
-            self.dataflow(task)
-                .begin(Context::for_epoch(round.before.clone(), round.cancel.clone()));
+            self.dataflow(task).begin(
+                Context::for_epoch(round.before.clone(), round.cancel.clone()),
+                task.has_subscribers,
+            );
         }
         let (mut waiting, mut running): (Vec<_>, Vec<_>) = (round.tasks.iter().collect(), vec![]);
         let mut report = Report::new();

@@ -16,6 +16,9 @@ pub struct Context {
     pub after: Version,
     /// A failing expression raises its error, as in a query, rather than giving NULL.
     raises: bool,
+    /// Something in this epoch must learn of changed lists. If not, a row whose list grows is
+    /// itself unchanged, which spares a backfill rewriting the view's rows at every epoch.
+    pub lists_are_watched: bool,
     pub cancel: Cancel,
     pub effects: Effects,
 }
@@ -40,6 +43,7 @@ impl Context {
             after: before.clone(),
             before,
             raises: false,
+            lists_are_watched: true,
             cancel,
             effects: Effects::default(),
         }

@@ -10,21 +10,18 @@ use std::collections::BTreeSet;
 use freshet_catalog::{Body, Object};
 use freshet_expr::Expr;
 use freshet_storage::{Epoch, Snapshot as Version, Space};
-use freshet_types::{Arena, Batch, DataType, Datum, Result, error, row, varint};
+use freshet_types::{Arena, Batch, DataType, Datum, Result, row, varint};
 
 use super::{Context, OUTPUT_BYTES, Operator};
 use crate::state::bag;
 use crate::state::layout::OrSqlError;
-
-/// The largest value of a list, which is PostgreSQL's limit for jsonb.
-pub const MAX_LIST_BYTES: usize = (1 << 28) - 1;
 
 /// The contents of a [`Datum::ListRef`]. They are part of the data format.
 pub struct ListRef<'a> {
     pub space: Space,
     /// Whether each element has a sort key before it.
     pub sorted: bool,
-    /// When the list last changed, so that a changed list makes a changed row.
+    /// When the list last changed while watched, so that it then makes a changed row.
     pub epoch: Epoch,
     pub key: &'a [u8],
 }
@@ -105,12 +102,6 @@ impl ListReader {
             bag::net(bag::entries(&self.log), write);
         }
         text.push(b']');
-        if text.len() > MAX_LIST_BYTES {
-            return Err(error!(
-                ProgramLimitExceeded,
-                "total size of jsonb array elements exceeds the maximum of {MAX_LIST_BYTES} bytes"
-            ));
-        }
         Ok(())
     }
 }
@@ -210,5 +201,9 @@ impl Operator for Resolver {
             }
         }
         Ok(input.len())
+    }
+
+    fn reads_lists(&self) -> bool {
+        true
     }
 }

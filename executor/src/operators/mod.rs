@@ -47,6 +47,11 @@ pub trait Operator: Send {
     fn finish(&mut self, _output: &mut Batch, _context: &mut Context) -> Result<()> {
         Ok(())
     }
+
+    /// Whether it looks inside the [`lists`] that its input refers to.
+    fn reads_lists(&self) -> bool {
+        false
+    }
 }
 
 /// What operators need in order to keep state.

@@ -4,15 +4,15 @@
 //! to the back, so the queue never outgrows the number of keys, and acknowledging the old entry
 //! cannot clear the new one. An entry names the row to write rather than holding it.
 //!
-//! Several rows may give the same key. All are remembered as its *owners*, and the one written
-//! last is the one delivered.
+//! Several rows may give the same key. All are remembered as its *owners*, and the one that
+//! appeared last is the one delivered.
 
 use std::sync::Arc;
 
 use freshet_catalog::{Object, ObjectId};
 use freshet_connectors::Sink;
 use freshet_storage::{Epoch, RunBuilder, Space};
-use freshet_types::{Batch, Datum, Result, Weight, row, varint};
+use freshet_types::{Batch, Datum, Result, Weight, error, row, varint};
 use smallvec::SmallVec;
 
 use super::lists::{ListColumns, ListReader};
@@ -20,6 +20,9 @@ use super::{Context, Operator, Setup};
 use crate::problems::{Problem, ProblemKind};
 use crate::state::cache::{Cache, Entry};
 use crate::state::layout::{self, Stamp, stored_key};
+
+/// The most rows that may share a key. Each change to the key costs time in proportion to them.
+const MAX_OWNERS: usize = 100_000;
 
 /// One entry of the queue. Its bytes are part of the data format.
 pub struct Queued<'a> {
@@ -242,8 +245,9 @@ impl QueueWriter {
 
     /// Applies the epoch's changes to the owners, and queues the key if its value has changed.
     fn settle(&mut self, key: &[u8], state: &mut KeyState, context: &mut Context) -> Result<()> {
-        let identity = |owner: &Owner| (owner.stamp, owner.row_key.clone());
-        let old_winner = state.owners[..state.settled].last().map(identity);
+        let (settled, changes) = state.owners.split_at(state.settled);
+        let old_winner = settled.last().map(|owner| owner.row_key.clone());
+        let winner_changed = changes.iter().any(|row| Some(&row.row_key) == old_winner.as_ref());
         let newcomers = net_owners(state);
         for _ in 0..newcomers.min(state.owners.len().saturating_sub(1)) {
             context.effects.problems.push(collision(key));
@@ -252,16 +256,24 @@ impl QueueWriter {
             // No row ever goes, so the losers can never win again.
             state.owners.drain(..state.owners.len().saturating_sub(1));
         }
+        if state.owners.len() > MAX_OWNERS {
+            let key = Problem::key_location(key);
+            return Err(error!(
+                ProgramLimitExceeded,
+                "more than {MAX_OWNERS} rows share the {key}"
+            )
+            .with_hint("Choose a primary_key that tells the rows apart."));
+        }
         state.owners.shrink_to_fit();
         state.settled = state.owners.len();
         let retracted = state.retracted.take().filter(|_| state.queued.is_some());
-        let winner = state.owners.last().map(identity);
-        if winner == old_winner {
+        let winner = state.owners.last().map(|owner| owner.row_key.clone());
+        if winner == old_winner && !winner_changed {
             return Ok(());
         }
         let mut last_row = Vec::new();
         let action = match (&winner, retracted) {
-            (Some((_, row_key)), _) => Action::WriteStored(row_key),
+            (Some(row_key), _) => Action::WriteStored(row_key),
             (None, _) if self.deletes => Action::Delete,
             (None, None) => return Ok(()),
             (None, Some(at)) => {
@@ -300,8 +312,9 @@ fn net_owners(state: &mut KeyState) -> usize {
     let mut newcomers = 0;
     for same in changes.chunk_by_mut(|(a, _), (b, _)| a.row_key == b.row_key) {
         let weight = same.iter().map(|(owner, _)| owner.weight).sum();
+        // An updated row keeps the place that it had.
         let insertions = same.iter().filter(|(owner, _)| owner.weight > 0);
-        if let Some(stamp) = insertions.map(|(owner, _)| owner.stamp).max().filter(|_| weight > 0) {
+        if let Some(stamp) = insertions.map(|(owner, _)| owner.stamp).min().filter(|_| weight > 0) {
             newcomers += usize::from(!same.iter().any(|(_, settled)| *settled));
             let row_key = std::mem::take(&mut same[0].0.row_key);
             state.owners.push(Owner { row_key, stamp, weight });

@@ -10,6 +10,8 @@ use hashbrown::HashMap;
 /// Appends an entry to a log.
 #[inline]
 pub fn push(log: &mut Vec<u8>, item: &[u8], weight: Weight) {
+    // Growing once, rather than for each of the three parts.
+    log.reserve(item.len() + 4);
     varint::put_signed(log, weight);
     varint::put_bytes(log, item);
 }

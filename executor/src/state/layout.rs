@@ -89,8 +89,8 @@ pub fn row_key(out: &mut Vec<u8>, row: &[u8], columns: &[usize]) {
     }
 }
 
-/// When a row was written. It decides between rows that share a sink's key, also for a sink that
-/// is created later.
+/// When a row appeared; an update keeps it. It decides between rows that share a sink's key, also
+/// for a sink that is created later.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
     pub epoch: u64,

@@ -209,6 +209,7 @@ impl Cursor<'_> {
                 let error = error!(SyntaxError, "option \"{name}\" specified more than once");
                 return Err(error.at(start));
             }
+            cursor.options.push((name.clone(), start));
             options.0.insert(name, value);
             Ok(())
         })?;

@@ -21,11 +21,20 @@ pub(super) struct Cursor<'a> {
     next: usize,
     /// What the definition shows in place of a token, by the token's index, in ascending order.
     redactions: Vec<(usize, String)>,
+    /// The name and position of each connector option so far.
+    pub options: Vec<(String, usize)>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a Text, tokens: &'a [TokenWithSpan], statement: Range<usize>) -> Self {
-        Cursor { text, tokens, next: statement.start, statement, redactions: Vec::new() }
+        Cursor {
+            text,
+            tokens,
+            next: statement.start,
+            statement,
+            redactions: Vec::new(),
+            options: Vec::new(),
+        }
     }
 
     pub fn remaining(&self) -> usize {

@@ -31,12 +31,21 @@ pub(crate) struct Parsed {
     pub syntax: Syntax,
     /// The tree has no positions for operators and keywords, so errors look them up here.
     pub tokens: Vec<TokenWithSpan>,
+    /// The name and position of each connector option.
+    pub options: Vec<(String, usize)>,
 }
 
 impl Statement {
     /// Where it starts in the text that was parsed, in characters counted from 1.
     pub fn position(&self) -> usize {
         tokens::position(self.0.tokens[0].span)
+    }
+
+    /// Gives an error about one of this statement's options the position of that option.
+    pub fn locate(&self, error: Error) -> Error {
+        let named = |(name, _): &&(String, usize)| Some(name) == error.option.as_ref();
+        let position = self.0.options.iter().find(named).map(|(_, position)| *position);
+        error.at(position)
     }
 }
 
@@ -64,7 +73,8 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
             let mut cursor = Cursor::new(&text, &all, start..start + tokens.len());
             let syntax = cursor.statement()?;
             cursor.expect_end()?;
-            statements.push(Statement(Arc::new(Parsed { syntax, tokens: tokens.to_vec() })));
+            let parsed = Parsed { syntax, tokens: tokens.to_vec(), options: cursor.options };
+            statements.push(Statement(Arc::new(parsed)));
         }
         start += tokens.len() + 1;
     }

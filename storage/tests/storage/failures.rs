@@ -169,6 +169,9 @@ fn staging_fails_rather_than_hangs_when_folds_keep_failing() {
     assert!(error.is_disk_full());
     oracle.check(&store.committed());
     wait_until(|| Image::of(directory.path()).files_in("tables").is_empty());
+    // Recovering must not let in yet more that cannot be folded.
+    assert!(store.recover().unwrap_err().is_disk_full());
+    assert!(store.stage(oracle.clone().random_epoch(random, 5)).is_err());
 
     failing.store(false, SeqCst);
     store.recover().unwrap();

@@ -1,6 +1,7 @@
 //! Redis sinks: the bytes they write, what each change does, and that passwords stay hidden.
 
 use freshet_tests::{Kafka, Port, Redis, Server, Sql};
+use tokio_postgres::error::ErrorPosition;
 
 use crate::support::{
     NOTHING, TINY_MEMORY, assert_hidden, assert_mentions, assert_redis, assert_same, from_topic,
@@ -257,6 +258,9 @@ fn a_sink_that_cannot_work_is_refused_with_the_reason() {
     ] {
         assert_mentions(sql.error(&format!("CREATE SINK s FROM people {clauses}")), reason);
     }
+    let misspelt = format!("CREATE SINK s FROM people {} {UPSERT}", with.replace("'id'", "'di'"));
+    let position = misspelt.find("primary_key").unwrap() as u32 + 1;
+    assert_eq!(sql.error(&misspelt).position(), Some(&ErrorPosition::Original(position)));
     assert_eq!(sql.lines("SHOW SINKS"), NOTHING);
     assert_redis(&redis, &[]);
 }

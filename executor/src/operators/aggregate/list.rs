@@ -5,9 +5,12 @@ use freshet_storage::{Epoch, RunBuilder, Space};
 use freshet_types::{Arena, Datum, Result, Weight, error, key, varint};
 use smallvec::SmallVec;
 
-use crate::operators::lists::{ListRef, MAX_LIST_BYTES};
+use crate::operators::lists::ListRef;
 use crate::operators::{Context, Setup};
 use crate::state::bag;
+
+/// The largest value of a list, which is PostgreSQL's limit for jsonb.
+const MAX_LIST_BYTES: i64 = (1 << 28) - 1;
 
 /// What one group knows of its list. The elements themselves are only in storage.
 #[derive(Default)]
@@ -16,6 +19,8 @@ pub struct List {
     key: SmallVec<[u8; 16]>,
     epoch: Epoch,
     live: Weight,
+    /// The size of the live entries.
+    bytes: i64,
     /// How many entries storage has, the cancelled ones included.
     entries: i64,
     /// The entries that this epoch adds.
@@ -23,10 +28,20 @@ pub struct List {
 }
 
 impl List {
+    #[inline]
+    fn push(&mut self, item: &[u8], weight: Weight) {
+        const SEPARATOR_BYTES: usize = 2;
+        self.live += weight;
+        self.bytes += weight * (item.len() + SEPARATOR_BYTES) as i64;
+        self.entries += 1;
+        bag::push(&mut self.pending, item, weight);
+    }
+
     pub fn encode(&self, out: &mut Vec<u8>) {
         varint::put_bytes(out, &self.key);
         varint::put(out, self.epoch);
         varint::put_signed(out, self.live);
+        varint::put_signed(out, self.bytes);
         varint::put_signed(out, self.entries);
     }
 
@@ -35,6 +50,7 @@ impl List {
             key: varint::take_bytes(input).into(),
             epoch: varint::take(input),
             live: varint::take_signed(input),
+            bytes: varint::take_signed(input),
             entries: varint::take_signed(input),
             pending: Vec::new(),
         }
@@ -62,10 +78,8 @@ impl Lists {
     #[inline]
     pub fn add(&mut self, list: &mut List, value: Datum, input: &[Datum], weight: Weight) {
         let element: &[u8] = if let Datum::Jsonb(text) = value { text } else { b"null" };
-        list.live += weight;
-        list.entries += 1;
         if self.order.is_empty() {
-            return bag::push(&mut list.pending, element, weight);
+            return list.push(element, weight);
         }
         let [sort_key, item] = &mut self.scratch;
         sort_key.clear();
@@ -75,11 +89,14 @@ impl Lists {
         item.clear();
         varint::put_bytes(item, sort_key);
         item.extend_from_slice(element);
-        bag::push(&mut list.pending, item, weight);
+        list.push(item, weight);
     }
 
     /// Writes the epoch's entries: as an append, unless the list is better off rewritten.
     pub fn settle(&mut self, list: &mut List, context: &Context) -> Result<()> {
+        if list.bytes > MAX_LIST_BYTES {
+            return Err(error!(ProgramLimitExceeded, "jsonb_agg exceeds {MAX_LIST_BYTES} bytes"));
+        }
         let pending = std::mem::take(&mut list.pending);
         let added = bag::compact(&pending);
         if added.len() < pending.len() {
@@ -88,22 +105,24 @@ impl Lists {
         if added.is_empty() {
             return Ok(());
         }
-        list.epoch = context.epoch();
+        if context.lists_are_watched {
+            list.epoch = context.epoch();
+        }
         if list.live == 0 {
             self.writes.delete(&list.key);
             *list = List::default();
         } else if list.key.is_empty() {
-            list.key = self.new_key(list.epoch);
-            self.writes.put(&list.key, within_limit(&added)?);
+            list.key = self.new_key(context.epoch());
+            self.writes.put(&list.key, &added);
         } else if bag::is_wasteful(list.entries, list.live) {
             let mut log = Vec::new();
             context.load(self.space, &list.key, &mut log)?;
             log.extend_from_slice(&added);
             let log = bag::compact(&log);
             list.entries = bag::entries(&log).count() as i64;
-            self.writes.put(&list.key, within_limit(&log)?);
+            self.writes.put(&list.key, &log);
         } else {
-            self.writes.append(&list.key, within_limit(&added)?);
+            self.writes.append(&list.key, &added);
         }
         Ok(())
     }
@@ -132,11 +151,4 @@ impl Lists {
         self.begun = 0;
         context.save_lists(std::mem::replace(&mut self.writes, RunBuilder::new(self.space)));
     }
-}
-
-fn within_limit(log: &[u8]) -> Result<&[u8]> {
-    if log.len() > MAX_LIST_BYTES {
-        return Err(error!(ProgramLimitExceeded, "jsonb_agg exceeds {MAX_LIST_BYTES} bytes"));
-    }
-    Ok(log)
 }

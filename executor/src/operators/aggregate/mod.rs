@@ -141,7 +141,9 @@ impl Operator for Aggregator {
         self.cache.finish(|key, group| {
             let key = stored_key(key);
             for (call, state) in self.calls.iter_mut().zip(&mut group.states) {
-                call.settle(state, &key, group.exists, context)?;
+                call.settle(state, &key, group.exists, context).map_err(|error| {
+                    error.context(format_args!("in group {}", show_row(&group.values)))
+                })?;
             }
             let old_row = group.old_row.take().map(|at| old_rows.get(at as usize).0);
             (group.exists, group.changed) = (group.rows != 0 || self.columns.is_empty(), false);

@@ -150,7 +150,10 @@ impl Operator for Joiner {
 fn too_much_fan_out(row: &[u8], key: &[usize], limit: usize) -> Error {
     let key = show_columns(row, key);
     error!(ProgramLimitExceeded, "join key {key} produced more than {limit} rows at once")
-        .with_hint("Join on a more selective condition, aggregate first, or raise --memory-limit.")
+        .with_hint(
+            "Drop the view. Create it again with a more selective join, or under a higher \
+             --memory-limit.",
+        )
 }
 
 /// Turns one change into the join's output.
