@@ -26,13 +26,13 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', default_value = "heap")]
     flink_state: Vec<State>,
     /// Flink's mini-batch sizes in rows; 0 turns mini-batching off
-    #[arg(long, value_delimiter = ',', default_value = "200000")]
+    #[arg(long, value_delimiter = ',', default_value = "2000000")]
     flink_mini_batch: Vec<u32>,
     /// The longest that Flink gathers a mini-batch
     #[arg(long, default_value_t = 60)]
     flink_mini_batch_seconds: u32,
     /// Flink's heap sizes, as for `java -Xmx`
-    #[arg(long, value_delimiter = ',', default_value = "4g")]
+    #[arg(long, value_delimiter = ',', default_value = "12g")]
     flink_heap: Vec<String>,
     /// Flink's garbage collectors, as for `java -XX:+Use...GC`
     #[arg(long, value_delimiter = ',', default_value = "Parallel")]

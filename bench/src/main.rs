@@ -25,7 +25,7 @@ use crate::workload::{Shape, Workload};
 #[command(name = "make bench ARGS=")]
 struct Arguments {
     /// The parts to run
-    #[arg(long, value_delimiter = ',', default_value = "view,redis,flink,latency,idle")]
+    #[arg(long, value_delimiter = ',', default_value = "latency,view,redis,flink,idle")]
     only: Vec<Part>,
     #[command(flatten)]
     shape: Shape,
@@ -76,6 +76,10 @@ fn measure(arguments: &Arguments, report: &mut Report) -> Result<()> {
     eprintln!("starting Kafka");
     let kafka = Kafka::start().context("Kafka is not installed; run `make bench`")?;
 
+    // First, because the disk stays busy for a while with the gigabytes that the other runs leave.
+    if wants(Part::Latency) {
+        report.latency = Some(latency::run(&kafka, &redis()?, arguments.shape, arguments.latency)?);
+    }
     if [Part::View, Part::Redis, Part::Flink, Part::FlinkAnswer].into_iter().any(wants) {
         let workload = Workload::generate(&kafka, arguments.shape);
         if wants(Part::View) {
@@ -90,9 +94,6 @@ fn measure(arguments: &Arguments, report: &mut Report) -> Result<()> {
         if wants(Part::FlinkAnswer) {
             flink::check_answer(&workload, &arguments.flink)?;
         }
-    }
-    if wants(Part::Latency) {
-        report.latency = Some(latency::run(&kafka, &redis()?, arguments.shape, arguments.latency)?);
     }
     if wants(Part::Idle) {
         report.idle = idle::run(&kafka, &redis()?, arguments.shape, arguments.idle_seconds)?;

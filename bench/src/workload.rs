@@ -4,6 +4,7 @@
 //! of a user's events is a count and a sum of hashes, which no order changes.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
@@ -105,6 +106,8 @@ impl Workload {
             workload.send_event(user, &page);
         }
         workload.flush();
+        // Otherwise the system would write the topics to disk in the middle of a timed run.
+        Command::new("sync").status().expect("could not run sync");
         workload
     }
 
