@@ -11,7 +11,7 @@ help:
 	@echo 'make build   build $(TARGET)/release/freshet'
 	@echo 'make test    run every test, against real Kafka, Redis and PostgreSQL'
 	@echo 'make bench   measure the pipeline beside Flink SQL'
-	@echo 'make lint    check formatting, clippy and shellcheck'
+	@echo 'make lint    run the formatters and linters'
 	@echo 'Each installs what it lacks. ARGS=... is passed on to the demo, the tests or the benchmark.'
 
 build:
@@ -35,7 +35,4 @@ bench:
 	TMPDIR="$$(cd "$(TARGET)/tmp" && pwd)" $(CARGO) bench --workspace --bench pipeline -- $(ARGS)
 
 lint:
-	@$(INSTALL) build shellcheck
-	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --all-targets -- -D warnings
-	"$$(scripts/services.sh locate shellcheck)" .ci/run scripts/*.sh
+	@CARGO="$(CARGO)" scripts/lint.sh

@@ -9,9 +9,11 @@
 # Keep this runnable by bash 3.2, which macOS ships.
 set -euo pipefail
 
-names="build redis postgresql java maven openssl kafka flink shellcheck"
+names="build redis postgresql java maven openssl kafka flink shellcheck ruff java_format"
 project=$(cd "$(dirname "$0")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/freshet
+# Pinned, because formatting differs between versions.
+ruff=ruff==0.17.8
 copy_jars=org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
 
 say() { printf 'freshet: %s\n' "$*" >&2; }
@@ -40,6 +42,8 @@ locate_build() {
 locate_maven() { command -v mvn; }
 locate_openssl() { command -v openssl; }
 locate_shellcheck() { command -v shellcheck || if_executable "$cache/shellcheck/bin/shellcheck"; }
+
+locate_ruff() { if_executable "$cache/$ruff/bin/ruff"; }
 
 locate_redis() {
     command -v redis-server || if_executable "$cache/redis/bin/redis-server"
@@ -91,12 +95,14 @@ pom_of() {
     case $1 in
     kafka) echo "$project/scripts/kafka/pom.xml" ;;
     flink) echo "$project/bench/flink/pom.xml" ;;
+    java_format) echo "$project/scripts/java-format/pom.xml" ;;
     esac
 }
 jars_of() { echo "$cache/$1-$(cksum <"$(pom_of "$1")" | cut -d ' ' -f 1)"; }
 locate_jars() { [ -d "$(jars_of "$1")" ] && jars_of "$1"; }
 locate_kafka() { locate_jars kafka; }
 locate_flink() { locate_jars flink; }
+locate_java_format() { locate_jars java_format; }
 
 found() { "locate_$1" >/dev/null; }
 
@@ -177,8 +183,13 @@ install_from_conda() {
     micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2" >&2
 }
 
-# conda-forge needs no root, and its PostgreSQL is as new as the one Freshet follows.
-try_conda() {
+install_from_pypi() {
+    say "installing $2 from PyPI into $1"
+    python3 -m pip install --quiet --target "$1" "$2" >&2
+}
+
+# conda-forge and PyPI need no root, and conda-forge's PostgreSQL is as new as the one Freshet follows.
+try_without_root() {
     local folder
     case $1 in
     postgresql)
@@ -190,6 +201,7 @@ try_conda() {
     redis) is_root || found redis || install_from_conda "$cache/redis" redis-server ;;
     java) is_root || found java || install_from_conda "$cache/java" openjdk=21 ;;
     shellcheck) is_root || found shellcheck || install_from_conda "$cache/shellcheck" shellcheck ;;
+    ruff) found ruff || install_from_pypi "$cache/$ruff" $ruff || install_from_conda "$cache/$ruff" $ruff ;;
     esac
 }
 
@@ -212,9 +224,9 @@ install() {
     local name programs='' jars='' missing='' status=0
     for name in "$@"; do
         case $name in
-        kafka | flink)
+        kafka | flink | java_format)
             programs="$programs java"
-            [ "$name" = flink ] || programs="$programs openssl"
+            [ "$name" != kafka ] || programs="$programs openssl"
             found "$name" || programs="$programs maven" jars="$jars $name"
             ;;
         *) programs="$programs $name" ;;
@@ -222,7 +234,7 @@ install() {
     done
     for name in $names; do
         case "$programs " in *" $name "*)
-            try_conda "$name" || true
+            try_without_root "$name" || true
             found "$name" || missing="$missing $name"
             ;;
         esac

@@ -213,7 +213,7 @@ fn compile(scratch: &Scratch) -> Result<(PathBuf, String)> {
     let java = locate("java").context("a JDK is not installed; run `make bench`")?;
     let class_path = format!("{}:{SOURCES}:{}/*", scratch.path().display(), jars.display());
     let status = Command::new(java.with_file_name("javac"))
-        .args(["-proc:none", "-cp", &class_path, "-d"])
+        .args(["-proc:none", "-Xlint:all,-path,-classfile", "-Werror", "-cp", &class_path, "-d"])
         .arg(scratch.path())
         .args(["FlinkJob.java", "Progress.java"].map(|file| Path::new(SOURCES).join(file)))
         .status()?;

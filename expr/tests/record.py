@@ -4,6 +4,7 @@
 The database must have been created with the encoding UTF8 and the locale C.UTF-8.
 Usage: record.py cases/*.txt
 """
+
 import subprocess
 import sys
 

@@ -3,6 +3,7 @@
 
 Usage: record.py PORT. The server is on 127.0.0.1 and trusts the user postgres. Nothing is kept.
 """
+
 import pathlib
 import socket
 import struct

@@ -32,7 +32,10 @@ def quote(text):
 
 
 def expression(operation, *arguments):
-    values = [f"{quote(text)}::{kind}" for kind, text in zip(arguments[::2], arguments[1::2])]
+    values = [
+        f"{quote(text)}::{kind}"
+        for kind, text in zip(arguments[::2], arguments[1::2], strict=False)
+    ]
     if operation == "read":
         return values[0]
     if operation == "send":

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Checks the formatting of, and lints, the Rust, shell, Python and Java in the project.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+cargo=${CARGO:-cargo}
+locate() { scripts/services.sh locate "$1"; }
+
+scripts/services.sh install build shellcheck ruff java_format
+
+$cargo fmt --all --check
+$cargo clippy --workspace --all-targets -- -D warnings
+"$(locate shellcheck)" .ci/run scripts/*.sh
+"$(locate ruff)" format --no-cache --check .
+"$(locate ruff)" check --no-cache .
+"$(locate java)" -jar "$(locate java_format)"/google-java-format-*-all-deps.jar \
+    --aosp --dry-run --set-exit-if-changed bench/flink/*.java
