@@ -80,6 +80,11 @@ build_image() {
 
 setting() { buildah inspect --type image --format "{{$1}}" $image; }
 inside() { buildah run --volume "$scratch/volume:/var/lib/freshet" "$@"; }
+new_container() {
+    container=$(buildah from --pull-never $image)
+    # Otherwise buildah picks at random between the volume given to it and one of its own.
+    buildah config --volume /var/lib/freshet- "$container"
+}
 fails() { ! "$@" 2>/dev/null; }
 
 # A server that listened on 127.0.0.1 alone would refuse 127.0.0.2.
@@ -120,7 +125,7 @@ check_image() {
     start_command=$(setting 'range .Docker.Config.Entrypoint}}{{.}} {{end')
     start_command+=$(setting 'range .Docker.Config.Cmd}}{{.}} {{end')
     health_command=$(setting 'range slice .Docker.Config.Healthcheck.Test 1}}{{.}} {{end')
-    container=$(buildah from --pull-never $image)
+    new_container
     # As Docker does, give the new volume the owner of the directory that it covers.
     install -d -o "$(buildah run "$container" -- stat -c %u /var/lib/freshet)" \
         "$scratch/volume" "$scratch/run"
@@ -146,7 +151,7 @@ check_image() {
     expect 'SIGTERM stops it cleanly' stop_server
 
     buildah rm "$container" >/dev/null
-    container=$(buildah from --pull-never $image)
+    new_container
     start_server
     expect 'a new container finds the data in the volume' test "$(query 'SELECT n FROM total')" = 42
     stop_server
