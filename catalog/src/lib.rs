@@ -66,7 +66,7 @@ impl Catalog {
         }
         for input in object.inputs() {
             let input = self.require(input)?;
-            if matches!(input.status, Status::Failed(_)) {
+            if input.has_failed() {
                 input.check_readable()?;
             }
         }

@@ -111,6 +111,11 @@ impl Object {
         }
     }
 
+    /// Whether it has stopped for good.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.status, Status::Failed(_))
+    }
+
     /// The connector that feeds a source or a table.
     pub fn source_connector(&self) -> Option<&ConnectorSpec> {
         match &self.body {

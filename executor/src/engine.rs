@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
-use freshet_catalog::{Body, Object, ObjectId, Status};
+use freshet_catalog::{Body, Catalog, Object, ObjectId, Status};
 use freshet_connectors::Offsets;
 use freshet_storage::{FaultHook, Options, Store};
 use freshet_types::{Error, Result};
@@ -172,10 +172,10 @@ impl Engine {
                 sink.connect()?;
             }
             for input in object.inputs().into_iter().filter_map(|id| snapshot.catalog().get(id)) {
-                let Some(source) = connect::source(input)? else { continue };
                 if !matches!(input.body, Body::Source(_)) {
                     continue;
                 }
+                let Some(source) = connect::source(input)? else { continue };
                 let progress = snapshot.progress(input.id);
                 let mut ranges = source.bounds().map_err(|error| error.context(input))?;
                 let mut has_lost = false;
@@ -220,9 +220,7 @@ impl Engine {
         let (started, catalog) = (Instant::now(), Arc::clone(self.snapshot().catalog()));
         let mut ends = Vec::new();
         for object in catalog.user_objects() {
-            let is_read =
-                matches!(object.body, Body::Table(_)) || !catalog.dependents(object.id).is_empty();
-            if let Some(source) = connect::source(object)?.filter(|_| is_read) {
+            if let Some(source) = connect::source(object)?.filter(|_| is_read(object, &catalog)) {
                 let bounds = source.bounds().map_err(|error| unflushable(object, error))?;
                 let bounds = bounds.into_iter().filter(|(_, range)| !range.is_empty());
                 ends.push((object, bounds.map(|(at, range)| (at, range.end)).collect::<Offsets>()));
@@ -259,16 +257,15 @@ impl Engine {
         ends: &Offsets,
         since: Instant,
     ) -> Result<bool> {
-        let views = snapshot.catalog().dependents(source.id);
-        let is_read = matches!(source.body, Body::Table(_)) || !views.is_empty();
-        if !is_read || snapshot.catalog().get(source.id).is_none() {
+        let catalog = snapshot.catalog();
+        if catalog.get(source.id).is_none() || !is_read(source, catalog) {
             return Ok(true);
         }
         let shared = snapshot.progress(source.id);
         let mut has_read = ends.iter().all(|(&partition, &end)| shared.offset(partition) >= end);
         self.check_connection(source, source.id, Some(since).filter(|_| !has_read))?;
-        for view in views {
-            if matches!(view.status, Status::Failed(_)) {
+        for view in catalog.dependents(source.id) {
+            if view.has_failed() {
                 view.check_readable()?;
             }
             if let Some(behind) = snapshot.progress(view.id).behind(source.id) {
@@ -323,6 +320,11 @@ impl Engine {
             }
         }
     }
+}
+
+/// Whether anything takes the messages of a source or of a table's connector.
+fn is_read(source: &Object, catalog: &Catalog) -> bool {
+    matches!(source.body, Body::Table(_)) || !catalog.dependents(source.id).is_empty()
 }
 
 fn unflushable(object: &Object, cause: Error) -> Error {

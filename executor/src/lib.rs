@@ -28,6 +28,7 @@ pub use connect::{Health, Trouble, consumer_group};
 pub use coordinator::WriteSet;
 pub use engine::{Config, Engine};
 pub use freshet_storage::{FaultHook, FileOperation};
+use freshet_types::datetime;
 pub use progress::{Cursor, Progress};
 pub use query::Query;
 pub use snapshot::Snapshot;
@@ -35,8 +36,6 @@ pub use threads::{Cancel, STACK_BYTES};
 
 /// The time, as a `timestamptz`.
 pub fn now() -> i64 {
-    /// From 1970 to 2000, where timestamps begin.
-    const EPOCH_MICROS: i64 = 946_684_800_000_000;
     let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    since_1970.as_micros() as i64 - EPOCH_MICROS
+    datetime::from_unix_micros(since_1970.as_micros() as i64).unwrap_or(i64::MAX)
 }

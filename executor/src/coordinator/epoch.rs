@@ -78,10 +78,10 @@ impl Draft {
     /// Stops an object and its dependents for good.
     pub fn fail(&mut self, id: ObjectId, cause: &Error) {
         let catalog = Arc::clone(&self.state.catalog);
-        let Some(object) = catalog.get(id).filter(|object| !has_failed(object)) else { return };
+        let Some(object) = catalog.get(id).filter(|object| !object.has_failed()) else { return };
         tracing::error!("{object} has failed: {cause:#}");
         self.set_status(object, Status::Failed(cause.clone()));
-        for dependent in catalog.dependents(id).into_iter().filter(|object| !has_failed(object)) {
+        for dependent in catalog.dependents(id).into_iter().filter(|object| !object.has_failed()) {
             self.set_status(
                 dependent,
                 Status::Failed(cause.clone().context(format_args!("in {object}"))),
@@ -113,7 +113,7 @@ impl Draft {
     }
 
     fn is_live(&self, object: ObjectId) -> bool {
-        self.state.catalog.get(object).is_some_and(|object| !has_failed(object))
+        self.state.catalog.get(object).is_some_and(|object| !object.has_failed())
     }
 
     /// Takes in what the workers did, except for the views that failed and their dependents.
@@ -158,10 +158,6 @@ impl Draft {
         let progress = self.changed_progress.iter().map(|&id| (id, self.state.progress.get(&id)));
         write_records(&mut self.changes, layout::PROGRESS, progress);
     }
-}
-
-fn has_failed(object: &Object) -> bool {
-    matches!(object.status, Status::Failed(_))
 }
 
 fn write_records<T: Serialize>(

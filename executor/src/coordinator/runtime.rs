@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use freshet_catalog::{Body, Object, ObjectId, Status};
+use freshet_catalog::{Body, Object, ObjectId};
 use freshet_types::{Error, Result};
 
 use crate::dataflow::{Workers, blueprint};
@@ -56,7 +56,7 @@ impl Runtime {
         created: &[ObjectId],
     ) -> Result<Vec<(ObjectId, Error)>> {
         let objects = state.catalog.user_objects();
-        let live: Vec<_> = objects.filter(|o| !matches!(o.status, Status::Failed(_))).collect();
+        let live: Vec<_> = objects.filter(|o| !o.has_failed()).collect();
         let ids: BTreeSet<_> = live.iter().map(|object| object.id).collect();
         for (object, _) in self.dataflows.extract_if(.., |object, _| !ids.contains(object)) {
             self.workers.retire(object);
