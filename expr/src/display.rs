@@ -111,6 +111,7 @@ impl Display for Shown<'_> {
             }
             Expr::Column { index, .. } => ColumnName(*index, self.names).fmt(f),
             Expr::Constant { value, data_type } => Literal(row::datum(value, 0), data_type).fmt(f),
+            Expr::Outer { index, .. } => write!(f, "outer{}", index + 1),
             Expr::Parameter { index, .. } => write!(f, "${}", index + 1),
             Expr::Call { function, arguments, .. } if is_operation(self.expr) => {
                 self.operator(f, *function, arguments)

@@ -35,12 +35,21 @@ pub enum Expr {
         /// Its type.
         data_type: DataType,
     },
+    /// An argument of the subquery that this is in: the same for all rows of one run of it.
+    Outer {
+        /// Its position among the arguments of the nearest enclosing subquery, from 0.
+        index: usize,
+        /// Its type.
+        data_type: DataType,
+    },
     /// A function or an operator, made by [`crate::Overload::call`].
     Call {
         /// What is called.
         function: Function,
         /// What it is given.
         arguments: Vec<Expr>,
+        /// The type of the result.
+        data_type: DataType,
         /// The time zone, if the result depends on it.
         zone: Option<TimeZone>,
     },
@@ -66,6 +75,16 @@ pub enum Expr {
     And(Vec<Expr>),
     /// Three-valued OR, from left to right; false if empty.
     Or(Vec<Expr>),
+}
+
+/// An inequality between two values of one type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the variants name their operators")]
+pub enum Comparison {
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
 }
 
 /// A test that is written after its operand and never gives NULL.
@@ -161,12 +180,12 @@ impl Expr {
 
     /// NOT of a boolean expression.
     pub fn negate(self) -> Expr {
-        Expr::Call { function: Function::only("NOT"), arguments: vec![self], zone: None }
+        Expr::internal("NOT", vec![self])
     }
 
     /// `self IS ...`. Except for the tests of NULL, `self` must be boolean.
     pub fn test(self, test: Test) -> Expr {
-        Expr::Call { function: Function::only(test.name()), arguments: vec![self], zone: None }
+        Expr::internal(test.name(), vec![self])
     }
 
     /// Converts to `target`, if `coercion` allows it. A cast to the same type changes nothing.
@@ -187,13 +206,19 @@ impl Expr {
     pub fn fit_varchar(self, length: u32, coercion: Coercion) -> Expr {
         let explicit = Expr::boolean(coercion == Coercion::Explicit);
         let arguments = vec![self, integer(length.into()), explicit];
-        Expr::Call { function: Function::only("varchar"), arguments, zone: None }
+        Expr::internal("varchar", arguments)
     }
 
     /// Rounds a numeric to `numeric(precision, scale)`, with an error if it does not fit.
     pub fn fit_numeric(self, precision: u32, scale: i32) -> Expr {
         let arguments = vec![self, integer(precision.into()), integer(scale.into())];
-        Expr::Call { function: Function::only("numeric"), arguments, zone: None }
+        Expr::internal("numeric", arguments)
+    }
+
+    /// Calls a function that has one overload and needs no time zone.
+    fn internal(name: &'static str, arguments: Vec<Expr>) -> Expr {
+        let function = Function::only(name);
+        Expr::Call { function, arguments, data_type: function.result_type().clone(), zone: None }
     }
 
     /// The type of the result.
@@ -202,8 +227,9 @@ impl Expr {
             Expr::Column { data_type, .. }
             | Expr::Constant { data_type, .. }
             | Expr::Parameter { data_type, .. }
+            | Expr::Outer { data_type, .. }
+            | Expr::Call { data_type, .. }
             | Expr::Cast { data_type, .. } => data_type,
-            Expr::Call { function, .. } => function.result_type(),
             Expr::Case { otherwise, .. } => otherwise.data_type(),
             Expr::Coalesce(operands) => operands[0].data_type(),
             Expr::And(_) | Expr::Or(_) => &DataType::Bool,

@@ -22,7 +22,10 @@ impl Expr {
 fn fold(node: &mut Expr) -> Option<Expr> {
     let data_type = node.data_type().clone();
     match node {
-        Expr::Column { .. } | Expr::Constant { .. } | Expr::Parameter { .. } => None,
+        Expr::Column { .. }
+        | Expr::Constant { .. }
+        | Expr::Parameter { .. }
+        | Expr::Outer { .. } => None,
         Expr::Call { function, .. } if function.0.volatile => None,
         Expr::Call { function, arguments, .. }
             if function.0.strict && arguments.iter().any(is_null) =>

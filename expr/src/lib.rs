@@ -17,12 +17,14 @@ mod kernel;
 mod program;
 mod resolve;
 mod scalar;
+mod set_function;
 mod walk;
 
-pub use aggregate::{Accumulator, AggregateFunction, AggregateKind};
+pub use aggregate::*;
 pub use cast::{Coercion, can_cast};
-pub use expr::{Expr, Test};
+pub use expr::{Comparison, Expr, Test};
 pub use function::Function;
 pub use kernel::MAX_VALUE_BYTES;
 pub use program::{Failure, OnError, Program, evaluate};
 pub use resolve::{Overload, common_type, resolve_function, resolve_operator};
+pub use set_function::{SetFunction, SetRows};

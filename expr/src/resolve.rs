@@ -38,7 +38,8 @@ impl Overload {
         let arguments = arguments.into_iter().zip(&self.argument_types).map(coerce);
         let arguments = arguments.collect::<Result<Vec<Expr>>>()?;
         let zone = self.function.uses_zone(&self.argument_types).then(|| zone.clone());
-        Ok(Expr::Call { function: self.function, arguments, zone })
+        let data_type = self.function.result_type().clone();
+        Ok(Expr::Call { function: self.function, arguments, data_type, zone })
     }
 
     fn new(function: Function, given: &[Option<DataType>]) -> Overload {
@@ -276,10 +277,10 @@ fn category(data_type: &DataType) -> Category {
     match data_type {
         Bool => Category::Boolean,
         Int2 | Int4 | Int8 | Float4 | Float8 | Numeric => Category::Number,
-        Text | Varchar => Category::String,
+        Text | Varchar | Char => Category::String,
         Date | Time | Timestamp | Timestamptz => Category::DateTime,
         Interval => Category::Timespan,
-        Bytea | Uuid | Jsonb => Category::Other,
+        _ => Category::Other,
     }
 }
 

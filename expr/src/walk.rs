@@ -12,7 +12,10 @@ impl Expr {
     /// The direct subexpressions, in the order they are written.
     pub fn children(&self) -> impl Iterator<Item = &Expr> {
         let (pairs, rest): (&[(Expr, Expr)], &[Expr]) = match self {
-            Expr::Column { .. } | Expr::Constant { .. } | Expr::Parameter { .. } => (&[], &[]),
+            Expr::Column { .. }
+            | Expr::Constant { .. }
+            | Expr::Parameter { .. }
+            | Expr::Outer { .. } => (&[], &[]),
             Expr::Cast { input, .. } => (&[], std::slice::from_ref(input)),
             Expr::Case { branches, otherwise } => (branches, std::slice::from_ref(otherwise)),
             Expr::Call { arguments: all, .. }
@@ -26,9 +29,10 @@ impl Expr {
     /// The direct subexpressions, to be replaced by others of the same types.
     pub fn children_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let (pairs, rest): (&mut [(Expr, Expr)], &mut [Expr]) = match self {
-            Expr::Column { .. } | Expr::Constant { .. } | Expr::Parameter { .. } => {
-                (&mut [], &mut [])
-            }
+            Expr::Column { .. }
+            | Expr::Constant { .. }
+            | Expr::Parameter { .. }
+            | Expr::Outer { .. } => (&mut [], &mut []),
             Expr::Cast { input, .. } => (&mut [], std::slice::from_mut(input)),
             Expr::Case { branches, otherwise } => (branches, std::slice::from_mut(otherwise)),
             Expr::Call { arguments: all, .. }
@@ -127,7 +131,7 @@ impl Expr {
         match self {
             Expr::Column { index, .. } => is_null(*index),
             Expr::Constant { .. } => self.as_constant() == Some(Datum::Null),
-            Expr::Parameter { .. } => false,
+            Expr::Parameter { .. } | Expr::Outer { .. } => false,
             Expr::Call { function, arguments, .. } => {
                 function.0.strict && arguments.iter().any(strict)
             }

@@ -119,13 +119,14 @@ fn check(cases: &str) {
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
-macro_rules! case_files {
-    ($($name:ident),+) => {$(
-        #[test]
-        fn $name() {
-            check(include_str!(concat!("cases/", stringify!($name), ".txt")));
-        }
-    )+};
+/// `CASES=word` runs only the files whose names contain the word.
+#[test]
+fn every_case_gives_the_recorded_answer() {
+    let wanted = std::env::var("CASES").unwrap_or_default();
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).unwrap();
+    let files = files.map(|file| file.unwrap());
+    let files = files.filter(|file| file.file_name().to_string_lossy().contains(&wanted));
+    let cases: String = files.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect();
+    assert!(!cases.is_empty());
+    check(&cases);
 }
-
-case_files!(casts, comparisons, datetime, jsonb, numbers, resolution, strings);

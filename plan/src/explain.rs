@@ -53,13 +53,22 @@ impl Plan {
                 let results = calls.iter().map(|call| shorten(call_text(call, &inputs)));
                 group.iter().map(|&column| inputs[column].clone()).chain(results).collect()
             }
-            Plan::Filter { .. } | Plan::Join(_) | Plan::Sort { .. } | Plan::Limit { .. } => inputs,
+            _ => inputs,
         }
     }
 
     fn line(&self, names: &[String]) -> String {
         match self {
             Plan::Scan(scan) => scan_line(scan),
+            Plan::Union(_)
+            | Plan::ProjectSet { .. }
+            | Plan::TopN(_)
+            | Plan::Window(_)
+            | Plan::DynamicFilter(_)
+            | Plan::Apply(_)
+            | Plan::With { .. }
+            | Plan::Recursive { .. }
+            | Plan::Shared { .. } => String::new(),
             Plan::Values { rows, .. } => {
                 let shown = rows.iter().take(MAX_ROWS_SHOWN);
                 let shown = list(shown.map(|row| format!("({})", show_all(row, names))));

@@ -7,6 +7,8 @@ mod explain;
 mod node;
 mod pass;
 mod tree;
+mod window;
 
-pub use node::{Aggregate, AggregateCall, Join, JoinKind, ObjectId, Plan, Scan, SortKey};
+pub use node::*;
 pub use pass::{ViewPlan, optimize, optimize_view};
+pub use window::*;

@@ -1,12 +1,16 @@
 //! The relational operators.
 //!
-//! Columns are named by position. Only filters, projections, constant rows and a join's residual
-//! hold expressions; every other operator takes plain columns, computed by a projection below it.
+//! Columns are named by position. Only filters, projections, constant rows, subqueries and a
+//! join's residual hold expressions over rows; every other operator takes plain columns, computed by a projection below it.
 //! A view's plan is stored with the view, so the names in this file are part of the data format.
 
-use freshet_expr::{AggregateFunction, Expr};
+use std::ops::Bound;
+
+use freshet_expr::{AggregateFunction, Comparison, Expr, SetFunction};
 use freshet_types::{DataType, Field};
 use serde::{Deserialize, Serialize};
+
+use crate::Window;
 
 /// Identifies a source, table, view or sink. An id is never reused, and an object's id is
 /// greater than the ids of everything it reads.
@@ -58,7 +62,131 @@ pub enum Plan {
         limit: Option<Expr>,
         /// A bigint that refers to no column; absent or NULL to skip nothing.
         offset: Option<Expr>,
+        /// For WITH TIES, the input's order: rows that equal the last one in it are taken too.
+        ties: Vec<SortKey>,
     },
+    /// All the rows of two or more inputs, whose columns have the same types.
+    Union(Vec<Plan>),
+    /// For each input row, as many rows as the longest call gives: the input's columns, the columns
+    /// of each call (NULL once it has ended), and a bigint that counts these rows from 1.
+    ProjectSet {
+        /// The rows that hold the arguments.
+        input: Box<Plan>,
+        /// At least one call.
+        calls: Vec<SetCall>,
+    },
+    /// The first rows of each partition, with the input's columns and in no particular order.
+    TopN(TopN),
+    /// The input's columns followed by one column for each call, in no particular order.
+    Window(Window),
+    /// The rows on one side of a bound that another plan computes. Only in views.
+    DynamicFilter(DynamicFilter),
+    /// A subquery, run for each row. Optimization leaves none in a view.
+    Apply(Apply),
+    /// The rows of `body`, in which `value` is computed once for all its readers. Not in views.
+    With {
+        /// What [`Plan::Shared`] calls it. It hides an enclosing one with the same id.
+        id: u32,
+        /// Computed only as far as it is read.
+        value: Box<Plan>,
+        /// Reads it.
+        body: Box<Plan>,
+    },
+    /// The rows of `start`, then those of `step` run again and again until it gives none. Not in
+    /// views.
+    Recursive {
+        /// By this id `step` reads the rows of the round before, through [`Plan::Shared`].
+        id: u32,
+        /// The first round.
+        start: Box<Plan>,
+        /// Each later round. Its types are those of `start`.
+        step: Box<Plan>,
+        /// Whether a row that has been given before is dropped, as by UNION.
+        distinct: bool,
+    },
+    /// The rows that an enclosing [`Plan::With`] or [`Plan::Recursive`] provides.
+    Shared {
+        /// Which one.
+        id: u32,
+        /// Its name, for EXPLAIN.
+        name: String,
+        /// The type of each column.
+        types: Vec<DataType>,
+    },
+}
+
+/// A set-returning function applied to columns of the input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetCall {
+    /// The function.
+    pub function: SetFunction,
+    /// Its arguments.
+    pub arguments: Vec<usize>,
+}
+
+/// Takes a range of positions from each partition's rows in order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopN {
+    /// The rows to take from.
+    pub input: Box<Plan>,
+    /// The columns whose values make a partition; none for one partition of all rows.
+    pub partition: Vec<usize>,
+    /// The order within a partition.
+    pub order: Vec<SortKey>,
+    /// Columns that order, ascending, the rows that `order` leaves equal. Optimization fills it.
+    pub ties: Vec<usize>,
+    /// How many rows to take; `None` for all.
+    pub limit: Option<u64>,
+    /// How many rows to skip first.
+    pub offset: u64,
+    /// Whether rows that equal the last one taken, by `order`, are taken too.
+    pub with_ties: bool,
+}
+
+/// Keeps the rows for which `column comparison bound` is true.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DynamicFilter {
+    /// The rows to test.
+    pub input: Box<Plan>,
+    /// At most one row, of one column that is packed as `column` is. With none, no row passes.
+    pub bound: Box<Plan>,
+    /// A column of the input.
+    pub column: usize,
+    /// How it must compare with the bound.
+    pub comparison: Comparison,
+}
+
+/// Runs `right` for each row of `left`. The output is the left columns and what `kind` adds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Apply {
+    /// What is made of the subquery's rows.
+    pub kind: ApplyKind,
+    /// The outer rows.
+    pub left: Box<Plan>,
+    /// The subquery. It sees the outer row only through `arguments`, as [`Expr::Outer`].
+    pub right: Box<Plan>,
+    /// Immutable expressions over the left row. Any [`Expr::Outer`] in them, in `guard` or in `left`
+    /// belongs to the next `Apply` out, which is how a value reaches a nested subquery.
+    pub arguments: Vec<Expr>,
+    /// A boolean over the left row. Where it is not true nothing reads the added columns, which
+    /// may then hold anything, and the subquery must raise no error. Never for `Inner` or `Left`.
+    pub guard: Option<Expr>,
+}
+
+/// What an [`Apply`] adds to a left row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ApplyKind {
+    /// Each row of the subquery in turn.
+    Inner,
+    /// The same, or NULLs if it has none.
+    Left,
+    /// The subquery's one row, or NULLs if it has none. More rows are an error.
+    Scalar,
+    /// A boolean: whether it has a row.
+    Exists,
+    /// A boolean: the three-valued OR of the subquery's only column, false if it has no rows.
+    /// `x IN (SELECT y ...)` projects `outer = y` at the top of the subquery.
+    Any,
 }
 
 /// Reads a relation, giving all its columns, hidden ones included.
@@ -80,6 +208,20 @@ pub struct Scan {
     /// column is. The scan may skip rows that differ; the filter above it still tests them.
     /// Empty in views.
     pub lookup: Vec<Expr>,
+    /// The lower and upper bound of the column of `key` that follows those, on the same terms.
+    pub range: [Bound<Expr>; 2],
+    /// Other ways to read the same rows. Optimization chooses, and leaves this empty.
+    pub indexes: Vec<Index>,
+}
+
+/// A relation that holds one row for each row of another, stored by a key of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Index {
+    /// Reads the whole index.
+    pub scan: Scan,
+    /// Each of its columns, as an expression over the other relation's. That relation's key
+    /// columns are among them.
+    pub columns: Vec<Expr>,
 }
 
 /// Pairs the rows whose key columns are equal and not NULL.
@@ -94,8 +236,10 @@ pub struct Join {
     /// A left column and the right column that must equal it, each counted within its own input.
     /// The two are packed alike. With no keys every row meets every row.
     pub keys: Vec<(usize, usize)>,
-    /// What else a pair must satisfy, over the joined row. After optimization only outer joins
-    /// have one: an inner join's is a filter above it.
+    /// For each of `keys`, whether NULL matches NULL.
+    pub null_safe: Vec<bool>,
+    /// What else a pair must satisfy, over the joined row. After optimization an inner join
+    /// has none: it is a filter above it.
     pub residual: Option<Expr>,
 }
 
@@ -110,13 +254,24 @@ pub enum JoinKind {
     Right,
     /// Both.
     Full,
+    /// No pairs: only the left rows that have a partner, with the left columns alone.
+    Semi,
+    /// Only the left rows that have no partner, with the left columns alone.
+    Anti,
+    /// Every left row once, followed by a boolean: whether it has a partner.
+    Mark,
 }
 
 impl JoinKind {
     /// Whether the left side, then the right side, keeps its unmatched rows.
     pub fn preserves(self) -> [bool; 2] {
-        use JoinKind::{Full, Left, Right};
-        [matches!(self, Left | Full), matches!(self, Right | Full)]
+        use JoinKind::{Anti, Full, Left, Mark, Right};
+        [matches!(self, Left | Full | Anti | Mark), matches!(self, Right | Full)]
+    }
+
+    /// Whether the output has the right side's columns.
+    pub fn gives_pairs(self) -> bool {
+        !matches!(self, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark)
     }
 }
 
@@ -138,6 +293,8 @@ pub struct AggregateCall {
     pub function: AggregateFunction,
     /// Its arguments; none for `count(*)`.
     pub arguments: Vec<usize>,
+    /// Whether rows with equal arguments count once.
+    pub distinct: bool,
     /// A boolean column that must be true for a row to count.
     pub filter: Option<usize>,
     /// The order of a list's elements; order of arrival if empty.

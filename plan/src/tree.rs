@@ -1,9 +1,14 @@
 //! Building a plan, walking it, and what follows directly from its shape.
 
+use std::ops::Bound;
+
 use freshet_expr::Expr;
 use freshet_types::DataType;
 
-use crate::{Aggregate, Join, JoinKind, Plan, Scan};
+use crate::{
+    Aggregate, Apply, ApplyKind, DynamicFilter, FrameBound, Join, JoinKind, Plan, Scan, TopN,
+    Window,
+};
 
 impl Plan {
     /// One row of no columns: what a SELECT without FROM reads.
@@ -34,18 +39,48 @@ impl Plan {
     /// Joins on any condition over the joined row. Optimization finds the keys in it.
     pub fn join(self, kind: JoinKind, right: Plan, condition: Option<Expr>) -> Plan {
         let (left, right) = (Box::new(self), Box::new(right));
-        Plan::Join(Join { kind, left, right, keys: Vec::new(), residual: condition })
+        Plan::Join(Join {
+            kind,
+            left,
+            right,
+            keys: Vec::new(),
+            null_safe: Vec::new(),
+            residual: condition,
+        })
     }
 
     /// The type of each output column.
     pub fn types(&self) -> Vec<DataType> {
         match self {
             Plan::Scan(scan) => scan.fields.iter().map(|field| field.data_type.clone()).collect(),
-            Plan::Values { types, .. } => types.clone(),
+            Plan::Values { types, .. } | Plan::Shared { types, .. } => types.clone(),
             Plan::Project { outputs, .. } => {
                 outputs.iter().map(|output| output.data_type().clone()).collect()
             }
-            Plan::Join(join) => [join.left.types(), join.right.types()].concat(),
+            Plan::Join(Join { kind: JoinKind::Mark, left, .. })
+            | Plan::Apply(Apply { kind: ApplyKind::Exists | ApplyKind::Any, left, .. }) => {
+                [left.types(), vec![DataType::Bool]].concat()
+            }
+            Plan::Join(join) if !join.kind.gives_pairs() => join.left.types(),
+            Plan::Join(Join { left, right, .. }) | Plan::Apply(Apply { left, right, .. }) => {
+                [left.types(), right.types()].concat()
+            }
+            Plan::Union(inputs) => inputs[0].types(),
+            Plan::ProjectSet { input, calls } => {
+                let mut types = input.types();
+                let fields = calls.iter().flat_map(|call| call.function.fields());
+                types.extend(fields.map(|field| field.data_type.clone()).chain([DataType::Int8]));
+                types
+            }
+            Plan::Window(Window { input, calls, .. }) => {
+                let types = input.types();
+                let results = calls.iter().map(|call| call.result_type(&types)).collect();
+                [types, results].concat()
+            }
+            Plan::TopN(TopN { input, .. })
+            | Plan::DynamicFilter(DynamicFilter { input, .. })
+            | Plan::With { body: input, .. }
+            | Plan::Recursive { start: input, .. } => input.types(),
             Plan::Aggregate(Aggregate { input, group, calls }) => {
                 let types = input.types();
                 let results = calls.iter().map(|call| call.function.result_type());
@@ -69,20 +104,29 @@ impl Plan {
             Plan::Scan(scan) => scan.fields.len(),
             Plan::Values { types, .. } => types.len(),
             Plan::Project { outputs, .. } => outputs.len(),
-            Plan::Join(join) => join.left.width() + join.right.width(),
+            Plan::Join(join) if join.kind.gives_pairs() => join.left.width() + join.right.width(),
             Plan::Aggregate(aggregate) => aggregate.group.len() + aggregate.calls.len(),
             Plan::Filter { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => {
                 input.width()
             }
+            _ => self.types().len(),
         }
     }
 
     /// The plans directly below, from left to right.
     pub fn inputs(&self) -> Vec<&Plan> {
         match self {
-            Plan::Scan(_) | Plan::Values { .. } => Vec::new(),
-            Plan::Join(join) => vec![&join.left, &join.right],
-            Plan::Filter { input, .. }
+            Plan::Scan(_) | Plan::Values { .. } | Plan::Shared { .. } => Vec::new(),
+            Plan::Union(inputs) => inputs.iter().collect(),
+            Plan::Join(Join { left, right, .. })
+            | Plan::Apply(Apply { left, right, .. })
+            | Plan::DynamicFilter(DynamicFilter { input: left, bound: right, .. })
+            | Plan::With { value: left, body: right, .. }
+            | Plan::Recursive { start: left, step: right, .. } => vec![left, right],
+            Plan::ProjectSet { input, .. }
+            | Plan::TopN(TopN { input, .. })
+            | Plan::Window(Window { input, .. })
+            | Plan::Filter { input, .. }
             | Plan::Project { input, .. }
             | Plan::Aggregate(Aggregate { input, .. })
             | Plan::Sort { input, .. }
@@ -90,11 +134,20 @@ impl Plan {
         }
     }
 
-    pub(crate) fn inputs_mut(&mut self) -> Vec<&mut Plan> {
+    /// The plans directly below, to be replaced by others with the same columns.
+    pub fn inputs_mut(&mut self) -> Vec<&mut Plan> {
         match self {
-            Plan::Scan(_) | Plan::Values { .. } => Vec::new(),
-            Plan::Join(join) => vec![&mut join.left, &mut join.right],
-            Plan::Filter { input, .. }
+            Plan::Scan(_) | Plan::Values { .. } | Plan::Shared { .. } => Vec::new(),
+            Plan::Union(inputs) => inputs.iter_mut().collect(),
+            Plan::Join(Join { left, right, .. })
+            | Plan::Apply(Apply { left, right, .. })
+            | Plan::DynamicFilter(DynamicFilter { input: left, bound: right, .. })
+            | Plan::With { value: left, body: right, .. }
+            | Plan::Recursive { start: left, step: right, .. } => vec![left, right],
+            Plan::ProjectSet { input, .. }
+            | Plan::TopN(TopN { input, .. })
+            | Plan::Window(Window { input, .. })
+            | Plan::Filter { input, .. }
             | Plan::Project { input, .. }
             | Plan::Aggregate(Aggregate { input, .. })
             | Plan::Sort { input, .. }
@@ -121,7 +174,7 @@ impl Plan {
             Plan::Join(join) => {
                 join.kind == JoinKind::Inner && join.left.append_only() && join.right.append_only()
             }
-            Plan::Aggregate(_) | Plan::Limit { .. } => false,
+            _ => false,
         }
     }
 
@@ -147,8 +200,47 @@ impl Plan {
 
     /// Calls `visit` on each expression of every operator.
     pub fn visit_expressions(&mut self, visit: &mut impl FnMut(&mut Expr)) {
-        self.rewrite(&mut |plan| match plan {
-            Plan::Scan(scan) => scan.lookup.iter_mut().for_each(&mut *visit),
+        self.rewrite(&mut |plan| plan.visit_own_expressions(visit));
+    }
+
+    /// Replaces each [`Expr::Outer`] that belongs to the subquery that this plan is, and not to one
+    /// inside it, by what `argument` gives for its index and type.
+    pub fn replace_outer(&mut self, argument: &mut impl FnMut(usize, &DataType) -> Expr) {
+        self.visit_own_expressions(&mut |expr| {
+            expr.rewrite(&mut |node| {
+                if let Expr::Outer { index, data_type } = node {
+                    *node = argument(*index, data_type);
+                }
+            });
+        });
+        match self {
+            Plan::Apply(apply) => apply.left.replace_outer(argument),
+            _ => self.inputs_mut().into_iter().for_each(|input| input.replace_outer(argument)),
+        }
+    }
+
+    /// Calls `visit` on each expression of the topmost operator.
+    pub fn visit_own_expressions(&mut self, visit: &mut impl FnMut(&mut Expr)) {
+        match self {
+            Plan::Scan(scan) => {
+                scan.lookup.iter_mut().for_each(&mut *visit);
+                for bound in &mut scan.range {
+                    if let Bound::Included(value) | Bound::Excluded(value) = bound {
+                        visit(value);
+                    }
+                }
+            }
+            Plan::Apply(Apply { arguments, guard, .. }) => {
+                arguments.iter_mut().chain(guard).for_each(&mut *visit);
+            }
+            Plan::Window(window) => {
+                let frames = window.calls.iter_mut().map(|call| &mut call.frame);
+                for bound in frames.flat_map(|frame| [&mut frame.start, &mut frame.end]) {
+                    if let FrameBound::Preceding(offset) | FrameBound::Following(offset) = bound {
+                        visit(offset);
+                    }
+                }
+            }
             Plan::Values { rows, .. } => rows.iter_mut().flatten().for_each(&mut *visit),
             Plan::Filter { predicate, .. } => visit(predicate),
             Plan::Project { outputs, .. } => outputs.iter_mut().for_each(&mut *visit),
@@ -156,8 +248,8 @@ impl Plan {
             Plan::Limit { limit, offset, .. } => {
                 limit.iter_mut().chain(offset).for_each(&mut *visit);
             }
-            Plan::Aggregate(_) | Plan::Sort { .. } => {}
-        });
+            _ => {}
+        }
     }
 
     /// Calls `rewrite` on every operator, inputs first.

@@ -70,7 +70,7 @@ fn run(plan: &Plan, tables: &[Vec<Row>]) -> Vec<Row> {
             };
             groups.into_iter().map(result).collect()
         }
-        Plan::Sort { .. } | Plan::Limit { .. } => unreachable!("none is generated"),
+        _ => unreachable!("none is generated"),
     };
     rows.sort();
     rows
@@ -154,6 +154,8 @@ impl Generator {
             append_only: false,
             used: vec![true; 3],
             lookup: Vec::new(),
+            range: [std::ops::Bound::Unbounded, std::ops::Bound::Unbounded],
+            indexes: Vec::new(),
         })
     }
 
@@ -170,8 +172,13 @@ impl Generator {
                 let group = (0..width).filter(|_| self.below(3) == 0).collect();
                 let function = AggregateFunction::resolve("count", &[Some(Int8)]).unwrap();
                 let arguments = vec![self.below(width)];
-                let calls =
-                    vec![AggregateCall { function, arguments, filter: None, order: vec![] }];
+                let calls = vec![AggregateCall {
+                    function,
+                    arguments,
+                    distinct: false,
+                    filter: None,
+                    order: vec![],
+                }];
                 Plan::Aggregate(Aggregate { input: input.into(), group, calls })
             }
             _ => {

@@ -52,6 +52,7 @@ pub fn read<'a>(data_type: &DataType, mut input: &'a [u8], arena: &'a Arena) -> 
                 [other] => Err(invalid(format_args!("unsupported jsonb version number {other}"))),
             };
         }
+        _ => return Err(Error::unsupported(format_args!("input of type {data_type}"))),
     };
     if input.is_empty() { Ok(datum) } else { Err(invalid("incorrect binary data format")) }
 }
@@ -69,7 +70,10 @@ pub fn write(out: &mut Vec<u8>, data_type: &DataType, datum: Datum<'_>) {
         Datum::Float4(value) => out.extend(value.to_be_bytes()),
         Datum::Float8(value) => out.extend(value.to_be_bytes()),
         Datum::Numeric(packed) => write_numeric(out, &Numeric::unpack(packed)),
-        Datum::Text(bytes) | Datum::Bytea(bytes) => out.extend_from_slice(bytes),
+        Datum::Array(_) | Datum::Struct(_) => {}
+        Datum::Text(bytes) | Datum::Char(bytes) | Datum::Json(bytes) | Datum::Bytea(bytes) => {
+            out.extend_from_slice(bytes)
+        }
         Datum::Date(days) => out.extend(days.to_be_bytes()),
         Datum::Time(micros) | Datum::Timestamp(micros) | Datum::Timestamptz(micros) => {
             out.extend(micros.to_be_bytes());

@@ -1,6 +1,7 @@
 //! The SQL types, with PostgreSQL's names and identifiers.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,10 +26,17 @@ pub enum DataType {
     Interval,
     Uuid,
     Jsonb,
+    /// `char(n)`, whose trailing spaces do not count.
+    Char,
+    Json,
+    JsonPath,
+    /// A list of any length, whose first element is number 1.
+    Array(Arc<DataType>),
+    Struct(Arc<[Field]>),
 }
 
 /// Each type with its OID, its name in `pg_type`, its name in SQL and its size in bytes.
-static TYPES: [(DataType, u32, &str, &str, i16); 17] = [
+static TYPES: [(DataType, u32, &str, &str, i16); 20] = [
     (DataType::Bool, 16, "bool", "boolean", 1),
     (DataType::Int2, 21, "int2", "smallint", 2),
     (DataType::Int4, 23, "int4", "integer", 4),
@@ -46,10 +54,33 @@ static TYPES: [(DataType, u32, &str, &str, i16); 17] = [
     (DataType::Interval, 1186, "interval", "interval", 16),
     (DataType::Uuid, 2950, "uuid", "uuid", 16),
     (DataType::Jsonb, 3802, "jsonb", "jsonb", -1),
+    (DataType::Char, 1042, "bpchar", "character", -1),
+    (DataType::Json, 114, "json", "json", -1),
+    (DataType::JsonPath, 4072, "jsonpath", "jsonpath", -1),
 ];
 
 impl DataType {
-    /// Every type.
+    /// The type of arrays of `element`.
+    pub fn array(element: DataType) -> DataType {
+        DataType::Array(Arc::new(element))
+    }
+
+    /// The type of structs with these fields.
+    pub fn structure(fields: Vec<Field>) -> DataType {
+        DataType::Struct(fields.into())
+    }
+
+    /// The type of the elements, if this is an array.
+    pub fn element(&self) -> Option<&DataType> {
+        if let DataType::Array(element) = self { Some(element) } else { None }
+    }
+
+    /// The fields, if this is a struct.
+    pub fn fields(&self) -> Option<&[Field]> {
+        if let DataType::Struct(fields) = self { Some(fields) } else { None }
+    }
+
+    /// Every type that holds no other.
     pub fn all() -> impl Iterator<Item = &'static DataType> {
         TYPES.iter().map(|entry| &entry.0)
     }
@@ -75,7 +106,9 @@ impl DataType {
     }
 
     fn entry(&self) -> &'static (DataType, u32, &'static str, &'static str, i16) {
-        TYPES.iter().find(|entry| entry.0 == *self).expect("the table lists every type")
+        static RECORD: (DataType, u32, &str, &str, i16) =
+            (DataType::Text, 2249, "record", "record", -1);
+        TYPES.iter().find(|entry| entry.0 == *self).unwrap_or(&RECORD)
     }
 }
 
@@ -85,8 +118,25 @@ impl fmt::Display for DataType {
     }
 }
 
+/// What stands in parentheses after a type's name. It bounds the values stored in a column or
+/// given by a cast, and is no part of their type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Modifier {
+    /// The characters of a `varchar(n)` or `char(n)`.
+    Length(u32),
+    /// That of `numeric(p, s)`.
+    Numeric {
+        /// The most digits in all.
+        precision: u32,
+        /// The digits after the point.
+        scale: i32,
+    },
+    /// The digits in a fraction of a second.
+    Precision(u8),
+}
+
 /// A named, typed column.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     /// The column's name.
     pub name: String,

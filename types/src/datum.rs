@@ -34,6 +34,14 @@ pub enum Datum<'a> {
     Uuid([u8; 16]),
     /// A jsonb document, as exactly the text that PostgreSQL prints for it.
     Jsonb(&'a [u8]),
+    /// A `char(n)`: as `Text`, but its trailing spaces count in no comparison.
+    Char(&'a [u8]),
+    /// A json document, as the text that was given.
+    Json(&'a [u8]),
+    /// An array's elements, as a packed row.
+    Array(&'a [u8]),
+    /// A struct's fields, as a packed row.
+    Struct(&'a [u8]),
     /// Stands in for a list aggregate whose elements are stored elsewhere. The executor replaces
     /// it with the value before anything looks inside, so other code only ever copies it.
     ListRef(&'a [u8]),

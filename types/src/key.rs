@@ -60,7 +60,16 @@ pub fn push(out: &mut Vec<u8>, datum: Datum<'_>) {
         Datum::Float4(value) => push_fixed(out, &float_rank(value.into()).to_be_bytes()),
         Datum::Float8(value) => push_fixed(out, &float_rank(value).to_be_bytes()),
         Datum::Numeric(packed) => push_numeric(out, &Numeric::unpack(packed)),
-        Datum::Text(text) => {
+        Datum::Char(text) => {
+            let padding = text.iter().rev().take_while(|&&byte| byte == b' ').count();
+            push(out, Datum::Text(&text[..text.len() - padding]));
+        }
+        Datum::Array(items) | Datum::Struct(items) => {
+            out.push(PRESENT);
+            row::datums(items).for_each(|item| push(out, item));
+            out.push(END);
+        }
+        Datum::Text(text) | Datum::Json(text) => {
             push_fixed(out, text);
             out.push(END);
         }

@@ -11,6 +11,7 @@ pub mod datetime;
 mod datum;
 mod error;
 pub mod jsonb;
+pub mod jsonpath;
 pub mod key;
 pub mod numeric;
 pub mod row;
@@ -19,7 +20,7 @@ pub mod varint;
 
 pub use batch::{Batch, Weight};
 pub use connector_spec::{ConnectorSpec, FormatSpec, Options};
-pub use data_type::{DataType, Field};
+pub use data_type::{DataType, Field, Modifier};
 pub use datum::{Datum, Interval};
 pub use error::{Error, Result, SqlState};
 pub use numeric::Numeric;

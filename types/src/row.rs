@@ -30,6 +30,10 @@ const TEXT: u8 = 33;
 const BYTEA: u8 = 34;
 const JSONB: u8 = 35;
 const LIST_REF: u8 = 36;
+const CHAR: u8 = 37;
+const JSON: u8 = 38;
+const ARRAY: u8 = 39;
+const STRUCT: u8 = 40;
 
 /// The size of the payload of each fixed-size tag.
 const PAYLOAD_BYTES: [u8; 15] = [0, 0, 0, 1, 2, 4, 8, 4, 8, 4, 8, 8, 8, 16, 16];
@@ -57,6 +61,10 @@ pub fn push(row: &mut Vec<u8>, datum: Datum<'_>) {
         Datum::Text(bytes) => push_bytes(row, TEXT, bytes),
         Datum::Bytea(bytes) => push_bytes(row, BYTEA, bytes),
         Datum::Jsonb(bytes) => push_bytes(row, JSONB, bytes),
+        Datum::Char(bytes) => push_bytes(row, CHAR, bytes),
+        Datum::Json(bytes) => push_bytes(row, JSON, bytes),
+        Datum::Array(bytes) => push_bytes(row, ARRAY, bytes),
+        Datum::Struct(bytes) => push_bytes(row, STRUCT, bytes),
         Datum::ListRef(bytes) => push_bytes(row, LIST_REF, bytes),
     }
 }
@@ -114,6 +122,10 @@ pub fn take<'a>(row: &mut &'a [u8]) -> Datum<'a> {
         TEXT => Datum::Text(varint::take_bytes(row)),
         BYTEA => Datum::Bytea(varint::take_bytes(row)),
         JSONB => Datum::Jsonb(varint::take_bytes(row)),
+        CHAR => Datum::Char(varint::take_bytes(row)),
+        JSON => Datum::Json(varint::take_bytes(row)),
+        ARRAY => Datum::Array(varint::take_bytes(row)),
+        STRUCT => Datum::Struct(varint::take_bytes(row)),
         LIST_REF => Datum::ListRef(varint::take_bytes(row)),
         _ => unreachable!("a packed row has only the tags that `push` writes"),
     }

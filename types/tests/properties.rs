@@ -69,6 +69,11 @@ impl<'a> Generator<'a> {
             text::parse(data_type, arena.alloc_str(&input), &Style::default(), arena).unwrap()
         };
         match data_type {
+            DataType::Char
+            | DataType::Json
+            | DataType::JsonPath
+            | DataType::Array(_)
+            | DataType::Struct(_) => Datum::Null,
             DataType::Float4 | DataType::Float8 | DataType::Numeric
                 if self.random.random_bool(0.2) =>
             {

@@ -120,9 +120,7 @@ impl Builder<'_> {
             Plan::Filter { .. } | Plan::Project { .. } => self.map(plan),
             Plan::Join(join) => self.join(join),
             Plan::Aggregate(aggregate) => self.aggregate(aggregate),
-            Plan::Sort { .. } | Plan::Limit { .. } => {
-                Err(Error::unsupported("ORDER BY or LIMIT inside a materialized view"))
-            }
+            _ => Err(Error::unsupported("ORDER BY or LIMIT inside a materialized view")),
         }
     }
 

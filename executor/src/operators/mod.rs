@@ -11,6 +11,7 @@ mod join;
 pub mod lists;
 mod map;
 mod materialize;
+pub mod ordered;
 pub mod sink_queue;
 
 use std::sync::Arc;
@@ -32,8 +33,8 @@ pub const OUTPUT_BYTES: usize = 256 << 10;
 
 /// One step of a plan.
 pub trait Operator: Send {
-    /// Takes rows of `input` from `from` on, at least one, and returns the index of the first row
-    /// that it has not taken. `port` says which of the operator's inputs they come from.
+    /// Takes rows of `input` from `from` on, and returns the index of the first row that it has
+    /// not finished with. It finishes at least one, or else gives some output. `port` says which of the operator's inputs they come from.
     fn push(
         &mut self,
         port: usize,
@@ -46,6 +47,11 @@ pub trait Operator: Send {
     /// Ends the epoch: gives what was held back, and saves the state that changed.
     fn finish(&mut self, _output: &mut Batch, _context: &mut Context) -> Result<()> {
         Ok(())
+    }
+
+    /// About how much memory its state takes in a query, which asks after every call.
+    fn held_bytes(&self) -> usize {
+        0
     }
 
     /// Whether it looks inside the [`lists`] that its input refers to.

@@ -119,7 +119,16 @@ impl Builder<'_> {
                 Ok(Rows { lists, ..Rows::new(Apply::new(Box::new(aggregator), vec![(0, input)])) })
             }
             Plan::Sort { input, keys } => self.sort(input, keys, needed),
-            Plan::Limit { input, limit, offset } => {
+            Plan::Union(_)
+            | Plan::ProjectSet { .. }
+            | Plan::TopN(_)
+            | Plan::Window(_)
+            | Plan::DynamicFilter(_)
+            | Plan::Apply(_)
+            | Plan::With { .. }
+            | Plan::Recursive { .. }
+            | Plan::Shared { .. } => Err(freshet_types::Error::unsupported("this plan")),
+            Plan::Limit { input, limit, offset, .. } => {
                 let range = order::row_range(limit.as_ref(), offset.as_ref())?;
                 let Rows { pull, lists } = self.build(input, limit.as_ref().map(|_| range.end))?;
                 Ok(Rows { lists, ..Rows::new(Limit::new(pull, range)) })

@@ -66,7 +66,10 @@ impl Compiler<'_> {
             Expr::Parameter { index, .. } => {
                 Node::Invalid(error!(UndefinedParameter, "there is no parameter ${}", index + 1))
             }
-            Expr::Call { function, arguments, zone } => {
+            Expr::Outer { .. } => {
+                Node::Invalid(error!(InternalError, "a subquery lacks an argument"))
+            }
+            Expr::Call { function, arguments, zone, .. } => {
                 let definition = function.0;
                 let (kernel, used) = match definition.specializer.and_then(|make| make(arguments)) {
                     Some(special) => (KernelRef::Own(special.kernel), Some(special.arguments)),

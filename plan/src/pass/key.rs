@@ -60,6 +60,7 @@ fn expose(plan: &mut Plan) -> Vec<usize> {
             *plan = plan.take().select(order);
             key
         }
+        _ => (0..plan.width()).collect(),
     }
 }
 

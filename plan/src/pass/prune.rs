@@ -61,6 +61,7 @@ fn prune(plan: &mut Plan, mut needed: Columns) -> Kept {
             kept
         }
         Plan::Limit { input, .. } => prune(input, needed),
+        _ => Kept((0..plan.width()).collect()),
     }
 }
 
@@ -90,7 +91,7 @@ fn prune_aggregate(aggregate: &mut Aggregate, mut needed: Columns) -> Kept {
     needed.extend(0..group.len());
     retain(calls, &needed, group.len());
     let mut read: Vec<&mut usize> = group.iter_mut().collect();
-    for AggregateCall { function: _, arguments, filter, order } in calls {
+    for AggregateCall { function: _, arguments, distinct: _, filter, order } in calls {
         read.extend(arguments.iter_mut().chain(filter));
         read.extend(order.iter_mut().map(|key| &mut key.column));
     }

@@ -41,7 +41,7 @@ fn push(plan: &mut Plan, mut predicates: Vec<Expr>) {
         }
         Plan::Sort { input, .. } => push(input, std::mem::take(&mut predicates)),
         Plan::Limit { input, .. } => push(input, Vec::new()),
-        Plan::Scan(_) | Plan::Values { .. } => {}
+        _ => {}
     }
     *plan = plan.take().filter(predicates);
 }
@@ -145,6 +145,7 @@ fn add_keys(plan: &mut Plan, division: Division) {
         });
         if !join.keys.contains(&(left, right)) {
             join.keys.push((left, right));
+            join.null_safe.push(false);
         }
     }
     let added = [0, 1].map(|side| outputs[side].len() - widths[side]);

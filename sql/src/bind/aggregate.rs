@@ -148,7 +148,13 @@ impl<'a> Binder<'a> {
             intern(inputs, self.condition(written, &mut Site::new(site.scope, "FILTER"), "FILTER")?)
         });
         let data_type = function.result_type().clone();
-        let call = AggregateCall { function, arguments, filter: filter.transpose()?, order };
+        let call = AggregateCall {
+            function,
+            arguments,
+            distinct: false,
+            filter: filter.transpose()?,
+            order,
+        };
         Ok(Expr::column(site.scope.width + intern(&mut grouping.calls, call)?, data_type))
     }
 

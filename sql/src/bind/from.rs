@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use freshet_catalog::{Body, Object};
 use freshet_expr::{Coercion, Expr, common_type};
-use freshet_plan::{JoinKind, Plan, Scan};
-use freshet_types::{Error, Field, Result, error};
+use freshet_plan::{JoinKind, Plan};
+use freshet_types::{Error, Result, error};
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 
 use super::expression::Site;
@@ -20,25 +20,6 @@ pub(super) struct Input {
 }
 
 impl Input {
-    /// Reads an object under its own name.
-    pub fn scan(object: &Arc<Object>) -> Input {
-        let relation = &object.relation;
-        let fields = relation.columns.iter().map(|c| Field::new(&c.name, c.data_type.clone()));
-        let fields: Vec<Field> = fields.collect();
-        let mut scope = Scope::of_fields(&fields);
-        scope.columns[relation.visible().len()..].iter_mut().for_each(|c| c.hidden = true);
-        let plan = Plan::Scan(Scan {
-            relation: object.id,
-            name: object.name.clone(),
-            key: relation.key.clone(),
-            append_only: relation.append_only,
-            used: vec![true; fields.len()],
-            lookup: Vec::new(),
-            fields,
-        });
-        Input { plan, scope: scope.named(object.name.clone(), Some(Arc::clone(object))) }
-    }
-
     /// Renames the relation, and as many of its columns as the alias lists.
     pub fn aliased(mut self, alias: Option<&ast::TableAlias>) -> Result<Input> {
         let Some(alias) = alias else { return Ok(self) };
@@ -164,7 +145,8 @@ impl<'a> Binder<'a> {
             return Ok(Input { plan, scope: scope.named(name.text.clone(), None) });
         }
         self.count_relations(1)?;
-        Ok(Input::scan(self.readable(path)?))
+        let (plan, scope) = self.read_relation(&Arc::clone(self.readable(path)?))?;
+        Ok(Input { plan, scope })
     }
 
     /// An object that the query being bound may read.
@@ -231,7 +213,11 @@ impl<'a> Binder<'a> {
             equalities.push(Expr::operator("=", vec![left.clone(), right.clone()], self.zone())?);
             let widen = |side: Expr| side.cast(&common, Coercion::Implicit, self.zone());
             let expr = match kind {
-                JoinKind::Inner | JoinKind::Left => widen(left)?,
+                JoinKind::Inner
+                | JoinKind::Left
+                | JoinKind::Semi
+                | JoinKind::Anti
+                | JoinKind::Mark => widen(left)?,
                 JoinKind::Right => widen(right)?,
                 JoinKind::Full => Expr::Coalesce(vec![widen(left)?, widen(right)?]),
             };

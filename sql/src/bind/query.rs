@@ -168,7 +168,10 @@ impl<'a> Binder<'a> {
         if limit.is_none() && offset.is_none() {
             return Ok(rows);
         }
-        Ok(Rows { plan: Plan::Limit { input: rows.plan.into(), limit, offset }, ..rows })
+        Ok(Rows {
+            plan: Plan::Limit { input: rows.plan.into(), limit, offset, ties: Vec::new() },
+            ..rows
+        })
     }
 
     fn row_count(

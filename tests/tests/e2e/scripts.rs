@@ -4,8 +4,8 @@
 //!
 //! - A query must give the same column names, types and rows. It also becomes a materialized view,
 //!   and after every later write both the query and the view are compared again.
-//! - A query that ends in ORDER BY is compared in order. It gets no view, and nor does one with a
-//!   LIMIT or one after the comment `-- no view`.
+//! - A query that ends in ORDER BY is compared in order, and its view in any order. A query with a
+//!   LIMIT but no ORDER BY gets no view, and nor does one after the comment `-- no view`.
 //! - A write must affect as many rows. PostgreSQL is given a plain view for a materialized one.
 //! - A statement after `-- error` must fail with PostgreSQL's SQLSTATE and, if PostgreSQL gives
 //!   one, its position. Any other statement must succeed, so that a typo cannot pass.
@@ -16,24 +16,18 @@ use tokio_postgres::error::DbError;
 
 use crate::support::{Statement, repository, restart, statements};
 
-macro_rules! scripts {
-    ($($name:ident),* $(,)?) => {
-        $(#[test]
-        fn $name() {
-            run(stringify!($name));
-        })*
-
-        #[test]
-        fn every_script_is_listed() {
-            for file in std::fs::read_dir(repository().join("tests/sql")).unwrap() {
-                let name = file.unwrap().file_name().into_string().unwrap();
-                assert!([$(concat!(stringify!($name), ".sql")),*].contains(&&*name), "{name}");
-            }
-        }
-    };
+/// `SCRIPT=name` runs that script alone.
+#[test]
+fn every_script_gives_postgresql_s_answers() {
+    let files = std::fs::read_dir(repository().join("tests/sql")).unwrap();
+    let names = files.map(|file| file.unwrap().path().file_stem().unwrap().display().to_string());
+    let wanted = std::env::var("SCRIPT").ok();
+    let names: Vec<_> = names.filter(|name| wanted.as_ref().is_none_or(|w| w == name)).collect();
+    assert!(!names.is_empty());
+    let has_failed = |name: &&String| std::panic::catch_unwind(|| run(name)).is_err();
+    let failed: Vec<_> = names.iter().filter(has_failed).collect();
+    assert!(failed.is_empty(), "these scripts failed: {failed:?}");
 }
-
-scripts!(aggregates, errors, joins, jsonb_agg, ordering, projections, types, views, writes);
 
 fn run(name: &str) {
     let Some(postgres) = Postgres::shared() else { return };
@@ -105,7 +99,7 @@ impl Run {
         let clauses = outside_parentheses(text);
         let is_ordered = clauses.contains("ORDER BY");
         self.watch(*line, text, text, is_ordered)?;
-        if is_ordered || clauses.contains("LIMIT") || comment == "no view" {
+        if !is_ordered && clauses.contains("LIMIT") || comment == "no view" {
             return Ok(());
         }
         let create = format!("CREATE MATERIALIZED VIEW line_{line} AS {text}");

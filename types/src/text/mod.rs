@@ -70,6 +70,7 @@ fn parse_any<'a>(
             Datum::Uuid(bytes::parse_uuid(input).ok_or_else(|| invalid_syntax("uuid", input))?)
         }
         DataType::Jsonb => jsonb::parse_datum(input.as_bytes(), arena)?,
+        _ => return Err(Error::unsupported(format_args!("input of type {data_type}"))),
     })
 }
 
@@ -82,7 +83,10 @@ pub fn write(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) {
         Datum::Float4(value) => number::write_float(out, value),
         Datum::Float8(value) => number::write_float(out, value),
         Datum::Numeric(packed) => Numeric::unpack(packed).write(out),
-        Datum::Text(text) | Datum::Jsonb(text) => out.extend_from_slice(text),
+        Datum::Array(_) | Datum::Struct(_) => {}
+        Datum::Text(text) | Datum::Char(text) | Datum::Json(text) | Datum::Jsonb(text) => {
+            out.extend_from_slice(text)
+        }
         Datum::Bytea(value) => {
             out.extend_from_slice(b"\\x");
             bytes::write_hex(out, value);

@@ -85,6 +85,7 @@ impl JsonObject {
 
     fn write_value(&self, datum: Datum<'_>, out: &mut Vec<u8>) {
         match datum {
+            Datum::Char(_) | Datum::Json(_) | Datum::Array(_) | Datum::Struct(_) => {}
             Datum::Null => out.extend_from_slice(b"null"),
             Datum::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
             Datum::Int(value) => write_integer(value, out),

@@ -89,7 +89,7 @@ impl Joiner {
         match kind {
             JoinKind::Inner | JoinKind::Left => Some(0),
             JoinKind::Right => Some(1),
-            JoinKind::Full => None,
+            _ => None,
         }
     }
 }

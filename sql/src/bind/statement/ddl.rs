@@ -7,10 +7,11 @@ use freshet_catalog::{SYSTEM_SCHEMA, Status};
 use freshet_plan::{Plan, ViewPlan, optimize_view};
 use freshet_types::{DataType, Error, Result, error};
 
-use super::from::Input;
-use super::query::Rows;
-use super::{Binder, data_type, name, under};
+use super::under;
 use crate::Command;
+use crate::bind::from::Input;
+use crate::bind::query::Rows;
+use crate::bind::{Binder, data_type, name};
 use crate::limits::MAX_COLUMNS;
 use crate::parse::syntax::{ColumnDefinition, Create, CreateBody, Elements, Kind, Name, SinkInput};
 

@@ -5,8 +5,8 @@ use freshet_expr::{Expr, OnError, evaluate};
 use freshet_types::{Batch, DataType, Datum, Field, Result, error, row};
 
 use super::ddl::{kind_of, wrong_kind};
-use super::{Binder, name};
 use crate::Command;
+use crate::bind::{Binder, name};
 use crate::parse::syntax::{Kind, Name, Show};
 
 const COLUMN_FIELDS: &[&str] = &["Name", "Type", "Is Hidden", "Description"];

@@ -8,12 +8,12 @@ use freshet_plan::{Plan, optimize};
 use freshet_types::{DataType, Error, Result, error};
 use sqlparser::ast::{self, AssignmentTarget, FromTable, TableObject};
 
-use super::expression::{Site, is_default};
-use super::from::{Input, named_relation};
-use super::query::Clauses;
-use super::scope::Scope;
-use super::{Binder, name, refuse};
 use crate::Command;
+use crate::bind::expression::{Site, is_default};
+use crate::bind::from::{Input, named_relation};
+use crate::bind::query::Clauses;
+use crate::bind::scope::Scope;
+use crate::bind::{Binder, name, refuse};
 use crate::parse::syntax::Name;
 
 /// A column that an INSERT fills.
