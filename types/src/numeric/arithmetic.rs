@@ -6,12 +6,13 @@ use num_traits::Signed;
 use super::{MAX_INTEGER_DIGITS, MAX_SCALE, Numeric, Repr, big_power_of_ten, power_of_ten};
 use crate::{Error, Result, error};
 
-/// A quotient has at least this many significant digits.
-const QUOTIENT_DIGITS: i64 = 16;
-const MAX_QUOTIENT_SCALE: i64 = 1000;
+/// An inexact result has at least this many significant digits, if its scale allows.
+const SIGNIFICANT_DIGITS: i64 = 16;
+/// The largest scale of an inexact result.
+pub(super) const MAX_CHOSEN_SCALE: u32 = 1000;
 
 #[derive(Clone, Copy)]
-enum Rounding {
+pub(super) enum Rounding {
     HalfAwayFromZero,
     TowardZero,
     Up,
@@ -20,7 +21,7 @@ enum Rounding {
 
 impl Rounding {
     /// Divides by a positive divisor.
-    fn divide<T: Integer + Signed + Clone>(self, dividend: &T, divisor: &T) -> T {
+    pub(super) fn divide<T: Integer + Signed + Clone>(self, dividend: &T, divisor: &T) -> T {
         let (quotient, remainder) = dividend.div_rem(divisor);
         let away_from_zero = match self {
             Rounding::HalfAwayFromZero => remainder.abs() >= divisor.clone() - remainder.abs(),
@@ -103,23 +104,23 @@ impl Numeric {
 
     /// PostgreSQL estimates the quotient's size from the operands' first base-10000 digits.
     fn quotient_scale(&self, divisor: &Numeric) -> u32 {
-        let (left_weight, left_digit) = self.leading_group();
-        let (right_weight, right_digit) = divisor.leading_group();
+        let (left_weight, left_digit) = self.leading_groups(1);
+        let (right_weight, right_digit) = divisor.leading_groups(1);
         let weight = left_weight - right_weight - i64::from(left_digit <= right_digit);
-        let least = i64::from(self.scale().max(divisor.scale()));
-        (QUOTIENT_DIGITS - weight * 4).max(least).min(MAX_QUOTIENT_SCALE) as u32
+        chosen_scale(weight * 4, self.scale().max(divisor.scale()))
     }
 
-    /// The power of 10000 that the first nonzero base-10000 digit stands for, and that digit.
-    fn leading_group(&self) -> (i64, u32) {
+    /// The first `count` base-10000 digits, or fewer if only zeros follow, as a power of 10000 and
+    /// the number that it multiplies.
+    pub(super) fn leading_groups(&self, count: usize) -> (i64, u64) {
         self.with_digits(|digits| {
-            if digits.is_empty() {
-                return (0, 0);
-            }
+            let Some(last) = digits.iter().rposition(|&digit| digit != b'0') else { return (0, 0) };
             let exponent = digits.len() as i64 - i64::from(self.scale()) - 1;
-            let padded = digits.iter().chain(b"000").take(exponent.rem_euclid(4) as usize + 1);
-            let group = padded.fold(0, |group, digit| group * 10 + u32::from(digit - b'0'));
-            (exponent.div_euclid(4), group)
+            let in_first = exponent.rem_euclid(4) as usize + 1;
+            let further = (last + 1).saturating_sub(in_first).div_ceil(4).min(count - 1);
+            let padded = digits.iter().chain(b"000").take(in_first + 4 * further);
+            let groups = padded.fold(0, |groups, digit| groups * 10 + u64::from(digit - b'0'));
+            (exponent.div_euclid(4) - further as i64, groups)
         })
     }
 
@@ -220,6 +221,11 @@ impl Numeric {
     }
 }
 
-fn division_by_zero() -> Error {
+/// The scale of an inexact result whose first digit stands for about `10^weight`.
+pub(super) fn chosen_scale(weight: i64, least: u32) -> u32 {
+    (SIGNIFICANT_DIGITS - weight).max(least.into()).min(MAX_CHOSEN_SCALE.into()) as u32
+}
+
+pub(super) fn division_by_zero() -> Error {
     error!(DivisionByZero, "division by zero")
 }

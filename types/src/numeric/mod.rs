@@ -6,6 +6,9 @@
 
 mod arithmetic;
 mod convert;
+mod fixed;
+mod powers;
+mod whole;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -14,6 +17,7 @@ use num_bigint::{BigInt, Sign};
 use num_traits::ToPrimitive;
 use smallvec::SmallVec;
 
+pub use self::powers::{complex_power, negative_root, no_logarithm, zero_to_negative_power};
 use crate::{Arena, Datum, Error, Result, error, varint};
 
 /// The most digits before the decimal point.
@@ -44,6 +48,8 @@ enum Repr {
 impl Numeric {
     /// Zero, with no digits after the point.
     pub const ZERO: Numeric = Numeric(Repr::Small(0, 0));
+    /// One, with no digits after the point.
+    pub const ONE: Numeric = Numeric(Repr::Small(1, 0));
     /// Not a number.
     pub const NAN: Numeric = Numeric(Repr::NaN);
     /// Positive infinity.
