@@ -30,7 +30,7 @@ pub use engine::{Config, Engine};
 pub use freshet_storage::{FaultHook, FileOperation};
 use freshet_types::datetime;
 pub use progress::{Cursor, Progress};
-pub use query::Query;
+pub use query::{Query, QueryMemory, QueryOptions};
 pub use snapshot::Snapshot;
 pub use threads::{Cancel, STACK_BYTES};
 

@@ -9,14 +9,15 @@ use std::sync::Arc;
 use freshet_catalog::{Body, Catalog, Object};
 use freshet_connectors::Sink;
 use freshet_expr::Expr;
-use freshet_plan::{Aggregate, Join, JoinKind, Plan, Scan};
-use freshet_types::{Error, Result};
+use freshet_plan::{Aggregate, DynamicFilter, Join, JoinKind, Plan, Scan};
+use freshet_types::{Result, error};
 
 use super::fragment::{Fragment, Inlets, Input};
 use crate::operators::lists::ListColumns;
 use crate::operators::sink_queue::{SinkKeyer, SinkQueue};
 use crate::operators::{
-    Aggregator, Constants, Joiner, Materializer, Operator, Setup, map_operators, split_map,
+    Aggregator, Constants, Expander, Joiner, Materializer, Netter, Operator, Setup, map_operators,
+    ordered, split_map,
 };
 use crate::state::layout;
 
@@ -63,7 +64,7 @@ impl Flow {
         Flow::new(Inlets::Input(input))
     }
 
-    fn after<const N: usize>(inputs: [Fragment; N]) -> Flow {
+    fn after(inputs: impl Into<Vec<Fragment>>) -> Flow {
         Flow::new(Inlets::Fragments(inputs.into()))
     }
 
@@ -120,7 +121,30 @@ impl Builder<'_> {
             Plan::Filter { .. } | Plan::Project { .. } => self.map(plan),
             Plan::Join(join) => self.join(join),
             Plan::Aggregate(aggregate) => self.aggregate(aggregate),
-            _ => Err(Error::unsupported("ORDER BY or LIMIT inside a materialized view")),
+            Plan::Union(inputs) => self.union(inputs),
+            Plan::ProjectSet { input, calls } => {
+                let mut flow = self.build(input)?;
+                flow.resolve_lists();
+                flow.add(Expander::new(calls, self.setup));
+                Ok(flow)
+            }
+            Plan::TopN(top) => {
+                let mut flow = self.grouped(&top.input, &top.partition)?;
+                flow.fragment.operators.push(ordered::top_n(top, self.setup));
+                Ok(flow)
+            }
+            Plan::Window(window) => {
+                let mut flow = self.grouped(&window.input, &window.partition)?;
+                flow.fragment.operators.push(ordered::window(window, self.setup));
+                Ok(flow)
+            }
+            Plan::DynamicFilter(filter) => self.dynamic_filter(filter),
+            Plan::Sort { .. }
+            | Plan::Limit { .. }
+            | Plan::Apply(_)
+            | Plan::With { .. }
+            | Plan::Recursive { .. }
+            | Plan::Shared { .. } => Err(error!(InternalError, "a view has a query's operator")),
         }
     }
 
@@ -142,8 +166,14 @@ impl Builder<'_> {
 
     fn join(&mut self, join: &Join) -> Result<Flow> {
         let (left_key, right_key): (Vec<_>, Vec<_>) = join.keys.iter().copied().unzip();
-        let mut side = |plan, key: &[usize]| -> Result<Fragment> {
-            let flow = self.build(plan)?;
+        let has_costly_changes =
+            join.keys.is_empty() || join.residual.is_some() || !join.kind.gives_pairs();
+        let mut side = |plan: &Plan, key: &[usize]| -> Result<Fragment> {
+            let mut flow = self.build(plan)?;
+            if has_costly_changes && !plan.append_only() {
+                flow.resolve_lists();
+                flow.add(Netter::default());
+            }
             let in_place = flow.is_placed_by(|columns| columns == key);
             Ok(flow.routed(key, in_place))
         };
@@ -151,7 +181,7 @@ impl Builder<'_> {
         flow.fragment.cluster_by = vec![left_key.clone(), right_key.clone()];
         flow.add(Joiner::new(join, self.setup));
         // A padded row is placed by its own side's key, not by the NULLs of the other.
-        if matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
+        if !matches!(join.kind, JoinKind::Right | JoinKind::Full) {
             flow.placements.push(left_key);
         }
         if matches!(join.kind, JoinKind::Inner | JoinKind::Right) {
@@ -160,17 +190,40 @@ impl Builder<'_> {
         Ok(flow)
     }
 
-    fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Flow> {
-        let group = &aggregate.group;
-        let mut flow = self.build(&aggregate.input)?;
+    fn union(&mut self, inputs: &[Plan]) -> Result<Flow> {
+        let branches = inputs.iter().map(|input| Ok(self.build(input)?.routed(&[], true)));
+        branches.collect::<Result<Vec<_>>>().map(Flow::after)
+    }
+
+    fn dynamic_filter(&mut self, filter: &DynamicFilter) -> Result<Flow> {
+        let mut gathered = |plan| -> Result<Fragment> {
+            let flow = self.build(plan)?;
+            let in_place = flow.is_placed_by(<[usize]>::is_empty);
+            Ok(flow.routed(&[], in_place))
+        };
+        let mut flow = Flow::after([gathered(&filter.input)?, gathered(&filter.bound)?]);
+        flow.fragment.operators.push(ordered::dynamic_filter(filter, self.setup));
+        flow.placements.push(Vec::new());
+        Ok(flow)
+    }
+
+    /// The rows of `input`, with those that agree in the columns of `group` on one worker.
+    fn grouped(&mut self, input: &Plan, group: &[usize]) -> Result<Flow> {
+        let mut flow = self.build(input)?;
         flow.resolve_lists();
         // Groups are spread over the workers even when their input is all on one.
         let suits = |by: &[usize]| is_subset(by, group) && by.is_empty() == group.is_empty();
         if !flow.is_placed_by(suits) {
             flow = Flow::after([flow.routed(group, false)]);
-            flow.fragment.cluster_by = vec![group.clone()];
-            flow.placements.push(group.clone());
+            flow.fragment.cluster_by = vec![group.to_vec()];
+            flow.placements.push(group.to_vec());
         }
+        Ok(flow)
+    }
+
+    fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Flow> {
+        let group = &aggregate.group;
+        let mut flow = self.grouped(&aggregate.input, group)?;
         let aggregator = Aggregator::new(aggregate, self.setup);
         flow.lists = aggregator.list_columns();
         flow.add(aggregator);

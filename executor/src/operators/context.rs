@@ -50,8 +50,8 @@ impl Context {
     }
 
     /// For a query over `version`.
-    pub fn for_query(version: Version, cancel: Cancel) -> Context {
-        Context { raises: true, ..Context::for_epoch(version, cancel) }
+    pub fn for_query(version: Version, cancel: Cancel, raises: bool) -> Context {
+        Context { raises, ..Context::for_epoch(version, cancel) }
     }
 
     pub fn epoch(&self) -> Epoch {

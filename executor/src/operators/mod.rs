@@ -7,10 +7,12 @@
 mod aggregate;
 mod constants;
 mod context;
+mod expand;
 mod join;
 pub mod lists;
 mod map;
 mod materialize;
+mod net;
 pub mod ordered;
 pub mod sink_queue;
 
@@ -19,11 +21,13 @@ use std::sync::Arc;
 pub use aggregate::Aggregator;
 pub use constants::Constants;
 pub use context::{Context, Effects};
+pub use expand::Expander;
 use freshet_catalog::ObjectId;
 use freshet_types::{Batch, Result};
 pub use join::Joiner;
 pub use map::{map_operators, split_map};
 pub use materialize::Materializer;
+pub use net::Netter;
 
 use crate::state::cache::{Budget, Cache, Entry};
 use crate::state::layout::Spaces;
@@ -69,7 +73,7 @@ pub struct Setup {
     /// The state outlives the first epoch. A query's does not.
     pub durable: bool,
     pub worker: usize,
-    /// The most changes that one key of a join may produce in one epoch.
+    /// The most changes that one key of a join, or one call of a function, may produce in an epoch.
     pub max_fan_out: usize,
 }
 

@@ -6,7 +6,8 @@ use freshet_expr::{Expr, OnError};
 use freshet_plan::SortKey;
 use freshet_types::{Batch, Datum, Error, Result, error, key, row};
 
-use super::Pull;
+use super::memory::Charge;
+use super::pull::Pull;
 use crate::operators::Context;
 
 /// Sorts in memory. Under a LIMIT it holds little more than the rows that are needed.
@@ -17,26 +18,23 @@ pub struct Sort {
     /// The sort key of each of `rows`.
     keys: Batch,
     rows: Batch,
+    charge: Charge,
 }
 
 impl Sort {
-    pub fn new(input: Box<dyn Pull>, order: &[SortKey], needed: Option<usize>) -> Sort {
+    pub fn new(
+        input: Box<dyn Pull>,
+        order: &[SortKey],
+        needed: Option<usize>,
+        charge: Charge,
+    ) -> Sort {
         let (order, needed) = (order.to_vec(), needed.unwrap_or(usize::MAX));
-        Sort { input: Some(input), order, needed, keys: Batch::new(), rows: Batch::new() }
+        Sort { input: Some(input), order, needed, keys: Batch::new(), rows: Batch::new(), charge }
     }
 
     fn add(&mut self, rows: &Batch) {
         for (row, _) in rows.iter() {
-            self.keys.push_with(1, |out| {
-                for by in &self.order {
-                    key::push_ordered(
-                        out,
-                        row::datum(row, by.column),
-                        by.descending,
-                        by.nulls_first,
-                    );
-                }
-            });
+            self.keys.push_with(1, |out| push_sort_key(out, row, &self.order));
         }
         self.rows.append(rows);
     }
@@ -59,13 +57,22 @@ impl Pull for Sort {
         let Some(mut input) = self.input.take() else { return Ok(None) };
         while let Some(rows) = input.next(context)? {
             self.add(&rows);
-            if self.rows.len() / 2 > self.needed.max(1024) {
+            // Sorting makes a second copy.
+            self.charge.set(2 * (self.keys.size_bytes() + self.rows.size_bytes()))?;
+            if self.rows.len() / 2 > self.needed {
                 self.sort();
             }
         }
         self.sort();
         self.keys = Batch::new();
+        self.charge.set(self.rows.size_bytes())?;
         Ok(Some(std::mem::take(&mut self.rows)))
+    }
+}
+
+fn push_sort_key(out: &mut Vec<u8>, row: &[u8], order: &[SortKey]) {
+    for by in order {
+        key::push_ordered(out, row::datum(row, by.column), by.descending, by.nulls_first);
     }
 }
 
@@ -92,17 +99,31 @@ pub struct Limit {
     input: Box<dyn Pull>,
     range: Range<usize>,
     seen: usize,
+    /// For WITH TIES, the input's order, and the sort key of the range's last row.
+    ties: Vec<SortKey>,
+    last_key: Vec<u8>,
 }
 
 impl Limit {
-    pub fn new(input: Box<dyn Pull>, range: Range<usize>) -> Limit {
-        Limit { input, range, seen: 0 }
+    pub fn new(input: Box<dyn Pull>, range: Range<usize>, ties: &[SortKey]) -> Limit {
+        Limit { input, range, seen: 0, ties: ties.to_vec(), last_key: Vec::new() }
+    }
+
+    /// Takes the rows after the range that tie with its last, and ends the ties at any other.
+    fn take_tie(&mut self, row: &[u8], taken: &mut Batch) {
+        let mut key = Vec::new();
+        push_sort_key(&mut key, row, &self.ties);
+        if key == self.last_key {
+            taken.push(row, 1);
+        } else {
+            self.ties.clear();
+        }
     }
 }
 
 impl Pull for Limit {
     fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
-        if self.range.is_empty() || self.seen >= self.range.end {
+        if self.range.is_empty() || self.seen >= self.range.end && self.ties.is_empty() {
             return Ok(None);
         }
         let Some(rows) = self.input.next(context)? else { return Ok(None) };
@@ -110,6 +131,11 @@ impl Pull for Limit {
         for (position, (row, weight)) in (self.seen..).zip(rows.iter()) {
             if self.range.contains(&position) {
                 taken.push(row, weight);
+            }
+            if position == self.range.end - 1 {
+                push_sort_key(&mut self.last_key, row, &self.ties);
+            } else if position >= self.range.end && !self.ties.is_empty() {
+                self.take_tie(row, &mut taken);
             }
         }
         self.seen += rows.len();

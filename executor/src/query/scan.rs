@@ -1,13 +1,13 @@
-//! Reads a table or view in key order: all of it, the rows under a key prefix, or one row.
+//! Reads a table or view in key order: all of it, a range of keys, or one row.
 
 use std::ops::Bound;
 
-use freshet_expr::OnError;
+use freshet_expr::{Expr, OnError};
 use freshet_plan::Scan;
 use freshet_storage::{Cursor, Snapshot as Version};
 use freshet_types::{Batch, Result, key, row};
 
-use super::Pull;
+use super::pull::Pull;
 use crate::operators::Context;
 use crate::state::layout::{self, KEY_PREFIX_BYTES, OrSqlError};
 
@@ -17,7 +17,8 @@ const MAX_BATCH_BYTES: usize = 256 << 10;
 pub enum TableScan {
     Range {
         cursor: Cursor,
-        prefix: Vec<u8>,
+        /// The scan ends after the keys that begin with this.
+        last: Vec<u8>,
         batch_bytes: usize,
     },
     /// The one row of a look-up by the whole key, until it is taken.
@@ -26,33 +27,52 @@ pub enum TableScan {
 
 impl TableScan {
     pub fn new(scan: &Scan, data: &Version) -> Result<TableScan> {
-        let (mut values, mut prefix) = (Vec::new(), Vec::new());
-        freshet_expr::evaluate(&scan.lookup, &mut values, &mut OnError::Raise)?;
-        row::datums(&values).for_each(|value| key::push(&mut prefix, value));
+        // The filter above tests every row, so a bound that fails is left for it to report.
+        let prefix = key_of(&scan.lookup);
         let space = layout::rows(scan.relation);
-        if scan.lookup.len() < scan.key.len() {
-            prefix.truncate(KEY_PREFIX_BYTES);
-            let cursor = data.scan(space, Bound::Included(&prefix));
-            return Ok(TableScan::Range { cursor, prefix, batch_bytes: 4 << 10 });
-        }
+        let Some(prefix) = prefix.as_ref().filter(|_| scan.lookup.len() == scan.key.len()) else {
+            let [first, last] = scan
+                .range
+                .each_ref()
+                .map(|bound| prefix.as_ref().map_or(Vec::new(), |prefix| bound_key(prefix, bound)));
+            let cursor = data.scan(space, Bound::Included(&first));
+            return Ok(TableScan::Range { cursor, last, batch_bytes: 4 << 10 });
+        };
         let (mut stored, mut rows) = (Vec::new(), Batch::new());
-        if data.get(space, &layout::stored_key(&prefix), &mut stored).or_sql_error()? {
+        if data.get(space, &layout::stored_key(prefix), &mut stored).or_sql_error()? {
             rows.push(layout::split_row(&stored).1, 1);
         }
         Ok(TableScan::Found(Some(rows)))
     }
 }
 
+fn key_of(values: &[Expr]) -> Option<Vec<u8>> {
+    let (mut packed, mut key) = (Vec::new(), Vec::new());
+    freshet_expr::evaluate(values, &mut packed, &mut OnError::Raise).ok()?;
+    row::datums(&packed).for_each(|value| key::push(&mut key, value));
+    Some(key)
+}
+
+/// What the stored keys at one end of a range begin with. The end itself is always included.
+fn bound_key(prefix: &[u8], bound: &Bound<Expr>) -> Vec<u8> {
+    let mut key = prefix.to_vec();
+    if let Bound::Included(value) | Bound::Excluded(value) = bound {
+        key.extend(key_of(std::slice::from_ref(value)).unwrap_or_default());
+    }
+    key.truncate(KEY_PREFIX_BYTES);
+    key
+}
+
 impl Pull for TableScan {
     fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
         context.cancel.check()?;
-        let (cursor, prefix, batch_bytes) = match self {
+        let (cursor, last, batch_bytes) = match self {
             TableScan::Found(rows) => return Ok(rows.take()),
-            TableScan::Range { cursor, prefix, batch_bytes } => (cursor, prefix, batch_bytes),
+            TableScan::Range { cursor, last, batch_bytes } => (cursor, last, batch_bytes),
         };
         let mut rows = Batch::new();
         while let Some((key, value)) = cursor.advance().or_sql_error()?
-            && key.starts_with(prefix)
+            && (key.starts_with(last) || key < last.as_slice())
         {
             rows.push(layout::split_row(value).1, 1);
             if rows.size_bytes() >= *batch_bytes {

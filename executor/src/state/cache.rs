@@ -88,6 +88,11 @@ impl<T: Entry> Cache<T> {
         }
     }
 
+    /// The memory of the table itself, without what its entries own.
+    pub fn table_bytes(&self) -> usize {
+        self.index.allocation_size() + self.slots.capacity() * size_of::<Slot<T>>()
+    }
+
     /// The entry for `key`, if it is in memory.
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<SlotId> {

@@ -71,6 +71,17 @@ impl Rows {
         self.has_retractions |= weight < 0;
     }
 
+    /// Adds rows of which only the number is kept. Call [`Rows::load`] first.
+    pub fn count(&mut self, weight: Weight) {
+        debug_assert!(!self.partial);
+        self.total += weight;
+        self.log.clear();
+        if self.total != 0 {
+            bag::push(&mut self.log, &[], self.total);
+        }
+        (self.entries, self.rewritten) = (i64::from(self.total != 0), true);
+    }
+
     /// Brings all the rows into memory, without the entries that cancel.
     #[inline]
     pub fn prepare_to_read(&mut self, space: Space, key: &[u8], context: &Context) -> Result<()> {

@@ -1,0 +1,166 @@
+//! Turns a plan into the parts that give its rows.
+
+use std::collections::VecDeque;
+
+use freshet_plan::{Join, Plan, Scan, SortKey};
+use freshet_types::{Result, error};
+
+use super::order::{self, Limit, Sort};
+use super::pull::{Drive, Net, Pull};
+use super::scan::TableScan;
+use super::shared::{Recursion, Spool};
+use super::subquery::Subquery;
+use super::{Run, Scope};
+use crate::operators::lists::ListColumns;
+use crate::operators::{
+    Aggregator, Constants, Expander, Joiner, Operator, Setup, map_operators, ordered, split_map,
+};
+
+/// The part that gives the rows of `plan`, with no references to lists in them.
+pub fn build(plan: &Plan, scope: &Scope) -> Result<Box<dyn Pull>> {
+    Builder { scope: scope.clone(), setup: Setup::one_shot() }.resolved(plan)
+}
+
+/// Part of a query being built. Lists are read as late as possible, so that a filter or a limit
+/// spares those of the rows it drops.
+struct Rows {
+    pull: Box<dyn Pull>,
+    lists: ListColumns,
+}
+
+impl Rows {
+    fn new(pull: impl Pull + 'static) -> Rows {
+        Rows { pull: Box::new(pull), lists: ListColumns::default() }
+    }
+}
+
+struct Builder {
+    scope: Scope,
+    setup: Setup,
+}
+
+impl Builder {
+    fn resolved(&mut self, plan: &Plan) -> Result<Box<dyn Pull>> {
+        let mut rows = self.build(plan, None)?;
+        let resolver = rows.lists.resolve_all();
+        Ok(self.then(rows, resolver).pull)
+    }
+
+    fn then(&self, mut rows: Rows, operators: impl IntoIterator<Item = Box<dyn Operator>>) -> Rows {
+        for operator in operators {
+            rows.pull = Box::new(self.drive(operator, vec![(0, rows.pull)]));
+        }
+        rows
+    }
+
+    fn drive(&self, operator: Box<dyn Operator>, inputs: Vec<(usize, Box<dyn Pull>)>) -> Drive {
+        Drive::new(operator, inputs, self.scope.charge())
+    }
+
+    /// Builds `plan`, of which at most the first `needed` rows will be taken.
+    fn build(&mut self, plan: &Plan, needed: Option<usize>) -> Result<Rows> {
+        match plan {
+            Plan::Scan(scan) => self.scan(scan),
+            Plan::Values { rows, .. } => {
+                Ok(Rows::new(self.drive(Box::new(Constants::new(rows, &self.setup)), Vec::new())))
+            }
+            Plan::Filter { .. } | Plan::Project { .. } => self.map(plan, needed),
+            Plan::Join(join) => self.join(join),
+            Plan::Aggregate(aggregate) => {
+                let aggregator = Aggregator::new(aggregate, &mut self.setup);
+                let lists = aggregator.list_columns();
+                Ok(Rows { lists, ..self.over(&aggregate.input, Box::new(aggregator))? })
+            }
+            Plan::ProjectSet { input, calls } => {
+                self.over(input, Box::new(Expander::new(calls, &self.setup)))
+            }
+            Plan::TopN(top) => {
+                let operator = ordered::top_n(top, &mut self.setup);
+                self.over(&top.input, operator)
+            }
+            Plan::Window(window) => {
+                let operator = ordered::window(window, &mut self.setup);
+                self.over(&window.input, operator)
+            }
+            Plan::Sort { input, keys } => self.sort(input, keys, needed),
+            Plan::Limit { input, limit, offset, ties } => {
+                let range = order::row_range(limit.as_ref(), offset.as_ref())?;
+                let needed = (limit.is_some() && ties.is_empty()).then_some(range.end);
+                let Rows { pull, lists } = self.ordered_by(input, ties, needed)?;
+                Ok(Rows { lists, ..Rows::new(Limit::new(pull, range, ties)) })
+            }
+            Plan::Union(inputs) => {
+                let parts = inputs.iter().map(|input| self.resolved(input));
+                parts.collect::<Result<VecDeque<_>>>().map(Rows::new)
+            }
+            Plan::Apply(apply) => {
+                Ok(Rows::new(Subquery::new(apply, self.resolved(&apply.left)?, &self.scope)))
+            }
+            Plan::With { id, value, body } => self.with(*id, value, body, needed),
+            Plan::Recursive { id, start, step, distinct } => {
+                Recursion::new(*id, start, step, *distinct, &self.scope).map(Rows::new)
+            }
+            Plan::Shared { id, name, .. } => {
+                let found = self.scope.spools.iter().rfind(|(other, _)| other == id);
+                let missing = || error!(InternalError, "WITH query \"{name}\" is out of scope");
+                Ok(Rows::new(found.ok_or_else(missing)?.1.reader()))
+            }
+            Plan::DynamicFilter(_) => Err(error!(InternalError, "a query has a view's operator")),
+        }
+    }
+
+    /// Gives `operator` the rows of `input`.
+    fn over(&mut self, input: &Plan, operator: Box<dyn Operator>) -> Result<Rows> {
+        let input = self.resolved(input)?;
+        Ok(Rows::new(self.drive(operator, vec![(0, input)])))
+    }
+
+    fn scan(&self, scan: &Scan) -> Result<Rows> {
+        let whole = &self.scope.whole;
+        if let Some(rows) = whole.system_tables.get(&scan.relation) {
+            return Ok(Rows::new(Some(rows.clone())));
+        }
+        let object = whole.snapshot.catalog().require(scan.relation)?;
+        let lists = ListColumns::of_object(object, |column| scan.used[column]);
+        Ok(Rows { lists, ..Rows::new(TableScan::new(scan, &whole.snapshot.data)?) })
+    }
+
+    fn map(&mut self, plan: &Plan, needed: Option<usize>) -> Result<Rows> {
+        let node = split_map(plan);
+        let mut rows = self.build(node.input, needed.filter(|_| node.filter.is_none()))?;
+        let operators = map_operators(&node, &mut rows.lists);
+        Ok(self.then(rows, operators))
+    }
+
+    /// Builds `plan` so that the columns of `keys` can be compared.
+    fn ordered_by(&mut self, plan: &Plan, keys: &[SortKey], needed: Option<usize>) -> Result<Rows> {
+        let mut rows = self.build(plan, needed)?;
+        let resolver = rows.lists.resolve(keys.iter().map(|key| key.column));
+        Ok(self.then(rows, resolver))
+    }
+
+    fn sort(&mut self, input: &Plan, keys: &[SortKey], needed: Option<usize>) -> Result<Rows> {
+        let Rows { pull, lists } = self.ordered_by(input, keys, None)?;
+        Ok(Rows { lists, ..Rows::new(Sort::new(pull, keys, needed, self.scope.charge())) })
+    }
+
+    fn join(&mut self, join: &Join) -> Result<Rows> {
+        let (left, right) = ((0, self.resolved(&join.left)?), (1, self.resolved(&join.right)?));
+        let last_port = Joiner::last_port(join.kind);
+        let inputs = if last_port == Some(0) { vec![right, left] } else { vec![left, right] };
+        let joiner = Box::new(Joiner::new(join, &mut self.setup));
+        let joined = self.drive(joiner, inputs).without_finish();
+        Ok(match last_port {
+            Some(_) => Rows::new(joined),
+            None => Rows::new(Net(Some(joined), self.scope.charge())),
+        })
+    }
+
+    fn with(&mut self, id: u32, value: &Plan, body: &Plan, needed: Option<usize>) -> Result<Rows> {
+        let spool = Spool::new(Some(Run::new(value, &self.scope)?), self.scope.charge());
+        self.scope.spools.push((id, spool));
+        let rows = self.build(body, needed);
+        self.scope.spools.pop();
+        rows
+    }
+}

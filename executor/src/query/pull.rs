@@ -1,0 +1,104 @@
+//! How a query's parts give rows when asked, and how a view's operator becomes such a part.
+
+use std::collections::VecDeque;
+
+use freshet_types::{Batch, Result};
+
+use super::memory::Charge;
+use crate::operators::{Context, Operator};
+use crate::state::bag;
+
+/// A part of a query.
+pub trait Pull: Send {
+    /// The next rows, perhaps none; `None` at the end.
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>>;
+}
+
+/// Rows that are already made.
+impl Pull for Option<Batch> {
+    fn next(&mut self, _context: &mut Context) -> Result<Option<Batch>> {
+        Ok(self.take())
+    }
+}
+
+/// The rows of each part in turn.
+impl Pull for VecDeque<Box<dyn Pull>> {
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
+        while let Some(part) = self.front_mut() {
+            match part.next(context)? {
+                None => drop(self.pop_front()),
+                rows => return Ok(rows),
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Gives an operator each of its inputs whole, one after the other.
+pub struct Drive {
+    operator: Box<dyn Operator>,
+    /// The inputs that have not ended, with their ports.
+    inputs: Vec<(usize, Box<dyn Pull>)>,
+    rows: Batch,
+    next_row: usize,
+    needs_finish: bool,
+    charge: Charge,
+}
+
+impl Drive {
+    pub fn new(
+        operator: Box<dyn Operator>,
+        inputs: Vec<(usize, Box<dyn Pull>)>,
+        charge: Charge,
+    ) -> Drive {
+        Drive { operator, inputs, rows: Batch::new(), next_row: 0, needs_finish: true, charge }
+    }
+
+    /// For an operator that holds nothing back, so that finishing would only save its state.
+    pub fn without_finish(self) -> Drive {
+        Drive { needs_finish: false, ..self }
+    }
+}
+
+impl Pull for Drive {
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
+        context.cancel.check()?;
+        let mut output = Batch::new();
+        while let Some((port, input)) = self.inputs.first_mut() {
+            if self.next_row < self.rows.len() {
+                let (rows, from) = (&self.rows, self.next_row);
+                self.next_row = self.operator.push(*port, rows, from, &mut output, context)?;
+                self.charge.set(self.operator.held_bytes() + output.size_bytes())?;
+                return Ok(Some(output));
+            }
+            match input.next(context)? {
+                Some(rows) if rows.is_empty() => return Ok(Some(rows)),
+                Some(rows) => (self.rows, self.next_row) = (rows, 0),
+                None => drop(self.inputs.remove(0)),
+            }
+        }
+        if !std::mem::take(&mut self.needs_finish) {
+            return Ok(None);
+        }
+        self.operator.finish(&mut output, context)?;
+        self.charge.grow(output.size_bytes())?;
+        Ok(Some(output))
+    }
+}
+
+/// Cancels the retractions of a full join, which pads rows before it has seen their partners.
+pub struct Net(pub Option<Drive>, pub Charge);
+
+impl Pull for Net {
+    fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
+        let Some(mut input) = self.0.take() else { return Ok(None) };
+        let (mut changes, mut rows) = (Batch::new(), Batch::new());
+        while let Some(batch) = input.next(context)? {
+            self.1.grow(batch.size_bytes())?;
+            changes.append(&batch);
+        }
+        drop(input);
+        bag::net(changes.iter(), |row, weight| rows.push(row, weight));
+        Ok(Some(rows))
+    }
+}
