@@ -41,7 +41,7 @@ impl Display for Literal<'_> {
                 text().fmt(f)
             }
             Datum::Text(_) => quote_literal(&text()).fmt(f),
-            _ => write!(f, "{}::{}", quote_literal(&text()), self.1.short_name()),
+            _ => write!(f, "{}::{}", quote_literal(&text()), self.1.brief()),
         }
     }
 }
@@ -71,6 +71,26 @@ impl<'e> Shown<'e> {
         write!(f, "{name}(")?;
         self.list(f, ", ", false)?;
         f.write_str(")")
+    }
+
+    /// Shows what has a syntax of its own.
+    fn special(self, f: &mut Formatter<'_>, name: &str, arguments: &'e [Expr]) -> fmt::Result {
+        let argument = |position| self.child(&arguments[position], position == 0);
+        let field = || match (arguments[0].data_type().fields(), arguments[1].as_constant()) {
+            (Some(fields), Some(Datum::Int(index))) => &*fields[index as usize].name,
+            _ => "?",
+        };
+        match name {
+            "ARRAY" => {
+                f.write_str("ARRAY[")?;
+                self.list(f, ", ", false)?;
+                f.write_str("]")
+            }
+            "subscript" => write!(f, "{}[{}]", argument(0), argument(1)),
+            "slice" => write!(f, "{}[{}:{}]", argument(0), argument(1), argument(2)),
+            "field" => write!(f, "({}).{}", self.child(&arguments[0], false), field()),
+            _ => self.call(f, name),
+        }
     }
 
     fn operator(
@@ -116,9 +136,12 @@ impl Display for Shown<'_> {
             Expr::Call { function, arguments, .. } if is_operation(self.expr) => {
                 self.operator(f, *function, arguments)
             }
+            Expr::Call { function, arguments, .. } if function.0.syntax == Syntax::Internal => {
+                self.special(f, function.name(), arguments)
+            }
             Expr::Call { function, .. } => self.call(f, function.name()),
             Expr::Cast { input, data_type, .. } => {
-                write!(f, "{}::{}", self.child(input, true), data_type.short_name())
+                write!(f, "{}::{}", self.child(input, true), data_type.brief())
             }
             Expr::Case { branches, otherwise } => {
                 f.write_str("CASE")?;

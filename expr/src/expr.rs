@@ -4,8 +4,8 @@
 //! reads. A node that depends on the time zone holds it, so evaluation needs no session. Walks
 //! recurse, so whoever builds a tree from users' input bounds its depth.
 
-use freshet_types::datetime::TimeZone;
-use freshet_types::{DataType, Datum, Result, Row, row};
+use freshet_types::datetime::{DateOrder, TimeZone};
+use freshet_types::{DataType, Datum, Modifier, Result, Row, row};
 use serde::{Deserialize, Serialize};
 
 use crate::cast::{self, Coercion};
@@ -61,6 +61,8 @@ pub enum Expr {
         data_type: DataType,
         /// The time zone, if the result depends on it.
         zone: Option<TimeZone>,
+        /// How a date is read from text, if that was set by [`Expr::with_date_order`].
+        date_order: Option<DateOrder>,
     },
     /// A searched CASE. All its results have one type.
     Case {
@@ -180,12 +182,27 @@ impl Expr {
 
     /// NOT of a boolean expression.
     pub fn negate(self) -> Expr {
-        Expr::internal("NOT", vec![self])
+        Expr::internal("NOT", vec![self], DataType::Bool)
     }
 
-    /// `self IS ...`. Except for the tests of NULL, `self` must be boolean.
+    /// `self IS ...`. Except for the tests of NULL, `self` must be boolean. A struct is NULL if
+    /// all its fields are, and NOT NULL if none is.
     pub fn test(self, test: Test) -> Expr {
-        Expr::internal(test.name(), vec![self])
+        Expr::internal(test.name(), vec![self], DataType::Bool)
+    }
+
+    /// Whether the value itself is NULL, which for a struct is not what IS NULL asks.
+    pub fn is_null_datum(self) -> Expr {
+        match self.data_type() {
+            DataType::Struct(_) => Expr::internal("is_null", vec![self], DataType::Bool),
+            _ => self.test(Test::IsNull),
+        }
+    }
+
+    /// This value of a scalar subquery, but an error if the subquery gave a `count` of rows over 1.
+    pub fn only_row(self, count: Expr) -> Expr {
+        let data_type = self.data_type().clone();
+        Expr::internal("only_row", vec![self, count], data_type)
     }
 
     /// Converts to `target`, if `coercion` allows it. A cast to the same type changes nothing.
@@ -198,27 +215,52 @@ impl Expr {
             return Err(cast::impossible(source, target));
         }
         let zone = cast::uses_zone(source, target).then(|| zone.clone());
-        Ok(Expr::Cast { input: Box::new(self), data_type: target.clone(), zone })
+        Ok(Expr::Cast { input: Box::new(self), data_type: target.clone(), zone, date_order: None })
+    }
+
+    /// Makes the casts from strings in this expression read dates in this order, not month first.
+    pub fn with_date_order(mut self, order: Option<DateOrder>) -> Expr {
+        self.rewrite(&mut |node| {
+            if let Expr::Cast { input, data_type, date_order, .. } = node
+                && cast::reads_dates(input.data_type(), data_type)
+            {
+                *date_order = order;
+            }
+        });
+        self
+    }
+
+    /// Rounds or pads a value, or an array's elements, to fit a modifier. A string that is too long
+    /// is cut by an explicit cast, and is otherwise an error unless only spaces are lost.
+    pub fn fit(self, modifier: &Modifier, coercion: Coercion) -> Expr {
+        let data_type = self.data_type().clone();
+        let (name, arguments) = match *modifier {
+            Modifier::Length(length) => {
+                let may_cut = Expr::boolean(coercion == Coercion::Explicit);
+                ("fit_length", vec![self, integer(length.into()), may_cut])
+            }
+            Modifier::Numeric { precision, scale } => {
+                ("fit_numeric", vec![self, integer(precision.into()), integer(scale.into())])
+            }
+            Modifier::Precision(digits) => ("fit_precision", vec![self, integer(digits.into())]),
+        };
+        Expr::internal(name, arguments, data_type)
     }
 
     /// Fits a string to `varchar(length)`. An explicit cast cuts it; any other raises an error,
     /// unless only spaces are lost.
     pub fn fit_varchar(self, length: u32, coercion: Coercion) -> Expr {
-        let explicit = Expr::boolean(coercion == Coercion::Explicit);
-        let arguments = vec![self, integer(length.into()), explicit];
-        Expr::internal("varchar", arguments)
+        self.fit(&Modifier::Length(length), coercion)
     }
 
     /// Rounds a numeric to `numeric(precision, scale)`, with an error if it does not fit.
     pub fn fit_numeric(self, precision: u32, scale: i32) -> Expr {
-        let arguments = vec![self, integer(precision.into()), integer(scale.into())];
-        Expr::internal("numeric", arguments)
+        self.fit(&Modifier::Numeric { precision, scale }, Coercion::Explicit)
     }
 
     /// Calls a function that has one overload and needs no time zone.
-    fn internal(name: &'static str, arguments: Vec<Expr>) -> Expr {
-        let function = Function::only(name);
-        Expr::Call { function, arguments, data_type: function.result_type().clone(), zone: None }
+    pub(crate) fn internal(name: &'static str, arguments: Vec<Expr>, data_type: DataType) -> Expr {
+        Expr::Call { function: Function::only(name), arguments, data_type, zone: None }
     }
 
     /// The type of the result.
@@ -254,8 +296,26 @@ impl Expr {
 
     /// The two sides, if this is `a = b`. Their values are equal exactly when their keys are.
     pub fn as_equality(&self) -> Option<(&Expr, &Expr)> {
+        self.as_operation("=")
+    }
+
+    /// The two sides, if this is `a IS NOT DISTINCT FROM b`: true exactly when their keys are equal.
+    pub fn as_null_safe_equality(&self) -> Option<(&Expr, &Expr)> {
+        self.as_operation("IS NOT DISTINCT FROM")
+    }
+
+    /// The parts, if this is an inequality. Its sides, unless NULL, compare as their keys do.
+    pub fn as_comparison(&self) -> Option<(&Expr, Comparison, &Expr)> {
+        use Comparison::*;
+        let all = [("<", Less), ("<=", LessOrEqual), (">", Greater), (">=", GreaterOrEqual)];
+        all.into_iter().find_map(|(name, comparison)| {
+            self.as_operation(name).map(|(left, right)| (left, comparison, right))
+        })
+    }
+
+    fn as_operation(&self, name: &str) -> Option<(&Expr, &Expr)> {
         match self {
-            Expr::Call { function, arguments, .. } if function.name() == "=" => {
+            Expr::Call { function, arguments, .. } if function.name() == name => {
                 Some((&arguments[0], &arguments[1]))
             }
             _ => None,
@@ -272,7 +332,7 @@ impl Expr {
     }
 }
 
-fn integer(value: i64) -> Expr {
+pub(crate) fn integer(value: i64) -> Expr {
     Expr::constant(Datum::Int(value), DataType::Int4)
 }
 

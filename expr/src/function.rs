@@ -6,43 +6,17 @@
 use std::fmt;
 use std::sync::LazyLock;
 
-use freshet_types::{DataType, Result};
+use freshet_types::{DataType, Result, error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::kernel::{Kernel, RowFunction, rowwise};
-use crate::{Expr, scalar};
+pub(crate) use crate::polymorphic::Parameter;
+use crate::set::SetDefinition;
+use crate::{Expr, quantified, scalar};
 
 /// One overload of a scalar function or operator.
 #[derive(Clone, Copy)]
 pub struct Function(pub(crate) &'static Definition);
-
-/// What a function accepts in one position.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Parameter {
-    Of(DataType),
-    Any,
-}
-
-impl Parameter {
-    pub(crate) fn data_type(&self) -> Option<&DataType> {
-        match self {
-            Parameter::Of(data_type) => Some(data_type),
-            Parameter::Any => None,
-        }
-    }
-}
-
-impl From<DataType> for Parameter {
-    fn from(data_type: DataType) -> Parameter {
-        Parameter::Of(data_type)
-    }
-}
-
-impl From<&DataType> for Parameter {
-    fn from(data_type: &DataType) -> Parameter {
-        Parameter::Of(data_type.clone())
-    }
-}
 
 /// How a call is written.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,14 +38,19 @@ pub(crate) struct Specialized {
 
 type Specializer = fn(&[Expr]) -> Option<Specialized>;
 
+/// Refuses types of arguments that the parameters alone would allow.
+type Requirement = fn(&[DataType]) -> Result<()>;
+
 /// An entry of the table. It starts out strict, immutable, able to fail and blind to the zone.
 pub(crate) struct Definition {
     pub name: &'static str,
+    pub subject: &'static str,
     pub syntax: Syntax,
     pub parameters: Vec<Parameter>,
-    pub result: DataType,
+    pub result: Parameter,
     pub kernel: Box<dyn Kernel>,
     pub specializer: Option<Specializer>,
+    pub requirement: Option<Requirement>,
     /// The last parameter may be repeated.
     pub variadic: bool,
     /// A NULL argument gives NULL, without a call.
@@ -82,6 +61,49 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
+    /// A name that does not begin with a lower-case letter is an operator's.
+    pub(crate) fn new(
+        name: &'static str,
+        parameters: Vec<Parameter>,
+        result: Parameter,
+        kernel: Box<dyn Kernel>,
+    ) -> Definition {
+        let is_word = name.starts_with(|first: char| first.is_ascii_lowercase());
+        Definition {
+            name,
+            subject: "",
+            syntax: if is_word { Syntax::Function } else { Syntax::Operator },
+            parameters,
+            result,
+            kernel,
+            specializer: None,
+            requirement: None,
+            variadic: false,
+            strict: true,
+            volatile: false,
+            can_fail: true,
+            zoned: false,
+        }
+    }
+
+    pub(crate) fn requires(&mut self, requirement: Requirement) -> &mut Self {
+        self.requirement = Some(requirement);
+        self
+    }
+
+    /// It compares its first argument, or the values within it.
+    pub(crate) fn compares(&mut self) -> &mut Self {
+        self.requires(|types| {
+            match types[0].find(&|part| matches!(part, DataType::Json | DataType::JsonPath)) {
+                Some(part) => Err(error!(
+                    UndefinedFunction,
+                    "could not identify an equality operator for type {part}"
+                )),
+                None => Ok(()),
+            }
+        })
+    }
+
     pub(crate) fn written(&mut self, syntax: Syntax) -> &mut Self {
         self.syntax = syntax;
         self
@@ -127,47 +149,50 @@ impl Definition {
 }
 
 pub(crate) fn signature(name: &str, parameters: &[Parameter], variadic: bool) -> String {
-    let names = parameters.iter().map(|p| p.data_type().map_or("any", DataType::short_name));
+    let names = parameters.iter().map(Parameter::to_string);
     let repeat = if variadic { "..." } else { "" };
     format!("{name}({}{repeat})", names.collect::<Vec<_>>().join(","))
 }
 
-/// The table while it is being filled.
-pub(crate) struct Table(Vec<Definition>);
+/// The entries of all functions.
+#[derive(Default)]
+pub(crate) struct Table {
+    /// Sorted by name, once all have been added.
+    pub scalars: Vec<Definition>,
+    pub sets: Vec<SetDefinition>,
+    /// What the entries now being added are about.
+    pub subject: &'static str,
+}
 
 impl Table {
-    /// Adds an entry. A name that does not begin with a lower-case letter is an operator's.
+    pub(crate) fn about(&mut self, subject: &'static str) -> &mut Table {
+        self.subject = subject;
+        self
+    }
+
+    /// Adds a scalar function or an operator.
     pub(crate) fn add<const N: usize>(
         &mut self,
         name: &'static str,
         parameters: [impl Into<Parameter>; N],
-        result: impl std::borrow::Borrow<DataType>,
+        result: impl Into<Parameter>,
         body: impl RowFunction,
     ) -> &mut Definition {
-        let is_word = name.starts_with(|first: char| first.is_ascii_lowercase());
-        self.0.push_mut(Definition {
-            name,
-            syntax: if is_word { Syntax::Function } else { Syntax::Operator },
-            parameters: parameters.into_iter().map(Into::into).collect(),
-            result: result.borrow().clone(),
-            kernel: rowwise(body),
-            specializer: None,
-            variadic: false,
-            strict: true,
-            volatile: false,
-            can_fail: true,
-            zoned: false,
-        })
+        let parameters = parameters.into_iter().map(Into::into).collect();
+        let definition = Definition::new(name, parameters, result.into(), rowwise(body));
+        self.scalars.push_mut(Definition { subject: self.subject, ..definition })
     }
 }
 
-/// Sorted by name.
-static TABLE: LazyLock<Vec<Definition>> = LazyLock::new(|| {
-    let mut table = Table(Vec::new());
-    scalar::register(&mut table);
-    table.0.sort_by_key(|definition| definition.name);
-    table.0
-});
+pub(crate) fn table() -> &'static Table {
+    static TABLE: LazyLock<Table> = LazyLock::new(|| {
+        let mut table = Table::default();
+        scalar::register(&mut table);
+        table.scalars.sort_by_key(|definition| definition.name);
+        table
+    });
+    &TABLE
+}
 
 impl Function {
     /// The name of the function, or the symbol of the operator.
@@ -175,14 +200,10 @@ impl Function {
         self.0.name
     }
 
-    /// The type of the result.
-    pub fn result_type(&self) -> &'static DataType {
-        &self.0.result
-    }
-
     pub(crate) fn named(name: &str) -> impl Iterator<Item = Function> {
-        let first = TABLE.partition_point(|definition| definition.name < name);
-        TABLE[first..].iter().take_while(move |definition| definition.name == name).map(Function)
+        let all = &table().scalars;
+        let first = all.partition_point(|definition| definition.name < name);
+        all[first..].iter().take_while(move |definition| definition.name == name).map(Function)
     }
 
     /// A function that has no other overloads.
@@ -201,8 +222,9 @@ impl Function {
 
     /// A function of any type needs the zone only to print a `timestamptz`.
     pub(crate) fn uses_zone(self, arguments: &[DataType]) -> bool {
-        let prints = self.0.parameters.contains(&Parameter::Any);
-        self.0.zoned && (!prints || arguments.contains(&DataType::Timestamptz))
+        let prints = self.0.parameters.iter().any(|parameter| parameter.data_type().is_none());
+        let has_instants = || arguments.iter().any(|given| given.contains(&DataType::Timestamptz));
+        self.0.zoned && (!prints || has_instants())
     }
 }
 
@@ -228,7 +250,8 @@ impl<'de> Deserialize<'de> for Function {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let signature = String::deserialize(deserializer)?;
         let name = signature.split('(').next().unwrap_or_default();
-        let found = Function::named(name).find(|function| function.0.signature() == signature);
+        let mut candidates = Function::named(name).chain(quantified::named(name));
+        let found = candidates.find(|function| function.0.signature() == signature);
         found.ok_or_else(|| serde::de::Error::custom(format!("unknown function {signature}")))
     }
 }
@@ -242,7 +265,7 @@ mod tests {
     #[test]
     fn each_signature_is_stored_and_names_one_entry() {
         let mut seen = HashSet::new();
-        for function in TABLE.iter().map(Function) {
+        for function in table().scalars.iter().map(Function) {
             let stored = serde_json::to_string(&function).unwrap();
             assert_eq!(serde_json::from_str::<Function>(&stored).unwrap(), function);
             assert!(seen.insert(stored), "{function:?} is listed twice");

@@ -3,11 +3,11 @@
 //! A function is written for one row. The loop is compiled around each function separately, so a
 //! slice costs one indirect call. Values that a function makes live in an arena, within limits.
 
+pub use freshet_types::MAX_VALUE_BYTES;
+pub(crate) use freshet_types::check_size;
 use freshet_types::text::{Style, TimeZone};
-use freshet_types::{Arena, Datum, Error, Interval, Numeric, Result, error};
+use freshet_types::{Arena, DataType, Datum, Error, Interval, Numeric, Result, error, row};
 
-/// The largest text, bytea or jsonb value that an expression may compute.
-pub const MAX_VALUE_BYTES: usize = 64 << 20;
 /// The most memory that the intermediate values of one row may take.
 const MAX_ROW_SCRATCH_BYTES: usize = 8 * MAX_VALUE_BYTES;
 /// The same for several rows together. Past it they are evaluated again, fewer at a time.
@@ -50,6 +50,8 @@ pub(crate) struct Context<'a> {
     pub arena: &'a Arena,
     /// Holds the time zone that the call captured.
     pub style: &'a Style,
+    /// The types of the arguments that the kernel is given.
+    pub types: &'a [DataType],
     buffer: &'a mut Vec<u8>,
     /// The arena's size at which several rows must be parted. A row alone has none.
     crowded_at: usize,
@@ -63,7 +65,7 @@ impl<'a> Context<'a> {
         static UTC: Style = Style { time_zone: TimeZone::UTC, date_order: None };
         let crowded_at =
             if rows > 1 { arena.allocated_bytes() + MAX_SLICE_SCRATCH_BYTES } else { usize::MAX };
-        Context { arena, style: &UTC, buffer, crowded_at, built_bytes: 0 }
+        Context { arena, style: &UTC, types: &[], buffer, crowded_at, built_bytes: 0 }
     }
 
     /// Whether the slice must be abandoned, with all its results and errors.
@@ -112,20 +114,70 @@ impl<'a> Context<'a> {
         self.build(write).map(Datum::Jsonb)
     }
 
+    /// As [`Context::build`], for the text of a json document.
+    #[inline]
+    pub(crate) fn json(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<Datum<'a>> {
+        self.build(write).map(Datum::Json)
+    }
+
+    /// As [`Context::build`], for the packed elements of an array.
+    #[inline]
+    pub(crate) fn array(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<Datum<'a>> {
+        self.build(write).map(Datum::Array)
+    }
+
+    /// As [`Context::build`], for the packed fields of a struct.
+    #[inline]
+    pub(crate) fn structure(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<Datum<'a>> {
+        self.build(write).map(Datum::Struct)
+    }
+
+    /// The array of these elements.
+    pub(crate) fn array_of<'e>(
+        &mut self,
+        elements: impl IntoIterator<Item = Datum<'e>>,
+    ) -> Result<Datum<'a>> {
+        self.array(|out| push_all(out, elements))
+    }
+
+    /// As [`Context::build`], for a writer that builds other values meanwhile.
+    pub(crate) fn build_around(
+        &mut self,
+        write: impl FnOnce(&mut Context<'a>, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<&'a [u8]> {
+        let mut bytes = std::mem::take(self.buffer);
+        bytes.clear();
+        write(self, &mut bytes)?;
+        self.build(|out| {
+            *out = bytes;
+            Ok(())
+        })
+    }
+
     #[inline]
     pub(crate) fn numeric(&self, value: Numeric) -> Result<Datum<'a>> {
         Ok(value.to_datum(self.arena))
     }
 }
 
-/// Refuses a value that has grown beyond [`MAX_VALUE_BYTES`].
-#[inline]
-pub(crate) fn check_size(bytes: usize) -> Result<()> {
-    if bytes <= MAX_VALUE_BYTES {
-        return Ok(());
-    }
-    Err(error!(ProgramLimitExceeded, "computed value is too large")
-        .with_detail(format!("The limit is {} MiB.", MAX_VALUE_BYTES >> 20)))
+/// Appends values to a packed row, within the limit on a value's size.
+pub(crate) fn push_all<'v>(
+    out: &mut Vec<u8>,
+    values: impl IntoIterator<Item = Datum<'v>>,
+) -> Result<()> {
+    values.into_iter().try_for_each(|value| {
+        row::push(out, value);
+        check_size(out.len())
+    })
 }
 
 /// One call of a function over some rows of a slice.
@@ -142,6 +194,26 @@ pub(crate) struct Invocation<'a, 'i> {
 /// A function over a slice.
 pub(crate) trait Kernel: Send + Sync {
     fn run<'a>(&self, invocation: Invocation<'a, '_>, context: &mut Context<'a>);
+
+    /// The function of one row, for a caller that has dealt with NULLs.
+    fn apply<'a>(&self, arguments: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>>;
+}
+
+/// A kernel from a table, or one made for a single call.
+pub(crate) enum KernelRef {
+    Shared(&'static dyn Kernel),
+    Own(Box<dyn Kernel>),
+}
+
+impl std::ops::Deref for KernelRef {
+    type Target = dyn Kernel;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            KernelRef::Shared(kernel) => *kernel,
+            KernelRef::Own(kernel) => &**kernel,
+        }
+    }
 }
 
 /// A function of the values of one row.
@@ -181,6 +253,10 @@ impl<F: RowFunction> Kernel for Rowwise<F> {
             }
         }
     }
+
+    fn apply<'a>(&self, arguments: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+        (self.0)(arguments, context)
+    }
 }
 
 macro_rules! accessors {
@@ -188,6 +264,12 @@ macro_rules! accessors {
         /// Reads an argument as the type that its function's entry declares.
         pub(crate) trait Value<'a>: Copy {
             $(fn $name(self) -> $output;)+
+
+            /// The elements of an array, or the fields of a struct.
+            #[inline]
+            fn elements(self) -> impl Iterator<Item = Datum<'a>> {
+                row::datums(self.bytes())
+            }
         }
 
         impl<'a> Value<'a> for Datum<'a> {
@@ -207,9 +289,14 @@ accessors! {
     int -> i64 { Datum::Int(value) => value }
     float -> f64 { Datum::Float4(value) => value.into(), Datum::Float8(value) => value }
     numeric -> Numeric { Datum::Numeric(packed) => Numeric::unpack(packed) }
-    bytes -> &'a [u8] { Datum::Text(bytes) | Datum::Bytea(bytes) | Datum::Jsonb(bytes) => bytes }
+    bytes -> &'a [u8] {
+        Datum::Text(bytes) | Datum::Char(bytes) | Datum::Bytea(bytes) => bytes,
+        Datum::Jsonb(bytes) | Datum::Json(bytes) | Datum::Array(bytes) | Datum::Struct(bytes) => bytes
+    }
     str -> &'a str {
-        Datum::Text(bytes) | Datum::Jsonb(bytes) => str::from_utf8(bytes).expect("text is UTF-8")
+        Datum::Text(bytes) | Datum::Char(bytes) | Datum::Jsonb(bytes) | Datum::Json(bytes) => {
+            str::from_utf8(bytes).expect("text is UTF-8")
+        }
     }
     days -> i32 { Datum::Date(days) => days }
     micros -> i64 {

@@ -9,15 +9,19 @@
 
 mod aggregate;
 mod cast;
+mod composite;
 mod display;
 mod expr;
 mod fold;
 mod function;
 mod kernel;
+mod polymorphic;
 mod program;
+mod quantified;
 mod resolve;
 mod scalar;
-mod set_function;
+mod set;
+mod signature;
 mod walk;
 
 pub use aggregate::*;
@@ -27,4 +31,5 @@ pub use function::Function;
 pub use kernel::MAX_VALUE_BYTES;
 pub use program::{Failure, OnError, Program, evaluate};
 pub use resolve::{Overload, common_type, resolve_function, resolve_operator};
-pub use set_function::{SetFunction, SetRows};
+pub use set::{SetFunction, SetRows};
+pub use signature::{Signature, SignatureKind, signatures};

@@ -4,11 +4,12 @@
 //! is an untyped literal or parameter, which takes the type that the chosen overload asks for.
 
 use freshet_types::datetime::TimeZone;
-use freshet_types::{DataType, Error, Result, error};
+use freshet_types::{DataType, Error, Field, Result, error};
 
 use crate::cast::{self, Coercion, can_cast};
 use crate::function::{Parameter, Syntax};
-use crate::{AggregateFunction, Expr, Function};
+use crate::polymorphic::{self, Bindings};
+use crate::{AggregateFunction, Expr, Function, SetFunction};
 
 /// PostgreSQL's limit on the arguments of one call.
 const MAX_ARGUMENTS: usize = 100;
@@ -20,6 +21,8 @@ pub struct Overload {
     pub function: Function,
     /// The type that each argument is to have. An untyped one must be given exactly this type.
     pub argument_types: Vec<DataType>,
+    /// The type of the result.
+    pub result_type: DataType,
 }
 
 impl Overload {
@@ -38,17 +41,15 @@ impl Overload {
         let arguments = arguments.into_iter().zip(&self.argument_types).map(coerce);
         let arguments = arguments.collect::<Result<Vec<Expr>>>()?;
         let zone = self.function.uses_zone(&self.argument_types).then(|| zone.clone());
-        let data_type = self.function.result_type().clone();
-        Ok(Expr::Call { function: self.function, arguments, data_type, zone })
+        Ok(Expr::Call { function: self.function, arguments, data_type: self.result_type, zone })
     }
 
-    fn new(function: Function, given: &[Option<DataType>]) -> Overload {
-        let wanted =
-            |(position, given): (usize, &Option<DataType>)| match function.parameter(position) {
-                Parameter::Of(data_type) => data_type.clone(),
-                Parameter::Any => given.clone().unwrap_or(DataType::Text),
-            };
-        Overload { function, argument_types: given.iter().enumerate().map(wanted).collect() }
+    fn new(function: Function, given: &[Option<DataType>]) -> Result<Overload> {
+        let parameters = (0..).map(|position| function.parameter(position));
+        let (argument_types, result_type) =
+            polymorphic::bind(parameters.take(given.len()), given, &function.0.result)?;
+        function.0.requirement.map_or(Ok(()), |check| check(&argument_types))?;
+        Ok(Overload { function, argument_types, result_type })
     }
 }
 
@@ -61,7 +62,7 @@ pub fn resolve_function(name: &str, arguments: &[Option<DataType>]) -> Result<Ov
     if matches!(name, "greatest" | "least") && !arguments.is_empty() {
         let common = common_type(&name.to_uppercase(), arguments)?;
         let arguments = vec![Some(common); arguments.len()];
-        return resolve(name, &arguments, true).map_err(|miss| miss.of_function(name, &arguments));
+        return resolve(name, &arguments, Syntax::Function);
     }
     if arguments.len() > MAX_ARGUMENTS {
         return Err(error!(
@@ -79,9 +80,17 @@ pub fn resolve_function(name: &str, arguments: &[Option<DataType>]) -> Result<Ov
         ) {
             types[0].clone_from(&arguments[0]);
         }
-        return resolve(name, &types, true).map_err(|miss| miss.of_function(name, arguments));
+        return resolve(name, &types, Syntax::Function);
     }
-    resolve(name, arguments, true).map_err(|miss| miss.of_function(name, arguments))
+    // Given arrays whose dimensions differ by one, it adds an element, as its operator does.
+    if let ("array_cat", [Some(first @ DataType::Array(_)), Some(second @ DataType::Array(_))]) =
+        (name, arguments)
+        && first.dimensions() != second.dimensions()
+        && let Ok(found) = resolve_operator("||", arguments)
+    {
+        return Ok(found);
+    }
+    resolve(name, arguments, Syntax::Function)
 }
 
 /// Resolves a prefix operator (one operand) or an infix one (two).
@@ -93,10 +102,10 @@ pub fn resolve_operator(name: &str, operands: &[Option<DataType>]) -> Result<Ove
     if let [Some(known), None] | [None, Some(known)] = operands {
         let both = [known, known].map(|data_type| Parameter::Of(data_type.clone()));
         if let Some(function) = Function::named(name).find(|f| f.0.parameters == both) {
-            return Ok(Overload::new(function, operands));
+            return Overload::new(function, operands);
         }
     }
-    let found = resolve(name, operands, false).map_err(|miss| miss.of_operator(name, operands))?;
+    let found = resolve(name, operands, Syntax::Operator)?;
     // PostgreSQL has operators of a real with a double, which win when a real meets any other
     // number. Widening the real gives the same results without those entries.
     let is_real = |data_type: &DataType| *data_type == DataType::Float4;
@@ -106,17 +115,21 @@ pub fn resolve_operator(name: &str, operands: &[Option<DataType>]) -> Result<Ove
     Ok(found)
 }
 
-fn resolve(name: &str, given: &[Option<DataType>], is_function: bool) -> Result<Overload, Miss> {
+fn resolve(name: &str, given: &[Option<DataType>], syntax: Syntax) -> Result<Overload> {
     let candidates = Function::named(name)
-        .filter(|function| (function.0.syntax == Syntax::Function) == is_function)
+        .filter(|function| function.0.syntax == syntax)
         .filter(|function| function.takes(given.len()));
-    let function = choose(candidates, given, |function, position| function.parameter(position))?;
-    Ok(Overload::new(function, given))
+    let function = choose(candidates, given, |function, position| function.parameter(position));
+    let describe = if syntax == Syntax::Function { Miss::of_function } else { Miss::of_operator };
+    Overload::new(function.map_err(|miss| describe(miss, name, given))?, given)
 }
 
 /// The type that the inputs of a CASE, COALESCE, VALUES or UNION all convert to, implicitly.
 /// `construct` names it in the error.
 pub fn common_type(construct: &str, inputs: &[Option<DataType>]) -> Result<DataType> {
+    if let Some(common) = common_struct(construct, inputs)? {
+        return Ok(common);
+    }
     let mut known = inputs.iter().flatten();
     let mut common = known.next().unwrap_or(&DataType::Text);
     for next in known {
@@ -138,6 +151,25 @@ pub fn common_type(construct: &str, inputs: &[Option<DataType>]) -> Result<DataT
     }
 }
 
+/// Structs of one width, and arrays of them, are matched field by field. The first names the fields.
+fn common_struct(construct: &str, inputs: &[Option<DataType>]) -> Result<Option<DataType>> {
+    let known = || inputs.iter().flatten();
+    let Some(first) = known().next() else { return Ok(None) };
+    let shape = |t: &DataType| (t.dimensions(), t.innermost().fields().map(<[Field]>::len));
+    let Some(fields) = first.innermost().fields() else { return Ok(None) };
+    if known().any(|input| shape(input) != shape(first)) {
+        return Ok(None);
+    }
+    let common_field = |(position, field): (usize, &Field)| {
+        let of = |input: &DataType| Some(input.innermost().fields()?[position].data_type.clone());
+        let types: Vec<_> = known().map(of).collect();
+        Ok(Field::new(&field.name, common_type(construct, &types)?))
+    };
+    let fields = fields.iter().enumerate().map(common_field).collect::<Result<_>>()?;
+    let wrap = |inner, _| DataType::array(inner);
+    Ok(Some((0..first.dimensions()).fold(DataType::structure(fields), wrap)))
+}
+
 /// Why no overload was chosen.
 #[derive(Clone, Copy)]
 pub(crate) enum Miss {
@@ -151,10 +183,11 @@ impl Miss {
         match self {
             Miss::NoMatch
                 if Function::named(name).next().is_none()
-                    && !AggregateFunction::is_aggregate(name) =>
+                    && !AggregateFunction::is_aggregate(name)
+                    && !SetFunction::exists(name) =>
             {
                 error!(UndefinedFunction, "function {call} does not exist").with_hint(
-                    "Freshet has no function of this name. docs/sql.md lists those it has.",
+                    "Freshet has no function of this name. docs/functions.md lists those it has.",
                 )
             }
             Miss::NoMatch => error!(UndefinedFunction, "function {call} does not exist").with_hint(
@@ -206,10 +239,15 @@ pub(crate) fn choose<C: Copy>(
     let known = || given.iter().enumerate().filter_map(|(at, given)| Some((at, given.as_ref()?)));
     let unknown = || (0..given.len()).filter(|&at| given[at].is_none());
     let wanted = |candidate: C, at: usize| parameter(candidate, at).data_type();
-    let accepts = |candidate, at, given| wanted(candidate, at).is_none_or(|to| converts(given, to));
+    let accepts = |candidate: C, types: &[Option<DataType>]| {
+        let parameters = || (0..types.len()).map(|at| parameter(candidate, at));
+        parameters().zip(types).all(|pair| match pair {
+            (Parameter::Of(wanted), Some(given)) => converts(given, wanted),
+            _ => true,
+        }) && Bindings::deduce(parameters(), types).is_some()
+    };
 
-    let mut best: Vec<C> =
-        candidates.filter(|&c| known().all(|(at, given)| accepts(c, at, given))).collect();
+    let mut best: Vec<C> = candidates.filter(|&c| accepts(c, given)).collect();
     keep_highest(&mut best, |c| {
         known().filter(|&(at, given)| wanted(c, at) == Some(given)).count()
     });
@@ -243,7 +281,8 @@ pub(crate) fn choose<C: Copy>(
     if let Some((_, first)) = known().next()
         && known().all(|(_, given)| given == first)
     {
-        keep_highest(&mut best, |c| unknown().all(|at| accepts(c, at, first)));
+        let assumed = vec![Some(first.clone()); given.len()];
+        keep_highest(&mut best, |c| accepts(c, &assumed));
     }
     match best[..] {
         [] => Err(Miss::NoMatch),
@@ -269,6 +308,8 @@ enum Category {
     String,
     DateTime,
     Timespan,
+    Array,
+    Struct,
     Other,
 }
 
@@ -280,7 +321,9 @@ fn category(data_type: &DataType) -> Category {
         Text | Varchar | Char => Category::String,
         Date | Time | Timestamp | Timestamptz => Category::DateTime,
         Interval => Category::Timespan,
-        _ => Category::Other,
+        Array(_) => Category::Array,
+        Struct(_) => Category::Struct,
+        Bytea | Uuid | Json | Jsonb | JsonPath => Category::Other,
     }
 }
 

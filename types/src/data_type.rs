@@ -5,6 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Error, Result, error};
+
+/// How deeply arrays and structs may nest. Values nest no deeper than their types, so this also
+/// bounds every recursion over a value.
+const MAX_DEPTH: usize = 32;
+/// The most types within one type. They are shared, so a short query could describe billions.
+const MAX_PARTS: usize = 10_000;
+
 /// A SQL type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the variants are PostgreSQL's type names")]
@@ -35,28 +43,33 @@ pub enum DataType {
     Struct(Arc<[Field]>),
 }
 
-/// Each type with its OID, its name in `pg_type`, its name in SQL and its size in bytes.
-static TYPES: [(DataType, u32, &str, &str, i16); 20] = [
-    (DataType::Bool, 16, "bool", "boolean", 1),
-    (DataType::Int2, 21, "int2", "smallint", 2),
-    (DataType::Int4, 23, "int4", "integer", 4),
-    (DataType::Int8, 20, "int8", "bigint", 8),
-    (DataType::Float4, 700, "float4", "real", 4),
-    (DataType::Float8, 701, "float8", "double precision", 8),
-    (DataType::Numeric, 1700, "numeric", "numeric", -1),
-    (DataType::Text, 25, "text", "text", -1),
-    (DataType::Varchar, 1043, "varchar", "character varying", -1),
-    (DataType::Bytea, 17, "bytea", "bytea", -1),
-    (DataType::Date, 1082, "date", "date", 4),
-    (DataType::Time, 1083, "time", "time without time zone", 8),
-    (DataType::Timestamp, 1114, "timestamp", "timestamp without time zone", 8),
-    (DataType::Timestamptz, 1184, "timestamptz", "timestamp with time zone", 8),
-    (DataType::Interval, 1186, "interval", "interval", 16),
-    (DataType::Uuid, 2950, "uuid", "uuid", 16),
-    (DataType::Jsonb, 3802, "jsonb", "jsonb", -1),
-    (DataType::Char, 1042, "bpchar", "character", -1),
-    (DataType::Json, 114, "json", "json", -1),
-    (DataType::JsonPath, 4072, "jsonpath", "jsonpath", -1),
+/// The OIDs of a type and of its arrays, the name of the latter in `pg_type`, the type's name in
+/// SQL, and its size in bytes.
+struct Entry([u32; 2], &'static str, &'static str, i16);
+
+static RECORD: Entry = Entry([2249, 2287], "_record", "record", -1);
+
+static TYPES: [(DataType, Entry); 20] = [
+    (DataType::Bool, Entry([16, 1000], "_bool", "boolean", 1)),
+    (DataType::Int2, Entry([21, 1005], "_int2", "smallint", 2)),
+    (DataType::Int4, Entry([23, 1007], "_int4", "integer", 4)),
+    (DataType::Int8, Entry([20, 1016], "_int8", "bigint", 8)),
+    (DataType::Float4, Entry([700, 1021], "_float4", "real", 4)),
+    (DataType::Float8, Entry([701, 1022], "_float8", "double precision", 8)),
+    (DataType::Numeric, Entry([1700, 1231], "_numeric", "numeric", -1)),
+    (DataType::Text, Entry([25, 1009], "_text", "text", -1)),
+    (DataType::Varchar, Entry([1043, 1015], "_varchar", "character varying", -1)),
+    (DataType::Bytea, Entry([17, 1001], "_bytea", "bytea", -1)),
+    (DataType::Date, Entry([1082, 1182], "_date", "date", 4)),
+    (DataType::Time, Entry([1083, 1183], "_time", "time without time zone", 8)),
+    (DataType::Timestamp, Entry([1114, 1115], "_timestamp", "timestamp without time zone", 8)),
+    (DataType::Timestamptz, Entry([1184, 1185], "_timestamptz", "timestamp with time zone", 8)),
+    (DataType::Interval, Entry([1186, 1187], "_interval", "interval", 16)),
+    (DataType::Uuid, Entry([2950, 2951], "_uuid", "uuid", 16)),
+    (DataType::Jsonb, Entry([3802, 3807], "_jsonb", "jsonb", -1)),
+    (DataType::Char, Entry([1042, 1014], "_bpchar", "character", -1)),
+    (DataType::Json, Entry([114, 199], "_json", "json", -1)),
+    (DataType::JsonPath, Entry([4072, 4073], "_jsonpath", "jsonpath", -1)),
 ];
 
 impl DataType {
@@ -85,54 +98,120 @@ impl DataType {
         TYPES.iter().map(|entry| &entry.0)
     }
 
-    /// The type that PostgreSQL knows by this OID.
+    /// What is within all the dimensions of an array. Any other type is its own.
+    pub fn innermost(&self) -> &DataType {
+        self.element().map_or(self, DataType::innermost)
+    }
+
+    /// How many pairs of brackets follow the type's name.
+    pub fn dimensions(&self) -> usize {
+        self.element().map_or(0, |element| 1 + element.dimensions())
+    }
+
+    /// The first that satisfies `predicate` among this type and those within it.
+    pub fn find(&self, predicate: &impl Fn(&DataType) -> bool) -> Option<&DataType> {
+        if predicate(self) {
+            Some(self)
+        } else {
+            self.parts().find_map(|part| part.find(predicate))
+        }
+    }
+
+    /// Whether this is `other` or has it within.
+    pub fn contains(&self, other: &DataType) -> bool {
+        self.find(&|part| part == other).is_some()
+    }
+
+    /// Whether SQL gives its values an equality and an order.
+    pub fn is_comparable(&self) -> bool {
+        !self.contains(&DataType::Json) && !self.contains(&DataType::JsonPath)
+    }
+
+    /// Refuses a type that is too deep or too wide. Whoever builds one from users' input calls it.
+    pub fn check_size(&self) -> Result<()> {
+        fn fits(data_type: &DataType, depth: usize, parts: &mut usize) -> bool {
+            *parts += 1;
+            depth <= MAX_DEPTH
+                && *parts <= MAX_PARTS
+                && data_type.parts().all(|part| fits(part, depth + 1, parts))
+        }
+        if fits(self, 0, &mut 0) {
+            return Ok(());
+        }
+        Err(error!(ProgramLimitExceeded, "type is too complex").with_detail(format!(
+            "Arrays and structs may nest {MAX_DEPTH} deep and have {MAX_PARTS} parts in all."
+        )))
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &DataType> {
+        let fields = self.fields().unwrap_or_default().iter().map(|field| &field.data_type);
+        self.element().into_iter().chain(fields)
+    }
+
+    /// The scalar type, or the array of one dimension, that PostgreSQL knows by this OID.
     pub fn from_oid(oid: u32) -> Option<DataType> {
-        DataType::all().find(|data_type| data_type.oid() == oid).cloned()
+        let (scalar, _) = TYPES.iter().find(|(_, entry)| entry.0.contains(&oid))?;
+        Some(if scalar.oid() == oid { scalar.clone() } else { DataType::array(scalar.clone()) })
     }
 
-    /// PostgreSQL's OID for the type.
+    /// PostgreSQL's OID for the type. Every struct is a `record`, and an array's OID does not tell
+    /// its dimensions.
     pub fn oid(&self) -> u32 {
-        self.entry().1
+        self.entry().0[usize::from(self.element().is_some())]
     }
 
-    /// The name in `pg_type`, such as `int4`.
+    /// The name in `pg_type`, such as `int4`, or `_int4` for an array.
     pub fn short_name(&self) -> &'static str {
-        self.entry().2
+        &self.entry().1[usize::from(self.element().is_none())..]
+    }
+
+    /// The type as it can be written most briefly, such as `int4[]`.
+    pub fn brief(&self) -> impl fmt::Display {
+        Spelled(self, DataType::short_name)
     }
 
     /// The size that a row description reports: -1 for a type of variable length.
     pub fn size(&self) -> i16 {
-        self.entry().4
+        if self.element().is_some() { -1 } else { self.entry().3 }
     }
 
-    fn entry(&self) -> &'static (DataType, u32, &'static str, &'static str, i16) {
-        static RECORD: (DataType, u32, &str, &str, i16) =
-            (DataType::Text, 2249, "record", "record", -1);
-        TYPES.iter().find(|entry| entry.0 == *self).unwrap_or(&RECORD)
+    fn entry(&self) -> &'static Entry {
+        let innermost = self.innermost();
+        TYPES.iter().find(|(scalar, _)| scalar == innermost).map_or(&RECORD, |(_, entry)| entry)
     }
 }
 
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.entry().3)
+        Spelled(self, |scalar| scalar.entry().2).fmt(f)
     }
 }
 
-/// What stands in parentheses after a type's name. It bounds the values stored in a column or
-/// given by a cast, and is no part of their type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Modifier {
-    /// The characters of a `varchar(n)` or `char(n)`.
-    Length(u32),
-    /// That of `numeric(p, s)`.
-    Numeric {
-        /// The most digits in all.
-        precision: u32,
-        /// The digits after the point.
-        scale: i32,
-    },
-    /// The digits in a fraction of a second.
-    Precision(u8),
+/// A type, with a way to name the scalars in it.
+struct Spelled<'t>(&'t DataType, fn(&DataType) -> &'static str);
+
+impl fmt::Display for Spelled<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            DataType::Array(element) => write!(f, "{}[]", Spelled(element, self.1)),
+            DataType::Struct(fields) => {
+                f.write_str("struct<")?;
+                for (position, Field { name, data_type }) in fields.iter().enumerate() {
+                    let separator = if position == 0 { "" } else { ", " };
+                    let name = crate::text::quote_identifier(name);
+                    write!(f, "{separator}{name} {}", Spelled(data_type, self.1))?;
+                }
+                f.write_str(">")
+            }
+            scalar => f.write_str(self.1(scalar)),
+        }
+    }
+}
+
+/// The refusal of an array that does not start at 1.
+pub fn other_lower_bound() -> Error {
+    Error::unsupported("an array with a lower bound other than 1")
+        .with_hint("Leave the bounds out, and count from 1.")
 }
 
 /// A named, typed column.

@@ -1,5 +1,20 @@
 //! One SQL value, borrowing its bytes from a row or an arena.
 
+use crate::{Result, error};
+
+/// The largest value that an expression may compute, and the largest array or struct.
+pub const MAX_VALUE_BYTES: usize = 64 << 20;
+
+/// Refuses a value that has grown beyond [`MAX_VALUE_BYTES`].
+#[inline]
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_VALUE_BYTES {
+        return Ok(());
+    }
+    Err(error!(ProgramLimitExceeded, "computed value is too large")
+        .with_detail(format!("The limit is {} MiB.", MAX_VALUE_BYTES >> 20)))
+}
+
 /// A SQL value. `==` compares representations: `1.0` and `1.00` differ, and NaN is unequal to
 /// itself. SQL's equality and order are those of the value's key.
 #[derive(Clone, Copy, Debug, PartialEq)]

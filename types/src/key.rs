@@ -12,7 +12,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use crate::jsonb::{self, Kind, Token};
-use crate::{Datum, Interval, Numeric, datetime, row};
+use crate::{Datum, Interval, Numeric, datetime, row, text};
 
 const NULL_FIRST: u8 = 0x00;
 const NULL_LAST: u8 = 0xff;
@@ -60,10 +60,7 @@ pub fn push(out: &mut Vec<u8>, datum: Datum<'_>) {
         Datum::Float4(value) => push_fixed(out, &float_rank(value.into()).to_be_bytes()),
         Datum::Float8(value) => push_fixed(out, &float_rank(value).to_be_bytes()),
         Datum::Numeric(packed) => push_numeric(out, &Numeric::unpack(packed)),
-        Datum::Char(text) => {
-            let padding = text.iter().rev().take_while(|&&byte| byte == b' ').count();
-            push(out, Datum::Text(&text[..text.len() - padding]));
-        }
+        Datum::Char(text) => push(out, Datum::Text(text::unpadded(text))),
         Datum::Array(items) | Datum::Struct(items) => {
             out.push(PRESENT);
             row::datums(items).for_each(|item| push(out, item));
@@ -130,6 +127,10 @@ fn compare_others(a: Datum<'_>, b: Datum<'_>) -> Ordering {
         (Datum::Numeric(a), Datum::Numeric(b)) => Numeric::unpack(a).cmp(&Numeric::unpack(b)),
         (Datum::Interval(a), Datum::Interval(b)) => a.span_micros().cmp(&b.span_micros()),
         (Datum::Uuid(a), Datum::Uuid(b)) => a.cmp(&b),
+        (Datum::Char(a), Datum::Char(b)) => text::unpadded(a).cmp(text::unpadded(b)),
+        (Datum::Array(a), Datum::Array(b)) | (Datum::Struct(a), Datum::Struct(b)) => {
+            compare_items(a, b)
+        }
         (Datum::Jsonb(a), Datum::Jsonb(b)) if a == b => Ordering::Equal,
         // Documents order by their sizes first, which takes the same walk as making their keys.
         _ => {
@@ -140,6 +141,17 @@ fn compare_others(a: Datum<'_>, b: Datum<'_>) -> Ordering {
             keys[..middle].cmp(&keys[middle..])
         }
     }
+}
+
+/// The first items that differ decide, and otherwise the shorter list comes first.
+fn compare_items(mut a: &[u8], mut b: &[u8]) -> Ordering {
+    while !a.is_empty() && !b.is_empty() {
+        let order = compare(row::take(&mut a), row::take(&mut b));
+        if order.is_ne() {
+            return order;
+        }
+    }
+    a.len().cmp(&b.len())
 }
 
 #[inline]

@@ -13,6 +13,7 @@ mod error;
 pub mod jsonb;
 pub mod jsonpath;
 pub mod key;
+mod modifier;
 pub mod numeric;
 pub mod row;
 pub mod text;
@@ -20,9 +21,10 @@ pub mod varint;
 
 pub use batch::{Batch, Weight};
 pub use connector_spec::{ConnectorSpec, FormatSpec, Options};
-pub use data_type::{DataType, Field, Modifier};
-pub use datum::{Datum, Interval};
+pub use data_type::{DataType, Field, other_lower_bound};
+pub use datum::{Datum, Interval, MAX_VALUE_BYTES, check_size};
 pub use error::{Error, Result, SqlState};
+pub use modifier::Modifier;
 pub use numeric::Numeric;
 pub use row::Row;
 

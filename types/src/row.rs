@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, Interval, varint};
+use crate::{Datum, Interval, Result, varint};
 
 /// The whole packed form of NULL.
 pub const NULL: u8 = 0;
@@ -25,12 +25,12 @@ const TIMESTAMPTZ: u8 = 12;
 const INTERVAL: u8 = 13;
 const UUID: u8 = 14;
 // From this tag on, the payload has its length before it.
-const NUMERIC: u8 = 32;
+pub(crate) const NUMERIC: u8 = 32;
 const TEXT: u8 = 33;
 const BYTEA: u8 = 34;
 const JSONB: u8 = 35;
 const LIST_REF: u8 = 36;
-const CHAR: u8 = 37;
+pub(crate) const CHAR: u8 = 37;
 const JSON: u8 = 38;
 const ARRAY: u8 = 39;
 const STRUCT: u8 = 40;
@@ -67,6 +67,33 @@ pub fn push(row: &mut Vec<u8>, datum: Datum<'_>) {
         Datum::Struct(bytes) => push_bytes(row, STRUCT, bytes),
         Datum::ListRef(bytes) => push_bytes(row, LIST_REF, bytes),
     }
+}
+
+/// Appends the array of the elements that `write` appends. An error appends nothing.
+pub fn push_array(row: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+    push_built(row, ARRAY, write)
+}
+
+/// Appends the struct of the fields that `write` appends. An error appends nothing.
+pub fn push_struct(
+    row: &mut Vec<u8>,
+    write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    push_built(row, STRUCT, write)
+}
+
+pub(crate) fn push_built(
+    row: &mut Vec<u8>,
+    tag: u8,
+    write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    let start = row.len();
+    write(row).inspect_err(|_| row.truncate(start))?;
+    let length = row.len() - start;
+    row.push(tag);
+    varint::put(row, length as u64);
+    row[start..].rotate_left(length);
+    Ok(())
 }
 
 #[inline]
@@ -155,6 +182,33 @@ pub fn take_packed<'a>(row: &mut &'a [u8]) -> &'a [u8] {
 #[inline]
 pub fn datums(mut row: &[u8]) -> impl Iterator<Item = Datum<'_>> {
     std::iter::from_fn(move || (!row.is_empty()).then(|| take(&mut row)))
+}
+
+/// Takes the first value that is not an array off the front of an array's elements, entering any
+/// arrays on the way.
+#[inline]
+pub fn take_leaf<'a>(elements: &mut &'a [u8]) -> Option<Datum<'a>> {
+    // An inner array's elements directly follow its length, and its siblings follow them.
+    while *elements.first()? == ARRAY {
+        *elements = &elements[1..];
+        varint::take(elements);
+    }
+    Some(take(elements))
+}
+
+/// The values within all the dimensions of an array, in order.
+#[inline]
+pub fn leaves(mut elements: &[u8]) -> impl Iterator<Item = Datum<'_>> {
+    std::iter::from_fn(move || take_leaf(&mut elements))
+}
+
+/// The length of an array, of its first element if that is an array, and so on, while not zero.
+pub fn lengths(mut elements: &[u8]) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let mut all = datums(elements);
+        elements = if let Datum::Array(inner) = all.next()? { inner } else { &[] };
+        Some(1 + all.count())
+    })
 }
 
 /// Splits a row after its first `columns` columns.

@@ -137,7 +137,7 @@ fn assert_round_trips(data_type: &DataType, datum: Datum<'_>, style: &Style) {
     assert_eq!(key_of(parsed), key_of(datum), "{data_type} {printed}");
     assert_eq!(text::to_string(parsed, style), printed);
     let mut sent = Vec::new();
-    binary::write(&mut sent, data_type, datum);
+    binary::write(&mut sent, data_type, datum).unwrap();
     let received = binary::read(data_type, &sent, &arena).unwrap();
     assert_eq!(Row::pack([received]), Row::pack([datum]), "{data_type} {printed}");
 }
@@ -243,7 +243,7 @@ fn damaged_input_is_refused_or_gives_a_sound_value() {
             let datum = generator.datum(data_type);
             let (mut printed, mut sent) = (Vec::new(), Vec::new());
             text::write(&mut printed, datum, &style);
-            binary::write(&mut sent, data_type, datum);
+            binary::write(&mut sent, data_type, datum).unwrap();
             generator.mutate(&mut printed);
             generator.mutate(&mut sent);
             let parsed = text::from_utf8(&printed)

@@ -10,12 +10,12 @@ mod stage;
 
 use std::ops::Range;
 
-use freshet_types::{Arena, Batch, Datum, Result, Weight};
+use freshet_types::{Arena, Batch, Datum, Result, Weight, error};
 
 use self::failure::Reporter;
 pub use self::failure::{Failure, OnError};
 use self::node::{Evaluator, Fault};
-use self::stage::Stage;
+use self::stage::{Results, Stage};
 use crate::Expr;
 use crate::kernel::RowIndex;
 
@@ -24,6 +24,9 @@ const MIN_SLICE_ROWS: usize = 8;
 /// Each node has one value for each row of a slice, so a large program takes fewer rows at once.
 const SLICE_VALUES: usize = 32 << 10;
 const SLICE_INPUT_BYTES: usize = 256 << 10;
+/// Rows that together give more than this are evaluated again, fewer at a time.
+const SLICE_OUTPUT_BYTES: usize = 16 << 20;
+const MAX_OUTPUT_ROW_BYTES: usize = 1 << 30;
 /// Scratch memory beyond this is given back after a run.
 const KEPT_SCRATCH_BYTES: usize = 2 << 20;
 
@@ -39,7 +42,8 @@ pub struct Program {
 
 /// Where the rows that pass the filter go.
 enum Target<'t> {
-    Rows(&'t mut Batch),
+    /// With the size of the batch at which to stop.
+    Rows(&'t mut Batch, usize),
     Positions(&'t mut Vec<usize>),
 }
 
@@ -75,12 +79,26 @@ impl Program {
 
     /// Appends the outputs of the rows that pass the filter. An error leaves `output` as it was.
     pub fn run(&mut self, input: &Batch, output: &mut Batch, on_error: &mut OnError) -> Result<()> {
-        if self.filter.is_none() && self.outputs.is_none() {
+        self.run_from(input, 0, output, usize::MAX, on_error).map(drop)
+    }
+
+    /// As [`Program::run`], but from row `from`, and only until `output` has grown past
+    /// `enough_bytes`. It takes at least one row if there is any, and gives the first not taken.
+    pub fn run_from(
+        &mut self,
+        input: &Batch,
+        from: usize,
+        output: &mut Batch,
+        enough_bytes: usize,
+        on_error: &mut OnError,
+    ) -> Result<usize> {
+        if self.filter.is_none() && self.outputs.is_none() && from == 0 {
             output.append(input);
-            return Ok(());
+            return Ok(input.len());
         }
         let before = output.len();
-        self.drive(input, Target::Rows(output), on_error).inspect_err(|_| output.truncate(before))
+        self.drive(input, from, Target::Rows(output, enough_bytes), on_error)
+            .inspect_err(|_| output.truncate(before))
     }
 
     /// Replaces `selected` with the positions of the rows that pass the filter.
@@ -91,19 +109,26 @@ impl Program {
         on_error: &mut OnError,
     ) -> Result<()> {
         selected.clear();
-        self.drive(input, Target::Positions(selected), on_error)
+        self.drive(input, 0, Target::Positions(selected), on_error).map(drop)
     }
 
-    fn drive(&mut self, input: &Batch, mut target: Target, on_error: &mut OnError) -> Result<()> {
+    fn drive(
+        &mut self,
+        input: &Batch,
+        mut start: usize,
+        mut target: Target,
+        on_error: &mut OnError,
+    ) -> Result<usize> {
         let raise = matches!(on_error, OnError::Raise);
-        let (mut start, mut most_rows) = (0, self.slice_rows);
+        let (mut most_rows, mut has_enough) = (self.slice_rows, false);
         let mut outcome = Ok(());
-        while start < input.len() && outcome.is_ok() {
+        while start < input.len() && outcome.is_ok() && !has_enough {
             let slice = next_slice(input, start, most_rows);
             match self.run_slice(input, slice.clone(), &mut target, raise) {
                 Ok(faults) => {
                     self.reporter.report(faults, |row| input.get(start + row), on_error);
                     start = slice.end;
+                    has_enough = matches!(&target, Target::Rows(rows, enough) if rows.size_bytes() > *enough);
                 }
                 Err(Stop::Crowded) => most_rows = slice.len() / 2,
                 Err(Stop::Raised(error)) => outcome = Err(error),
@@ -113,10 +138,10 @@ impl Program {
         if self.arena.allocated_bytes() + self.buffer.capacity() > KEPT_SCRATCH_BYTES {
             (self.arena, self.buffer) = (Arena::new(), Vec::new());
         }
-        outcome
+        outcome.map(|()| start)
     }
 
-    /// Writes to `target` only once nothing can stop the slice.
+    /// A slice that stops leaves `target` as it was.
     fn run_slice(
         &mut self,
         input: &Batch,
@@ -138,20 +163,51 @@ impl Program {
             (Target::Positions(positions), _) => {
                 positions.extend(selected.iter().map(|&row| slice.start + usize::from(row)));
             }
-            (Target::Rows(output), None) => {
+            (Target::Rows(output, _), None) => {
                 for (row, weight) in selected.iter().map(|&row| rows[usize::from(row)]) {
                     output.push(row, weight);
                 }
             }
-            (Target::Rows(output), Some(outputs)) => {
+            (Target::Rows(output, _), Some(outputs)) => {
                 let results = outputs.evaluate(rows, selected, &mut evaluator)?;
-                for &row in &*selected {
-                    output.push_with(rows[usize::from(row)].1, |bytes| results.write(row, bytes));
-                }
+                let before = output.len();
+                write_rows(&results, rows, selected, output)
+                    .inspect_err(|_| output.truncate(before))?;
             }
         }
         Ok(evaluator.into_faults())
     }
+}
+
+/// One value may be output many times, so the size of the input does not bound that of the output.
+#[inline]
+fn write_rows(
+    results: &Results<'_>,
+    rows: &[(&[u8], Weight)],
+    selected: &[RowIndex],
+    output: &mut Batch,
+) -> Result<(), Stop> {
+    let mut limit = None;
+    for &row in selected {
+        let weight = rows[usize::from(row)].1;
+        let written = output.try_push_with(weight, |bytes| {
+            let limit = *limit.get_or_insert(bytes.len() + SLICE_OUTPUT_BYTES);
+            results.write(row, bytes, limit)
+        });
+        match written {
+            Ok(()) => {}
+            Err(stop) if rows.len() > 1 => return Err(stop),
+            Err(_) if results.fits(row, MAX_OUTPUT_ROW_BYTES) => {
+                output.try_push_with(weight, |bytes| results.write(row, bytes, usize::MAX))?;
+            }
+            Err(_) => {
+                let limit = format!("The limit is {} GiB.", MAX_OUTPUT_ROW_BYTES >> 30);
+                let error = error!(ProgramLimitExceeded, "computed row is too large");
+                return Err(Stop::Raised(error.with_detail(limit)));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Why a slice was abandoned.

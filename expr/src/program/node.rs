@@ -4,10 +4,10 @@
 //! raise nothing for that row. A node's values for other rows mean nothing.
 
 use freshet_types::text::{Style, TimeZone};
-use freshet_types::{Arena, Datum, Error, Row, error, row};
+use freshet_types::{Arena, DataType, Datum, Error, Row, error, row};
 
 use super::Stop;
-use crate::kernel::{Context, Invocation, Kernel, RowIndex, Vector};
+use crate::kernel::{Context, Invocation, KernelRef, RowIndex, Vector};
 use crate::{Expr, cast};
 
 pub(super) enum Node {
@@ -32,12 +32,8 @@ pub(super) struct Call {
     kernel: KernelRef,
     strict: bool,
     arguments: Vec<Node>,
+    types: Vec<DataType>,
     style: Style,
-}
-
-enum KernelRef {
-    Shared(&'static dyn Kernel),
-    Own(Box<dyn Kernel>),
 }
 
 /// Turns the expressions of one stage into nodes.
@@ -79,13 +75,14 @@ impl Compiler<'_> {
                 for (position, argument) in arguments.iter().enumerate() {
                     if used.as_ref().is_none_or(|used| used.contains(&position)) {
                         call.arguments.push(self.compile(argument));
+                        call.types.push(argument.data_type().clone());
                     } else {
                         self.pass_over(argument);
                     }
                 }
                 Node::Call(call)
             }
-            Expr::Cast { input, data_type, zone } => {
+            Expr::Cast { input, data_type, zone, date_order } => {
                 let source = input.data_type();
                 if cast::is_relabeling(source, data_type) {
                     return self.compile(input);
@@ -94,7 +91,8 @@ impl Compiler<'_> {
                     self.pass_over(input);
                     return Node::Invalid(cast::impossible(source, data_type));
                 };
-                let mut call = Call::new(id, KernelRef::Shared(kernel), true, zone);
+                let mut call = Call::new(id, kernel, true, zone);
+                call.style.date_order = date_order.or(call.style.date_order);
                 call.arguments.push(self.compile(input));
                 Node::Call(call)
             }
@@ -125,7 +123,7 @@ impl Compiler<'_> {
 impl Call {
     fn new(id: usize, kernel: KernelRef, strict: bool, zone: &Option<TimeZone>) -> Box<Call> {
         let style = Style { time_zone: zone.clone().unwrap_or_default(), ..Style::default() };
-        Box::new(Call { id, kernel, strict, arguments: Vec::new(), style })
+        Box::new(Call { id, kernel, strict, arguments: Vec::new(), types: Vec::new(), style })
     }
 }
 
@@ -204,14 +202,10 @@ impl<'a> Evaluator<'a> {
         }
         let results = self.filled(Datum::Null);
         let mut errors = Vec::new();
-        let kernel = match &call.kernel {
-            KernelRef::Shared(kernel) => *kernel,
-            KernelRef::Own(kernel) => &**kernel,
-        };
-        self.context.style = &call.style;
+        (self.context.style, self.context.types) = (&call.style, &call.types);
         let strict = call.strict;
         let invocation = Invocation { arguments, rows, strict, results, errors: &mut errors };
-        kernel.run(invocation, &mut self.context);
+        call.kernel.run(invocation, &mut self.context);
 
         if self.context.is_crowded() {
             return Err(Stop::Crowded);

@@ -121,18 +121,43 @@ impl<'a> Results<'a> {
         self.values[0]
     }
 
-    /// Appends the outputs of one row, packed.
+    /// Appends the outputs of one row, packed. It gives up once `bytes` is longer than `limit`.
     #[inline]
-    pub(super) fn write(&self, row: RowIndex, bytes: &mut Vec<u8>) {
-        let input = self.rows[usize::from(row)].0;
-        let offsets = &self.offsets[usize::from(row) * self.stride..];
+    pub(super) fn write(
+        &self,
+        row: RowIndex,
+        bytes: &mut Vec<u8>,
+        limit: usize,
+    ) -> Result<(), Stop> {
         for (piece, values) in self.pieces.iter().zip(self.values) {
-            match *piece {
-                Piece::Copied(from, to) => {
-                    bytes.extend_from_slice(&input[offsets[from]..offsets[to]])
-                }
-                Piece::Computed(_) => row::push(bytes, values.get(row)),
+            self.write_piece(piece, values, row, bytes);
+            if bytes.len() > limit {
+                return Err(Stop::Crowded);
             }
+        }
+        Ok(())
+    }
+
+    /// Whether the outputs of one row take at most `limit` bytes, found a piece at a time.
+    #[cold]
+    pub(super) fn fits(&self, row: RowIndex, limit: usize) -> bool {
+        let (mut piece_bytes, mut total) = (Vec::new(), 0);
+        self.pieces.iter().zip(self.values).all(|(piece, values)| {
+            piece_bytes.clear();
+            self.write_piece(piece, values, row, &mut piece_bytes);
+            total += piece_bytes.len();
+            total <= limit
+        })
+    }
+
+    #[inline]
+    fn write_piece(&self, piece: &Piece, values: &Vector<'a>, row: RowIndex, bytes: &mut Vec<u8>) {
+        match *piece {
+            Piece::Copied(from, to) => {
+                let offsets = &self.offsets[usize::from(row) * self.stride..];
+                bytes.extend_from_slice(&self.rows[usize::from(row)].0[offsets[from]..offsets[to]])
+            }
+            Piece::Computed(_) => row::push(bytes, values.get(row)),
         }
     }
 }

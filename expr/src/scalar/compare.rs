@@ -12,8 +12,10 @@ use crate::function::{Parameter, Syntax, Table};
 use crate::kernel::Value;
 
 pub(super) fn register(table: &mut Table) {
+    let scalars = DataType::all().filter(|t| t.is_comparable()).map(Parameter::from);
+    let all: Vec<_> = scalars.chain([Parameter::CompatibleArray, Parameter::Struct]).collect();
     // A varchar is compared as text.
-    for t in DataType::all().filter(|t| **t != Varchar) {
+    for t in all.iter().filter(|t| t.data_type() != Some(&Varchar)) {
         comparison(table, "=", t, Ordering::is_eq);
         comparison(table, "<>", t, Ordering::is_ne);
         comparison(table, "<", t, Ordering::is_lt);
@@ -24,54 +26,72 @@ pub(super) fn register(table: &mut Table) {
             table
                 .add(name, [t, t], Bool, move |a, _| Ok(Datum::Bool(same(a[0], a[1]) == when_same)))
                 .sees_nulls()
+                .compares()
                 .infallible();
         }
         null_if(table, t, t);
     }
     for (narrow, wide) in &[(Int2, Int4), (Int2, Int8), (Int4, Int8), (Float4, Float8)] {
-        null_if(table, narrow, wide);
+        null_if(table, &narrow.into(), &wide.into());
     }
-    for t in DataType::all() {
+    for t in &all {
         for (name, wins) in [("greatest", Ordering::Greater), ("least", Ordering::Less)] {
             table
                 .add(name, [t], t, move |a, _| Ok(extreme(a, wins)))
                 .variadic()
                 .sees_nulls()
+                .compares()
                 .infallible();
         }
     }
     table.add("NOT", [Bool], Bool, |a, _| Ok(Datum::Bool(!a[0].bool()))).infallible();
-    test(table, [Test::IsNull, Test::IsNotNull], Parameter::Any, Datum::Null);
-    test(table, [Test::IsUnknown, Test::IsNotUnknown], Bool.into(), Datum::Null);
-    test(table, [Test::IsTrue, Test::IsNotTrue], Bool.into(), Datum::Bool(true));
-    test(table, [Test::IsFalse, Test::IsNotFalse], Bool.into(), Datum::Bool(false));
+    null_test(table, Test::IsNull, true);
+    null_test(table, Test::IsNotNull, false);
+    test(table, [Test::IsUnknown, Test::IsNotUnknown], Datum::Null);
+    test(table, [Test::IsTrue, Test::IsNotTrue], Datum::Bool(true));
+    test(table, [Test::IsFalse, Test::IsNotFalse], Datum::Bool(false));
 }
 
 fn comparison(
     table: &mut Table,
     name: &'static str,
-    t: &DataType,
+    t: &Parameter,
     holds: impl Fn(Ordering) -> bool + Send + Sync + 'static,
 ) {
     table
         .add(name, [t, t], Bool, move |a, _| Ok(Datum::Bool(holds(order(a[0], a[1])))))
+        .compares()
         .infallible();
 }
 
-fn null_if(table: &mut Table, first: &DataType, second: &DataType) {
+fn null_if(table: &mut Table, first: &Parameter, second: &Parameter) {
     table
         .add("nullif", [first, second], first, |a, _| {
             Ok(if same(a[0], a[1]) { Datum::Null } else { a[0] })
         })
         .sees_nulls()
+        .compares()
+        .infallible();
+}
+
+fn null_test(table: &mut Table, test: Test, when_null: bool) {
+    table
+        .add(test.name(), [Parameter::Any], Bool, move |a, _| {
+            Ok(Datum::Bool(match a[0] {
+                Datum::Struct(_) => a[0].elements().all(|field| field.is_null() == when_null),
+                value => value.is_null() == when_null,
+            }))
+        })
+        .written(Syntax::Postfix)
+        .sees_nulls()
         .infallible();
 }
 
 /// Adds a test for `sought` and its opposite.
-fn test(table: &mut Table, tests: [Test; 2], operand: Parameter, sought: Datum<'static>) {
+fn test(table: &mut Table, tests: [Test; 2], sought: Datum<'static>) {
     for (test, when_found) in tests.into_iter().zip([true, false]) {
         table
-            .add(test.name(), [operand.clone()], Bool, move |a, _| {
+            .add(test.name(), [Bool], Bool, move |a, _| {
                 Ok(Datum::Bool((a[0] == sought) == when_found))
             })
             .written(Syntax::Postfix)

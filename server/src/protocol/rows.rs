@@ -82,9 +82,9 @@ fn write_row(
         }
         let value = reserve_length(out);
         if formats.is_binary(index) {
-            binary::write(out, &field.data_type, datum);
+            binary::write(out, &field.data_type, datum)?;
         } else {
-            text::write(out, datum, style);
+            text::try_write(out, datum, style)?;
         }
         // A value's length leaves itself out, and a message's counts itself.
         fill_length(out, value, value + 4)?;

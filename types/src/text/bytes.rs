@@ -4,7 +4,8 @@ use bumpalo::collections::Vec as ArenaVec;
 
 use crate::{Arena, Result, error};
 
-pub(super) fn parse_bytea<'a>(input: &'a str, arena: &'a Arena) -> Result<&'a [u8]> {
+/// Reads a bytea in the hex form or the escape form.
+pub fn parse_bytea<'a>(input: &'a str, arena: &'a Arena) -> Result<&'a [u8]> {
     if let Some(hex) = input.strip_prefix("\\x") {
         return parse_hex(hex, arena);
     }
@@ -30,7 +31,8 @@ pub(super) fn parse_bytea<'a>(input: &'a str, arena: &'a Arena) -> Result<&'a [u
     }
 }
 
-fn parse_hex<'a>(input: &str, arena: &'a Arena) -> Result<&'a [u8]> {
+/// Reads pairs of hexadecimal digits, with any spaces between the pairs.
+pub fn parse_hex<'a>(input: &str, arena: &'a Arena) -> Result<&'a [u8]> {
     let value = |digit: char| {
         let invalid = || error!(InvalidParameterValue, "invalid hexadecimal digit: \"{digit}\"");
         digit.to_digit(16).map(|value| value as u8).ok_or_else(invalid)
@@ -47,7 +49,8 @@ fn parse_hex<'a>(input: &str, arena: &'a Arena) -> Result<&'a [u8]> {
     Ok(bytes.into_bump_slice())
 }
 
-pub(super) fn write_hex(out: &mut Vec<u8>, bytes: &[u8]) {
+/// Appends two lower-case hexadecimal digits for each byte.
+pub fn write_hex(out: &mut Vec<u8>, bytes: &[u8]) {
     let digit = |value: u8| b"0123456789abcdef"[usize::from(value)];
     out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
 }

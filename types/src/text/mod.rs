@@ -3,6 +3,7 @@
 //! What [`write()`] prints, [`parse`] reads back as the same value.
 
 mod bytes;
+mod composite;
 pub(crate) mod number;
 mod quote;
 
@@ -10,6 +11,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::bytes::{parse_bytea, parse_hex, write_hex};
 pub use self::quote::{quote_identifier, quote_literal};
 pub use crate::datetime::{DateOrder, TimeZone};
 use crate::{Arena, DataType, Datum, Error, Numeric, Result, datetime, error, jsonb};
@@ -70,12 +72,26 @@ fn parse_any<'a>(
             Datum::Uuid(bytes::parse_uuid(input).ok_or_else(|| invalid_syntax("uuid", input))?)
         }
         DataType::Jsonb => jsonb::parse_datum(input.as_bytes(), arena)?,
-        _ => return Err(Error::unsupported(format_args!("input of type {data_type}"))),
+        DataType::Char => Datum::Char(refuse_nul(input)?.as_bytes()),
+        DataType::Json => {
+            jsonb::parse(input.as_bytes(), &mut Vec::new())?;
+            Datum::Json(input.as_bytes())
+        }
+        DataType::JsonPath => return Err(Error::unsupported("jsonpath")),
+        DataType::Array(element) => composite::parse_array(element, input, style, arena)?,
+        DataType::Struct(fields) => composite::parse_struct(fields, input, style, arena)?,
     })
 }
 
-/// Appends the text of a datum. NULL has none.
+/// As [`try_write`], for a caller that then checks the size of the text or shows only its start.
+#[inline]
 pub fn write(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) {
+    _ = try_write(out, datum, style);
+}
+
+/// Appends the text of a datum. NULL has none. The only error is that the text of an array or a
+/// struct has grown far beyond [`crate::MAX_VALUE_BYTES`], and it is then left unfinished.
+pub fn try_write(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) -> Result<()> {
     match datum {
         Datum::Null => {}
         Datum::Bool(value) => out.push(if value { b't' } else { b'f' }),
@@ -83,7 +99,8 @@ pub fn write(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) {
         Datum::Float4(value) => number::write_float(out, value),
         Datum::Float8(value) => number::write_float(out, value),
         Datum::Numeric(packed) => Numeric::unpack(packed).write(out),
-        Datum::Array(_) | Datum::Struct(_) => {}
+        Datum::Array(elements) => composite::write_array(out, elements, style)?,
+        Datum::Struct(fields) => composite::write_struct(out, fields, style)?,
         Datum::Text(text) | Datum::Char(text) | Datum::Json(text) | Datum::Jsonb(text) => {
             out.extend_from_slice(text)
         }
@@ -99,6 +116,13 @@ pub fn write(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) {
         Datum::Uuid(uuid) => bytes::write_uuid(out, &uuid),
         Datum::ListRef(_) => unreachable!("the executor resolves a list before it is read"),
     }
+    Ok(())
+}
+
+/// A `char(n)` without its trailing spaces.
+#[inline]
+pub fn unpadded(text: &[u8]) -> &[u8] {
+    &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
 }
 
 /// The text of a datum, for messages.

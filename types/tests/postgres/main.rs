@@ -71,7 +71,7 @@ fn answer(operation: &str, arguments: &[&str], style: &Style) -> Result<String> 
     let result = match (operation, &values[..]) {
         ("read", &[value]) => value,
         ("send", &[value]) => {
-            binary::write(&mut out, data_type(arguments[0]), value);
+            binary::write(&mut out, data_type(arguments[0]), value).unwrap();
             return Ok(out.iter().map(|byte| format!("{byte:02x}")).collect());
         }
         ("compare", &[a, b]) => {

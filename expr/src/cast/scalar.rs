@@ -1,6 +1,4 @@
-//! The table of casts: PostgreSQL's, for the types that exist here.
-//!
-//! Besides the listed pairs, every type converts to and from the string types through its text.
+//! The table of casts between scalar types: PostgreSQL's, for the types that exist here.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -8,77 +6,15 @@ use std::sync::LazyLock;
 use freshet_types::DataType::{self, *};
 use freshet_types::datetime::{date_to_timestamp, time_add, timestamp_to_date, timestamp_to_time};
 use freshet_types::jsonb::{self, Kind};
-use freshet_types::text::{self, Style};
-use freshet_types::{Arena, Datum, Error, Result, error};
+use freshet_types::{Arena, Datum, Result, error, text};
 
-use self::Coercion::{Assignment, Explicit, Implicit};
+use super::Coercion::{self, Assignment, Explicit, Implicit};
 use crate::kernel::{Kernel, RowFunction, Value, rowwise};
 use crate::scalar::{fit_integer, narrow_float, out_of_range};
 
-/// Where a conversion is asked for. Each place allows the casts of those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Coercion {
-    /// Inside an expression, unasked.
-    Implicit,
-    /// When a value is stored in a column.
-    Assignment,
-    /// By CAST or `::`.
-    Explicit,
-}
-
-/// Whether a value of `source` may be converted to `target` in such a place.
-pub fn can_cast(source: &DataType, target: &DataType, coercion: Coercion) -> bool {
-    source == target || find(source, target).is_some_and(|cast| cast.coercion <= coercion)
-}
-
-/// Whether every value of `source` is already a value of `target`.
-pub(crate) fn is_relabeling(source: &DataType, target: &DataType) -> bool {
-    source == target
-        || matches!(
-            (source, target),
-            (Int2, Int4) | (Int2 | Int4, Int8) | (Text | Varchar, Text | Varchar)
-        )
-}
-
-pub(crate) fn uses_zone(source: &DataType, target: &DataType) -> bool {
-    *source == Timestamptz || *target == Timestamptz
-}
-
-pub(crate) fn can_fail(source: &DataType, target: &DataType) -> bool {
-    let is_total = matches!(
-        (source, target),
-        (Int2 | Int4 | Int8, Float4 | Float8 | Numeric)
-            | (Float4, Float8)
-            | (Float4 | Float8, Numeric)
-            | (Bool, Int4)
-            | (Int4, Bool)
-            | (Timestamp, Date | Time)
-            | (Time, Interval)
-    );
-    // Only the text of a bytea or a jsonb can pass the limit on size.
-    let is_printing = matches!(target, Text | Varchar) && !matches!(source, Bytea | Jsonb);
-    !(is_total || is_printing || is_relabeling(source, target))
-}
-
-pub(crate) fn kernel(source: &DataType, target: &DataType) -> Option<&'static dyn Kernel> {
-    find(source, target).map(|cast| &*cast.kernel)
-}
-
-pub(crate) fn impossible(source: &DataType, target: &DataType) -> Error {
-    error!(CannotCoerce, "cannot cast type {source} to {target}")
-}
-
-/// Appends what a cast to text gives, which spells a boolean out.
-pub(crate) fn write_as_text(out: &mut Vec<u8>, value: Datum<'_>, style: &Style) {
-    match value {
-        Datum::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
-        _ => text::write(out, value, style),
-    }
-}
-
-struct Cast {
-    coercion: Coercion,
-    kernel: Box<dyn Kernel>,
+pub(super) struct Cast {
+    pub coercion: Coercion,
+    pub kernel: Box<dyn Kernel>,
 }
 
 #[derive(Default)]
@@ -96,7 +32,7 @@ impl Table {
     }
 }
 
-fn find(source: &DataType, target: &DataType) -> Option<&'static Cast> {
+pub(super) fn find(source: &DataType, target: &DataType) -> Option<&'static Cast> {
     static TABLE: LazyLock<Table> = LazyLock::new(|| {
         let mut table = Table::default();
         register_strings(&mut table);
@@ -108,24 +44,16 @@ fn find(source: &DataType, target: &DataType) -> Option<&'static Cast> {
 }
 
 fn register_strings(table: &mut Table) {
+    for string in &[Text, Varchar] {
+        table.add(string, &Char, Implicit, |a, _| Ok(Datum::Char(a[0].bytes())));
+        table.add(&Char, string, Implicit, |a, _| Ok(Datum::Text(text::unpadded(a[0].bytes()))));
+    }
     table.add(&Text, &Varchar, Implicit, |a, _| Ok(a[0]));
     table.add(&Varchar, &Text, Implicit, |a, _| Ok(a[0]));
-    for string in &[Text, Varchar] {
-        for other in DataType::all().filter(|other| !matches!(other, Text | Varchar)) {
-            table.add(string, other, Explicit, move |a, context| match other {
-                // Exponents can make a document far larger than its input.
-                Jsonb => context.jsonb(|out| jsonb::parse(a[0].bytes(), out)),
-                _ => text::parse(other, a[0].str(), context.style, context.arena),
-            });
-            table.add(other, string, Assignment, |a, context| {
-                let style = context.style;
-                context.text(|out| {
-                    write_as_text(out, a[0], style);
-                    Ok(())
-                })
-            });
-        }
-    }
+    table.add(&Jsonb, &Json, Assignment, |a, _| Ok(Datum::Json(a[0].bytes())));
+    table.add(&Json, &Jsonb, Assignment, |a, context| {
+        context.jsonb(|out| jsonb::parse(a[0].bytes(), out))
+    });
 }
 
 fn register_numbers(table: &mut Table) {
@@ -139,7 +67,9 @@ fn register_numbers(table: &mut Table) {
             });
         }
         table.add(&Jsonb, target, Explicit, move |a, context| {
-            let text = jsonb_scalar(a[0], Kind::Number, target)?;
+            let Some(text) = jsonb_scalar(a[0], Kind::Number, target)? else {
+                return Ok(Datum::Null);
+            };
             let number = text::parse(&Numeric, text, context.style, context.arena)?;
             convert_number(number, target, context.arena)
         });
@@ -147,7 +77,8 @@ fn register_numbers(table: &mut Table) {
     table.add(&Int4, &Bool, Explicit, |a, _| Ok(Datum::Bool(a[0].int() != 0)));
     table.add(&Bool, &Int4, Explicit, |a, _| Ok(Datum::Int(a[0].bool().into())));
     table.add(&Jsonb, &Bool, Explicit, |a, _| {
-        Ok(Datum::Bool(jsonb_scalar(a[0], Kind::Boolean, &Bool)? == "true"))
+        let text = jsonb_scalar(a[0], Kind::Boolean, &Bool)?;
+        Ok(text.map_or(Datum::Null, |text| Datum::Bool(text == "true")))
     });
 }
 
@@ -212,10 +143,15 @@ fn convert_number<'a>(value: Datum<'a>, target: &DataType, arena: &'a Arena) -> 
     })
 }
 
-/// The text of a document that must be of the kind `wanted`.
-fn jsonb_scalar<'a>(document: Datum<'a>, wanted: Kind, target: &DataType) -> Result<&'a str> {
+/// The text of a document that must be of the kind `wanted`, or else null.
+fn jsonb_scalar<'a>(
+    document: Datum<'a>,
+    wanted: Kind,
+    target: &DataType,
+) -> Result<Option<&'a str>> {
     let found = match jsonb::kind(document.bytes()) {
-        kind if kind == wanted => return Ok(document.str()),
+        kind if kind == wanted => return Ok(Some(document.str())),
+        Kind::Null => return Ok(None),
         Kind::Number => "numeric",
         kind => kind.name(),
     };

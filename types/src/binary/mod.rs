@@ -2,11 +2,14 @@
 //!
 //! [`read`] trusts nothing: it yields only datums that the text form could also have given.
 
+mod composite;
+
 use crate::datetime::{self, MICROS_PER_DAY};
 use crate::numeric::MAX_SCALE;
-use crate::{Arena, DataType, Datum, Error, Interval, Numeric, Result, error, jsonb, text};
+use crate::{Arena, DataType, Datum, Error, Interval, Numeric, Result, error, text};
 
-const JSONB_VERSION: u8 = 1;
+/// The byte before the text of a jsonb or a jsonpath.
+const VERSION: u8 = 1;
 
 // A numeric is four 16-bit fields (count, weight, sign, scale) and then digits in base 10000.
 const POSITIVE: u16 = 0x0000;
@@ -28,7 +31,9 @@ pub fn read<'a>(data_type: &DataType, mut input: &'a [u8], arena: &'a Arena) -> 
         DataType::Float4 => Datum::Float4(f32::from_be_bytes(take(rest)?)),
         DataType::Float8 => Datum::Float8(f64::from_be_bytes(take(rest)?)),
         DataType::Numeric => take_numeric(rest)?.to_datum(arena),
-        DataType::Text | DataType::Varchar => return text::from_utf8(input).map(Datum::text),
+        DataType::Text | DataType::Varchar | DataType::Char | DataType::Json => {
+            return from_text(data_type, input, arena);
+        }
         DataType::Bytea => return Ok(Datum::Bytea(input)),
         DataType::Date => match i32::from_be_bytes(take(rest)?) {
             days if datetime::is_infinite_date(days) => Datum::Date(days),
@@ -46,19 +51,27 @@ pub fn read<'a>(data_type: &DataType, mut input: &'a [u8], arena: &'a Arena) -> 
             months: i32::from_be_bytes(take(rest)?),
         }),
         DataType::Uuid => Datum::Uuid(take(rest)?),
-        DataType::Jsonb => {
+        DataType::Jsonb | DataType::JsonPath => {
             return match take(rest)? {
-                [JSONB_VERSION] => jsonb::parse_datum(rest, arena),
-                [other] => Err(invalid(format_args!("unsupported jsonb version number {other}"))),
+                [VERSION] => from_text(data_type, rest, arena),
+                [n] => Err(invalid(format_args!("unsupported {data_type} version number {n}"))),
             };
         }
-        _ => return Err(Error::unsupported(format_args!("input of type {data_type}"))),
+        DataType::Array(_) => composite::read_array(data_type, rest, arena)?,
+        DataType::Struct(fields) => composite::read_struct(fields, rest, arena)?,
     };
     if input.is_empty() { Ok(datum) } else { Err(invalid("incorrect binary data format")) }
 }
 
-/// Appends a datum of the type, without a length. NULL has no bytes.
-pub fn write(out: &mut Vec<u8>, data_type: &DataType, datum: Datum<'_>) {
+fn from_text<'a>(data_type: &DataType, input: &'a [u8], arena: &'a Arena) -> Result<Datum<'a>> {
+    text::parse(data_type, text::from_utf8(input)?, &text::Style::default(), arena)
+}
+
+/// Appends a datum of the type, without a length. NULL has no bytes. A ragged array is an error.
+pub fn write(out: &mut Vec<u8>, data_type: &DataType, datum: Datum<'_>) -> Result<()> {
+    if matches!(data_type, DataType::Jsonb | DataType::JsonPath) && !datum.is_null() {
+        out.push(VERSION);
+    }
     match datum {
         Datum::Null => {}
         Datum::Bool(value) => out.push(value.into()),
@@ -70,7 +83,10 @@ pub fn write(out: &mut Vec<u8>, data_type: &DataType, datum: Datum<'_>) {
         Datum::Float4(value) => out.extend(value.to_be_bytes()),
         Datum::Float8(value) => out.extend(value.to_be_bytes()),
         Datum::Numeric(packed) => write_numeric(out, &Numeric::unpack(packed)),
-        Datum::Array(_) | Datum::Struct(_) => {}
+        Datum::Array(elements) => composite::write_array(out, data_type, elements)?,
+        Datum::Struct(values) => {
+            composite::write_struct(out, data_type.fields().unwrap_or_default(), values)?;
+        }
         Datum::Text(bytes) | Datum::Char(bytes) | Datum::Json(bytes) | Datum::Bytea(bytes) => {
             out.extend_from_slice(bytes)
         }
@@ -84,12 +100,10 @@ pub fn write(out: &mut Vec<u8>, data_type: &DataType, datum: Datum<'_>) {
             out.extend(interval.months.to_be_bytes());
         }
         Datum::Uuid(bytes) => out.extend(bytes),
-        Datum::Jsonb(document) => {
-            out.push(JSONB_VERSION);
-            out.extend_from_slice(document);
-        }
+        Datum::Jsonb(document) => out.extend_from_slice(document),
         Datum::ListRef(_) => unreachable!("the executor resolves a list before it is read"),
     }
+    Ok(())
 }
 
 fn take<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {

@@ -1,0 +1,139 @@
+//! Making arrays: from elements, from other arrays, and by reordering.
+
+use freshet_types::DataType::{self, Bool, Int4};
+use freshet_types::{Datum, Error, Result, error, key, row};
+
+use crate::function::Parameter::{Array, Compatible, CompatibleArray, Element, Of};
+use crate::function::Table;
+use crate::kernel::{Context, Value, check_size};
+
+pub(super) fn register(table: &mut Table) {
+    for name in ["||", "array_cat"] {
+        table.add(name, [CompatibleArray, CompatibleArray], CompatibleArray, join).sees_nulls();
+    }
+    table.add("array_append", [CompatibleArray, Compatible], CompatibleArray, append).sees_nulls();
+    table
+        .add("array_prepend", [Compatible, CompatibleArray], CompatibleArray, prepend)
+        .sees_nulls();
+    table
+        .add("||", [CompatibleArray, Compatible], CompatibleArray, |a, context| {
+            if adds_nothing(a[1], &context.types[1]) { Ok(a[0]) } else { append(a, context) }
+        })
+        .sees_nulls();
+    table
+        .add("||", [Compatible, CompatibleArray], CompatibleArray, |a, context| {
+            if adds_nothing(a[0], &context.types[0]) { Ok(a[1]) } else { prepend(a, context) }
+        })
+        .sees_nulls();
+
+    let lengths = || Of(DataType::array(Int4));
+    table.add("array_fill", [Element, lengths()], Array, fill).sees_nulls();
+    table.add("array_fill", [Element, lengths(), lengths()], Array, fill).sees_nulls();
+    table.add("array_flatten", [Array], Element, flatten).requires(is_nested);
+    table.add("array_reverse", [Array], Array, |a, context| {
+        let elements: Vec<Datum> = a[0].elements().collect();
+        context.array_of(elements.into_iter().rev())
+    });
+    table.add("array_sort", [Array], Array, sort).compares();
+    table.add("array_sort", [Array, Of(Bool)], Array, sort).compares();
+    table.add("array_sort", [Array, Of(Bool), Of(Bool)], Array, sort).compares();
+}
+
+/// The packed elements of an array, of which NULL has none.
+fn packed(array: Datum<'_>) -> &[u8] {
+    if array.is_null() { &[] } else { array.bytes() }
+}
+
+fn join<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    match (a[0], a[1]) {
+        (Datum::Null, only) | (only, Datum::Null) => Ok(only),
+        (first, second) => context.array(|out| {
+            out.extend_from_slice(first.bytes());
+            out.extend_from_slice(second.bytes());
+            Ok(())
+        }),
+    }
+}
+
+/// To PostgreSQL, `||` of an array and one of fewer dimensions is still a concatenation.
+fn adds_nothing(element: Datum<'_>, data_type: &DataType) -> bool {
+    data_type.element().is_some() && packed(element).is_empty()
+}
+
+fn append<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    context.array(|out| {
+        out.extend_from_slice(packed(a[0]));
+        row::push(out, a[1]);
+        Ok(())
+    })
+}
+
+fn prepend<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    context.array(|out| {
+        row::push(out, a[0]);
+        out.extend_from_slice(packed(a[1]));
+        Ok(())
+    })
+}
+
+fn fill<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    if a[1..].iter().any(Datum::is_null) {
+        return Err(error!(
+            NullValueNotAllowed,
+            "dimension array or low bound array cannot be null"
+        ));
+    }
+    if a[1..].iter().flat_map(|numbers| numbers.elements()).any(|number| number.is_null()) {
+        return Err(error!(NullValueNotAllowed, "dimension values cannot be null"));
+    }
+    let dimensions = a[1].elements().count();
+    if let Some(bounds) = a.get(2) {
+        if bounds.elements().count() != dimensions {
+            return Err(error!(ArraySubscriptError, "wrong number of array subscripts"));
+        }
+        if bounds.elements().any(|bound| bound.int() != 1) {
+            return Err(freshet_types::other_lower_bound());
+        }
+    }
+    if dimensions > 1 {
+        return Err(Error::unsupported("array_fill of several dimensions")
+            .with_hint("Nest the calls, as in array_fill(array_fill(0, ARRAY[3]), ARRAY[2])."));
+    }
+    let count = usize::try_from(a[1].elements().next().map_or(0, |length| length.int()))
+        .map_err(|_| error!(ProgramLimitExceeded, "array size exceeds the maximum allowed"))?;
+    context.array(|out| {
+        row::push(out, a[0]);
+        let size = out.len();
+        check_size(size.saturating_mul(count))?;
+        (1..count).for_each(|_| out.extend_from_within(..size));
+        out.truncate(size * count);
+        Ok(())
+    })
+}
+
+fn is_nested(types: &[DataType]) -> Result<()> {
+    if types[0].dimensions() > 1 {
+        return Ok(());
+    }
+    Err(error!(DatatypeMismatch, "array_flatten needs an array of arrays, not {}", types[0]))
+}
+
+/// Removes one level of nesting.
+fn flatten<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    context.array(|out| {
+        a[0].elements().for_each(|inner| out.extend_from_slice(packed(inner)));
+        Ok(())
+    })
+}
+
+/// After the array come `descending` and `nulls_first`, with the defaults of ORDER BY.
+fn sort<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    let descending = a.get(1).is_some_and(|flag| flag.bool());
+    let nulls_first = a.get(2).map_or(descending, |flag| flag.bool());
+    let mut elements: Vec<Datum> = a[0].elements().collect();
+    elements.sort_by(|&left, &right| {
+        let reversed = if left.is_null() || right.is_null() { nulls_first } else { descending };
+        if reversed { key::compare(right, left) } else { key::compare(left, right) }
+    });
+    context.array_of(elements)
+}
