@@ -203,7 +203,8 @@ impl Interval {
         if negative { Interval::NEGATIVE_INFINITY } else { Interval::INFINITY }
     }
 
-    pub(super) fn finite(months: i128, days: i128, micros: i128) -> Result<Interval> {
+    /// The interval with these fields, if they are in range.
+    pub fn finite(months: i128, days: i128, micros: i128) -> Result<Interval> {
         if let (Ok(months), Ok(days), Ok(micros)) =
             (months.try_into(), days.try_into(), micros.try_into())
             && let interval = (Interval { months, days, micros })

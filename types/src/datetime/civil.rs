@@ -54,6 +54,25 @@ impl CivilDate {
     }
 }
 
+/// The day of the week of a date, from 0 for Monday. 2000-01-01 was a Saturday.
+#[inline]
+pub fn days_since_monday(days: i64) -> i64 {
+    (days + 5).rem_euclid(7)
+}
+
+/// The Monday that starts week 1 of an ISO year, which is the week of January 4.
+pub fn iso_year_start(year: i32) -> i64 {
+    let fourth = CivilDate { year, month: 1, day: 4 }.to_days();
+    fourth - days_since_monday(fourth)
+}
+
+/// The ISO year of a day in the given calendar year, and how many of its days have passed.
+pub fn iso_year_and_day(days: i64, year: i32) -> (i32, i64) {
+    let year =
+        year - i32::from(days < iso_year_start(year)) + i32::from(days >= iso_year_start(year + 1));
+    (year, days - iso_year_start(year))
+}
+
 /// The length of a month.
 #[inline]
 pub fn days_in_month(year: i32, month: u8) -> u8 {

@@ -2,9 +2,9 @@
 //!
 //! A fraction of a unit spills into the smaller fields; a fraction of a year stops at months.
 
-use super::lexer::{self, Clock, Fault, Parsed, Shape, Token, WORD_BYTES, fraction, split_digits};
+use super::lexer::{self, Clock, Fault, Parsed, Shape, Token, fraction, split_digits};
 use super::{
-    DAYS_PER_MONTH, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
+    DAYS_PER_MONTH, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, Unit,
 };
 use crate::{Interval, Result, error};
 
@@ -29,53 +29,8 @@ pub fn parse_interval(input: &str) -> Result<Interval> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Unit {
-    Microsecond,
-    Millisecond,
-    Second,
-    Minute,
-    Hour,
-    Day,
-    Week,
-    Month,
-    Year,
-    Decade,
-    Century,
-    Millennium,
-}
-
-impl Unit {
-    fn named(word: &str) -> Option<Unit> {
-        Some(match lexer::lower_case(word, &mut [0; WORD_BYTES]) {
-            b"us" | b"usec" | b"usecs" | b"usecond" | b"useconds" | b"microsecon" => {
-                Unit::Microsecond
-            }
-            b"ms" | b"msec" | b"msecs" | b"msecond" | b"mseconds" | b"millisecon" => {
-                Unit::Millisecond
-            }
-            b"s" | b"sec" | b"secs" | b"second" | b"seconds" => Unit::Second,
-            b"m" | b"min" | b"mins" | b"minute" | b"minutes" => Unit::Minute,
-            b"h" | b"hr" | b"hrs" | b"hour" | b"hours" => Unit::Hour,
-            b"d" | b"day" | b"days" => Unit::Day,
-            b"w" | b"week" | b"weeks" => Unit::Week,
-            b"mon" | b"mons" | b"month" | b"months" => Unit::Month,
-            b"y" | b"yr" | b"yrs" | b"year" | b"years" => Unit::Year,
-            b"dec" | b"decs" | b"decade" | b"decades" => Unit::Decade,
-            b"c" | b"cent" | b"century" | b"centuries" => Unit::Century,
-            b"mil" | b"mils" | b"millennium" | b"millennia" => Unit::Millennium,
-            _ => return None,
-        })
-    }
-
-    /// This unit's bit in a set of units.
-    const fn bit(self) -> u16 {
-        1 << self as u16
-    }
-}
-
-const SECOND_UNITS: u16 = Unit::Second.bit() | Unit::Millisecond.bit() | Unit::Microsecond.bit();
-const CLOCK_UNITS: u16 = Unit::Hour.bit() | Unit::Minute.bit() | SECOND_UNITS;
+const SECOND_UNITS: u32 = Unit::Second.bit() | Unit::Millisecond.bit() | Unit::Microsecond.bit();
+const CLOCK_UNITS: u32 = Unit::Hour.bit() | Unit::Minute.bit() | SECOND_UNITS;
 
 /// A count of some unit. Both parts have the same sign.
 #[derive(Clone, Copy)]
@@ -116,6 +71,7 @@ impl Sum {
             Unit::Decade => self.add_years(amount, 10),
             Unit::Century => self.add_years(amount, 100),
             Unit::Millennium => self.add_years(amount, 1000),
+            _ => Err(Fault::Syntax),
         }
     }
 

@@ -11,6 +11,7 @@ mod input;
 mod interval_input;
 mod lexer;
 mod output;
+mod unit;
 mod zone;
 
 use std::ops::Range;
@@ -21,13 +22,16 @@ pub use arithmetic::{
     date_add_days, date_difference, date_to_timestamp, time_add, timestamp_add,
     timestamp_difference, timestamp_to_date, timestamp_to_time, timestamptz_add,
 };
-pub use civil::{CivilDate, CivilTime, days_in_month};
+pub use civil::{
+    CivilDate, CivilTime, days_in_month, days_since_monday, iso_year_and_day, iso_year_start,
+};
 pub use input::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
 pub use interval_input::parse_interval;
 pub use output::{
     write_date, write_interval, write_json_timestamp, write_time, write_timestamp,
     write_timestamptz,
 };
+pub use unit::Unit;
 pub use zone::TimeZone;
 
 use crate::{Error, Result, error};
@@ -46,9 +50,9 @@ pub const UNIX_EPOCH_DAYS: i32 = -10_957;
 pub const UNIX_EPOCH_MICROS: i64 = UNIX_EPOCH_DAYS as i64 * MICROS_PER_DAY;
 
 /// What a month counts for where no date says otherwise.
-const DAYS_PER_MONTH: i64 = 30;
+pub const DAYS_PER_MONTH: i64 = 30;
 /// Julian day 0, which is 4714-11-24 BC.
-const FIRST_DAY: i64 = -2_451_545;
+pub const FIRST_DAY: i64 = -2_451_545;
 /// Up to the end of the year 5874897.
 const DATES: Range<i64> = FIRST_DAY..2_145_031_949;
 /// Up to the end of the year 294276.

@@ -98,6 +98,15 @@ impl TimeZone {
         self.0.as_ref().map_or(0, |zone| zone.rules.to_offset(equivalent(instant)).seconds())
     }
 
+    /// Appends what the zone is called at an instant, such as `PDT`.
+    pub fn write_abbreviation(&self, out: &mut Vec<u8>, instant: i64) {
+        let Some(zone) = &self.0 else { return out.extend_from_slice(b"UTC") };
+        match split_posix(&zone.name).filter(|_| zone.rules.to_fixed_offset().is_ok()) {
+            Some((label, _)) if zone.rules.iana_name().is_none() => out.extend(label.bytes()),
+            _ => out.extend(zone.rules.to_offset_info(equivalent(instant)).abbreviation().bytes()),
+        }
+    }
+
     /// What the zone's clocks show at an instant: `timestamptz` to `timestamp`.
     #[inline]
     pub fn to_local(&self, instant: i64) -> Result<i64> {
@@ -117,7 +126,7 @@ impl TimeZone {
 
     /// As `from_local`, for a finite reading that may itself be out of range.
     #[inline]
-    pub(super) fn resolve(&self, local: i128) -> Result<i64> {
+    pub fn resolve(&self, local: i128) -> Result<i64> {
         let (Some(zone), Ok(reading)) = (&self.0, i64::try_from(local)) else {
             return check_timestamp(local);
         };
@@ -147,12 +156,18 @@ fn equivalent(timestamp: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_second(seconds).expect("the years 400 to 2800 are in range")
 }
 
+/// The label that starts a POSIX zone, and the rest.
+fn split_posix(name: &str) -> Option<(&str, &str)> {
+    let ends_label = |c: char| matches!(c, '0'..='9' | ',' | '+' | '-' | '\0');
+    match name.strip_prefix('<') {
+        Some(labelled) => labelled.split_once('>'),
+        None => name.find(ends_label).map(|end| name.split_at(end)),
+    }
+}
+
 /// The offset of a POSIX zone with no summer time. Unlike POSIX, PostgreSQL needs no label.
 fn posix_offset(name: &str) -> Option<Offset> {
-    let offset = match name.strip_prefix('<') {
-        Some(labelled) => labelled.split_once('>')?.1,
-        None => name.trim_start_matches(|c: char| !matches!(c, '0'..='9' | ',' | '+' | '-' | '\0')),
-    };
+    let (_, offset) = split_posix(name)?;
     let mut parts = offset.strip_prefix(['+', '-']).unwrap_or(offset).split(':');
     let mut seconds = 0;
     for (unit, part) in [3600, 60, 1].into_iter().zip(&mut parts) {

@@ -5,17 +5,21 @@
 //! [`key_order`], the separators are `", "` and `": "`, numbers have no exponent, and a string
 //! escapes only what it must. Every value inside a document is itself canonical text.
 //!
-//! Only [`parse()`] takes text from outside. Everything else expects canonical text.
+//! Only [`parse()`] takes text from outside. Everything else expects canonical text, except in
+//! [`raw`], which is for the type `json`.
 
 mod operators;
 mod parse;
+pub mod raw;
 mod read;
 mod write;
 
 use std::cmp::Ordering;
 
 pub use operators::{concat, contains};
+pub(crate) use parse::refuse_nul;
 pub use parse::{parse, parse_datum};
+pub use raw::validate;
 pub use read::{Kind, element, elements, field, kind, members, scalar_text, string_bytes};
 pub(crate) use read::{Token, tokens};
 pub use write::{write_datum, write_string};
@@ -43,5 +47,5 @@ pub fn quoted_key_order(a: &[u8], b: &[u8]) -> Ordering {
 
 fn too_deep() -> Error {
     error!(StatementTooComplex, "stack depth limit exceeded")
-        .with_detail(format!("A jsonb value may be nested at most {MAX_DEPTH} levels deep."))
+        .with_detail(format!("A JSON value may be nested at most {MAX_DEPTH} levels deep."))
 }

@@ -24,10 +24,7 @@ pub fn parse(input: &[u8], out: &mut Vec<u8>) -> Result<()> {
     let parsed = parser.document();
     parsed.map_err(|failure| {
         out.truncate(start);
-        match (text::from_utf8(input), failure) {
-            (Err(error), _) | (_, Failure::Refused(error)) => error,
-            (_, Failure::Syntax(error)) => syntax_error(input, &error),
-        }
+        failure.into_error(input)
     })
 }
 
@@ -44,9 +41,18 @@ pub fn parse_datum<'a>(input: &[u8], arena: &'a Arena) -> Result<Datum<'a>> {
     })
 }
 
-enum Failure {
+pub(super) enum Failure {
     Syntax(JiterError),
     Refused(Error),
+}
+
+impl Failure {
+    pub(super) fn into_error(self, input: &[u8]) -> Error {
+        match (text::from_utf8(input), self) {
+            (Err(error), _) | (_, Failure::Refused(error)) => error,
+            (_, Failure::Syntax(error)) => syntax_error(input, &error),
+        }
+    }
 }
 
 impl From<JiterError> for Failure {
@@ -167,11 +173,17 @@ fn sort_members(out: &mut Vec<u8>, members: &mut [Member]) {
 }
 
 fn push_string(out: &mut Vec<u8>, string: &str) -> Result<()> {
+    refuse_nul(string)?;
+    write_string(out, string.as_bytes());
+    Ok(())
+}
+
+#[inline]
+pub(crate) fn refuse_nul(string: &str) -> Result<()> {
     if string.as_bytes().contains(&0) {
         return Err(error!(UntranslatableCharacter, "unsupported Unicode escape sequence")
             .with_detail("\\u0000 cannot be converted to text."));
     }
-    write_string(out, string.as_bytes());
     Ok(())
 }
 

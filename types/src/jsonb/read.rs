@@ -156,7 +156,7 @@ fn items(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 }
 
 /// The length of the value that `text` opens with.
-fn value_length(text: &[u8]) -> usize {
+pub(super) fn value_length(text: &[u8]) -> usize {
     let (mut at, mut depth) = (0, 0_usize);
     while let Some(byte) = text.get(at) {
         match byte {

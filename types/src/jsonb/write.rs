@@ -44,14 +44,15 @@ fn write_escaped(out: &mut Vec<u8>, mut text: &[u8]) {
     out.extend_from_slice(text);
 }
 
-/// Appends a datum as `to_jsonb` converts it, except that NULL gives `null`.
+/// Appends a datum as `to_jsonb` converts it, except that NULL gives `null`. An array, a struct or
+/// a `json` is for the caller to convert, since that takes its type or may fail.
 #[inline]
 pub fn write_datum(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) {
     match datum {
         Datum::Null => out.extend_from_slice(b"null"),
         Datum::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
         Datum::Int(value) => write_integer(out, value),
-        Datum::Text(text) => write_string(out, text),
+        Datum::Text(text) | Datum::Char(text) => write_string(out, text),
         Datum::Jsonb(document) => out.extend_from_slice(document),
         Datum::Float4(value) if value.is_finite() => write_float(out, value),
         Datum::Float8(value) if value.is_finite() => write_float(out, value),
