@@ -1,6 +1,6 @@
 //! Accumulators against PostgreSQL's answers, and against recomputation under retraction.
 
-use freshet_expr::{Accumulator, AggregateFunction, AggregateKind};
+use freshet_expr::{Accumulator, AggregateFunction, AggregateKind, Pick};
 use freshet_types::DataType::{self, Float4, Float8, Int4, Int8, Interval, Numeric};
 use freshet_types::text::{self, Style};
 use freshet_types::{Arena, Datum};
@@ -14,7 +14,7 @@ fn resolve(name: &str, argument: &DataType) -> AggregateFunction {
 fn add(state: &mut Accumulator, data_type: &DataType, value: &str, weight: i64) {
     let arena = Arena::new();
     let parse = || text::parse(data_type, value, &Style::default(), &arena).unwrap();
-    state.add(if value == "NULL" { Datum::Null } else { parse() }, weight);
+    state.add(&[if value == "NULL" { Datum::Null } else { parse() }], weight);
 }
 
 fn finish(state: &Accumulator, function: &AggregateFunction) -> String {
@@ -90,8 +90,8 @@ fn a_float_sum_is_correctly_rounded() {
         let flipped = random.random::<u64>() & (u64::MAX >> random.random_range(1..12) | 1 << 63);
         let (a, b) = (f64::from_bits(bits), f64::from_bits(bits ^ flipped));
         let mut state = function.accumulator();
-        state.add(Datum::Float8(a), 1);
-        state.add(Datum::Float8(b), 1);
+        state.add(&[Datum::Float8(a)], 1);
+        state.add(&[Datum::Float8(b)], 1);
         if (a + b).is_finite() {
             assert_eq!(state.finish(&function, &Arena::new()), Ok(Datum::Float8(a + b)));
         }
@@ -144,7 +144,7 @@ fn aggregates_resolve_as_functions_do() {
         (AggregateKind::Sum, "0".into())
     );
     assert_eq!(resolve("max", &DataType::Varchar).result_type(), &DataType::Text);
-    assert_eq!(resolve("bool_and", &DataType::Bool).kind(), AggregateKind::Min);
+    assert_eq!(resolve("bool_and", &DataType::Bool).kind(), AggregateKind::Pick(Pick::Min));
     let refusal =
         |argument| AggregateFunction::resolve("sum", &[argument]).unwrap_err().to_string();
     assert_eq!(refusal(Some(DataType::Text)), "function sum(text) does not exist");

@@ -8,9 +8,10 @@
 use std::collections::BTreeSet;
 
 use freshet_catalog::{Body, Object};
-use freshet_expr::Expr;
+use freshet_expr::{Expr, ListFormat, ListWriter};
+use freshet_plan::Plan;
 use freshet_storage::{Epoch, Snapshot as Version, Space};
-use freshet_types::{Arena, Batch, DataType, Datum, Result, row, varint};
+use freshet_types::{Arena, Batch, Datum, Result, row, varint};
 
 use super::{Context, OUTPUT_BYTES, Operator};
 use crate::state::bag;
@@ -19,6 +20,7 @@ use crate::state::layout::OrSqlError;
 /// The contents of a [`Datum::ListRef`]. They are part of the data format.
 pub struct ListRef<'a> {
     pub space: Space,
+    pub format: ListFormat,
     /// Whether each element has a sort key before it.
     pub sorted: bool,
     /// When the list last changed while watched, so that it then makes a changed row.
@@ -30,7 +32,8 @@ impl<'a> ListRef<'a> {
     pub fn to_datum<'b>(&self, arena: &'b Arena) -> Datum<'b> {
         let bytes = arena.alloc_slice_fill_copy(16 + self.key.len(), 0);
         bytes[..8].copy_from_slice(&self.space.id().to_le_bytes());
-        bytes[8..16].copy_from_slice(&(self.epoch << 1 | u64::from(self.sorted)).to_le_bytes());
+        let packed = self.epoch << 8 | (self.format as u64) << 1 | u64::from(self.sorted);
+        bytes[8..16].copy_from_slice(&packed.to_le_bytes());
         bytes[16..].copy_from_slice(self.key);
         Datum::ListRef(bytes)
     }
@@ -38,7 +41,8 @@ impl<'a> ListRef<'a> {
     fn parse(bytes: &'a [u8]) -> ListRef<'a> {
         let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte]));
         let (space, packed) = (Space::appendable(word(0)), word(8));
-        ListRef { space, sorted: packed & 1 == 1, epoch: packed >> 1, key: &bytes[16..] }
+        let format = ListFormat::from_number(packed as u8 >> 1).expect("`to_datum` wrote a format");
+        ListRef { space, format, sorted: packed & 1 == 1, epoch: packed >> 8, key: &bytes[16..] }
     }
 }
 
@@ -46,7 +50,7 @@ impl<'a> ListRef<'a> {
 #[derive(Default)]
 pub struct ListReader {
     log: Vec<u8>,
-    text: Vec<u8>,
+    joined: Vec<u8>,
 }
 
 impl ListReader {
@@ -66,8 +70,10 @@ impl ListReader {
             match row::take(&mut rest) {
                 Datum::ListRef(bytes) => {
                     let list = ListRef::parse(bytes);
-                    self.read(&list, if list.epoch > before.epoch() { after } else { before })?;
-                    row::push(out, Datum::Jsonb(&self.text));
+                    let version = if list.epoch > before.epoch() { after } else { before };
+                    self.log.clear();
+                    version.get(list.space, list.key, &mut self.log).or_sql_error()?;
+                    row::push(out, join(&self.log, list.format, list.sorted, &mut self.joined));
                 }
                 other => row::push(out, other),
             }
@@ -76,34 +82,22 @@ impl ListReader {
         out.extend_from_slice(row);
         Ok(())
     }
+}
 
-    fn read(&mut self, list: &ListRef, version: &Version) -> Result<()> {
-        self.log.clear();
-        version.get(list.space, list.key, &mut self.log).or_sql_error()?;
-        let text = &mut self.text;
-        text.clear();
-        text.push(b'[');
-        let mut write = |element: &[u8], copies| {
-            for _ in 0..copies {
-                if text.len() > 1 {
-                    text.extend_from_slice(b", ");
-                }
-                text.extend_from_slice(element);
-            }
-        };
-        if list.sorted {
-            let mut elements = Vec::new();
-            bag::net(bag::entries(&self.log), |mut item, copies| {
-                elements.push((varint::take_bytes(&mut item), item, copies));
-            });
-            elements.sort_by_key(|&(sort_key, ..)| sort_key);
-            elements.into_iter().for_each(|(_, element, copies)| write(element, copies));
-        } else {
-            bag::net(bag::entries(&self.log), write);
-        }
-        text.push(b']');
-        Ok(())
+/// The value of the list that has this log of entries. Its bytes replace those of `out`.
+pub fn join<'o>(log: &[u8], format: ListFormat, sorted: bool, out: &'o mut Vec<u8>) -> Datum<'o> {
+    let mut writer = ListWriter::new(format, out);
+    if sorted {
+        let mut elements = Vec::new();
+        bag::net(bag::entries(log), |mut item, copies| {
+            elements.push((varint::take_bytes(&mut item), item, copies));
+        });
+        elements.sort_by_key(|&(sort_key, ..)| sort_key);
+        elements.into_iter().for_each(|(_, element, copies)| writer.push(element, copies));
+    } else {
+        bag::net(bag::entries(log), |element, copies| writer.push(element, copies));
     }
+    writer.finish()
 }
 
 /// The columns of a stream of rows that may hold references, tracked while a plan is built so
@@ -114,9 +108,30 @@ pub struct ListColumns(BTreeSet<usize>);
 impl ListColumns {
     /// Those of an object's `used` columns that may hold a reference.
     pub fn of_object(object: &Object, used: impl Fn(usize) -> bool) -> ListColumns {
-        let (columns, is_view) = (&object.relation.columns, matches!(object.body, Body::View(_)));
-        let may_be_list = |&at: &usize| is_view && columns[at].data_type == DataType::Jsonb;
-        (0..columns.len()).filter(may_be_list).filter(|&at| used(at)).collect()
+        let Body::View(plan) = &object.body else { return ListColumns::default() };
+        ListColumns::of_plan(plan).0.into_iter().filter(|&at| used(at)).collect()
+    }
+
+    /// The columns of a view's plan that a reference may reach. Every other operator reads the
+    /// lists in its input, and so does a scan.
+    fn of_plan(plan: &Plan) -> ListColumns {
+        match plan {
+            Plan::Aggregate(aggregate) => {
+                let calls = (aggregate.group.len()..).zip(&aggregate.calls);
+                let lists = calls.filter(|(_, call)| call.function.list_format().is_some());
+                lists.map(|(column, _)| column).collect()
+            }
+            Plan::Project { input, outputs } => {
+                let lists = ListColumns::of_plan(input);
+                let holds_list = |output: &usize| {
+                    let passed = passed_columns(&outputs[*output], &mut Vec::new());
+                    passed.iter().any(|at| lists.0.contains(at))
+                };
+                (0..outputs.len()).filter(holds_list).collect()
+            }
+            Plan::Filter { input, .. } => ListColumns::of_plan(input),
+            _ => ListColumns::default(),
+        }
     }
 
     /// The columns, ascending.

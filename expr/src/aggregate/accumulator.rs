@@ -1,4 +1,4 @@
-//! The running state of count, sum and avg.
+//! The running state of the aggregates that only count and add.
 //!
 //! The state is exact, so its result depends only on the net weight of each input, never on the
 //! order of the changes. Nothing fails until the result is read. The encoded form is stored.
@@ -7,13 +7,15 @@ use freshet_types::{
     Arena, DataType, Datum, Error, Interval, Numeric, Result, Weight, error, varint,
 };
 
+use super::AggregateFunction;
 use super::float_sum::{FloatSum, NonFinite};
+use super::moments::{FloatMoments, NumericMoments, PairMoments};
 use super::numeric_sum::NumericSum;
-use super::{AggregateFunction, Operation};
+use super::table::{Bitwise, Operation};
 use crate::kernel::Value;
 use crate::scalar::{float_overflow, narrow_float, out_of_range};
 
-/// The state of one count, sum or average for one group.
+/// The state of one count, sum, average or the like, for one group.
 #[derive(Clone, Debug)]
 pub struct Accumulator {
     /// The total weight of the inputs that are not NULL.
@@ -31,64 +33,146 @@ enum Sum {
     Float(Box<FloatSum>),
     Numeric(Box<NumericSum>),
     Interval(Box<IntervalSum>),
+    /// The exclusive or of the inputs.
+    Parity(i64),
+    /// How many inputs have each bit set.
+    Bits(Box<[Weight; 64]>),
+    NumericMoments(Box<NumericMoments>),
+    FloatMoments(Box<FloatMoments>),
+    PairMoments(Box<PairMoments>),
+    /// How many inputs are negative, and how many are zero.
+    Signs([Weight; 2]),
 }
 
-impl Accumulator {
-    pub(super) fn new(argument: Option<&DataType>) -> Accumulator {
-        let sum = match argument {
-            Some(DataType::Int2 | DataType::Int4 | DataType::Int8) => Sum::Integer([0; 16]),
-            Some(DataType::Float4 | DataType::Float8) => Sum::Float(Box::default()),
-            Some(DataType::Numeric) => Sum::Numeric(Box::default()),
-            Some(DataType::Interval) => Sum::Interval(Box::default()),
+impl AggregateFunction {
+    /// The state of an empty group, for the kinds of aggregate that keep an [`Accumulator`].
+    pub fn accumulator(&self) -> Accumulator {
+        use DataType::{Float4, Float8};
+        let sum = match (self.definition.operation, self.arguments.first()) {
+            (Operation::Sum | Operation::Average, Some(argument)) => match argument {
+                Float4 | Float8 => Sum::Float(Box::default()),
+                DataType::Numeric => Sum::Numeric(Box::default()),
+                DataType::Interval => Sum::Interval(Box::default()),
+                _ => Sum::Integer([0; 16]),
+            },
+            (Operation::Bits(Bitwise::Xor), _) => Sum::Parity(0),
+            (Operation::Bits(_), _) => Sum::Bits(Box::new([0; 64])),
+            (Operation::Spread(_), Some(Float4 | Float8)) => Sum::FloatMoments(Box::default()),
+            (Operation::Spread(_), _) => Sum::NumericMoments(Box::default()),
+            (Operation::Regression(_), _) => Sum::PairMoments(Box::default()),
+            (Operation::Hypothetical(_), _) => Sum::Signs([0; 2]),
             _ => Sum::Nothing,
         };
         Accumulator { count: 0, sum }
     }
 
-    /// Adds `weight` copies of a value, or retracts them if it is negative. NULL is ignored, so
-    /// `count(*)` is given TRUE.
+    /// Takes what [`Accumulator::encode`] wrote off the front of `input`.
+    pub fn decode(&self, input: &mut &[u8]) -> Accumulator {
+        let mut state = self.accumulator();
+        state.count = varint::take_signed(input);
+        match &mut state.sum {
+            Sum::Nothing => {}
+            Sum::Integer(sum) => *sum = take_wide(input).to_le_bytes(),
+            Sum::Float(sum) => **sum = FloatSum::decode(input),
+            Sum::Numeric(sum) => **sum = NumericSum::decode(input),
+            Sum::Interval(sum) => {
+                sum.infinite = NonFinite::decode(input);
+                sum.fields = std::array::from_fn(|_| take_wide(input));
+            }
+            Sum::Parity(bits) => *bits = varint::take_signed(input),
+            Sum::Bits(counts) => counts.fill_with(|| varint::take_signed(input)),
+            Sum::NumericMoments(moments) => **moments = NumericMoments::decode(input),
+            Sum::FloatMoments(moments) => **moments = FloatMoments::decode(input),
+            Sum::PairMoments(moments) => **moments = PairMoments::decode(input),
+            Sum::Signs(counts) => counts.fill_with(|| varint::take_signed(input)),
+        }
+        state
+    }
+}
+
+impl Accumulator {
+    /// Adds `weight` copies of a row, or retracts them if it is negative. A row with a NULL
+    /// argument is ignored.
     #[inline]
-    pub fn add(&mut self, value: Datum<'_>, weight: Weight) {
-        if value.is_null() {
+    pub fn add(&mut self, arguments: &[Datum<'_>], weight: Weight) {
+        if arguments.iter().any(Datum::is_null) {
             return;
         }
         self.count = self.count.wrapping_add(weight);
-        match (&mut self.sum, value) {
-            (Sum::Nothing, _) => {}
-            (Sum::Integer(sum), _) => {
+        let Some(&value) = arguments.first() else { return };
+        match &mut self.sum {
+            Sum::Nothing => {}
+            Sum::Integer(sum) => {
                 *sum = add_product(i128::from_le_bytes(*sum), value.int(), weight).to_le_bytes();
             }
-            (Sum::Float(sum), _) => sum.add(value.float(), weight),
-            (Sum::Numeric(sum), Datum::Numeric(packed)) => sum.add(packed, weight),
-            (Sum::Numeric(_), _) => unreachable!("the argument has the aggregate's type"),
-            (Sum::Interval(sum), _) => sum.add(value.interval(), weight),
+            Sum::Float(sum) => sum.add(value.float(), weight),
+            Sum::Numeric(sum) => sum.add_datum(value, weight),
+            Sum::Interval(sum) => sum.add(value.interval(), weight),
+            Sum::Parity(bits) => *bits ^= value.int() * (weight & 1),
+            Sum::Bits(counts) => {
+                let bits = value.int();
+                for (bit, count) in counts.iter_mut().enumerate() {
+                    *count = count.wrapping_add(weight * (bits >> bit & 1));
+                }
+            }
+            Sum::NumericMoments(moments) => moments.add(value, weight),
+            Sum::FloatMoments(moments) => moments.add(value.float(), weight),
+            Sum::PairMoments(moments) => moments.add(arguments[1].float(), value.float(), weight),
+            Sum::Signs(counts) => {
+                if let Some(count) = counts.get_mut((value.int() + 1) as usize) {
+                    *count = count.wrapping_add(weight);
+                }
+            }
         }
     }
 
     /// The result of `function`, which must be the one that made this accumulator.
     pub fn finish<'a>(&self, function: &AggregateFunction, arena: &'a Arena) -> Result<Datum<'a>> {
-        let averages = function.0.operation == Operation::Average;
+        let (operation, count) = (function.definition.operation, self.count);
+        if count == 0 {
+            return Ok(function.empty_value());
+        }
+        let averages = operation == Operation::Average;
         let result_type = function.result_type();
-        let numeric = |sum: Numeric| {
-            Ok(if averages { sum.div(&self.count.into())? } else { sum }.to_datum(arena))
-        };
-        match &self.sum {
-            Sum::Nothing => Ok(Datum::Int(self.count)),
-            _ if self.count == 0 => Ok(Datum::Null),
-            Sum::Integer(sum) => match (i128::from_le_bytes(*sum), result_type) {
+        let numeric =
+            |sum: Numeric| Ok(if averages { sum.div(&count.into())? } else { sum }.to_datum(arena));
+        let float = |result: Option<f64>| result.map_or(Datum::Null, Datum::Float8);
+        match (&self.sum, operation) {
+            (Sum::Nothing, _) => Ok(Datum::Int(count)),
+            (Sum::Integer(sum), _) => match (i128::from_le_bytes(*sum), result_type) {
                 (sum, DataType::Numeric) => numeric(sum.into()),
                 (sum, _) => sum.try_into().map(Datum::Int).map_err(|_| out_of_range(result_type)),
             },
-            Sum::Float(sum) => match sum.total().ok_or_else(float_overflow)? {
-                sum if averages => Ok(Datum::Float8(sum / self.count as f64)),
+            (Sum::Float(sum), _) => match sum.total().ok_or_else(float_overflow)? {
+                sum if averages => Ok(Datum::Float8(sum / count as f64)),
                 sum if *result_type == DataType::Float4 => narrow_float(sum),
                 sum => Ok(Datum::Float8(sum)),
             },
-            Sum::Numeric(sum) => numeric(sum.total()?),
-            Sum::Interval(sum) if averages => {
-                sum.total()?.div(self.count as f64).map(Datum::Interval)
+            (Sum::Numeric(sum), _) => numeric(sum.total()?),
+            (Sum::Interval(sum), Operation::Average) => {
+                sum.total()?.div(count as f64).map(Datum::Interval)
             }
-            Sum::Interval(sum) => sum.total().map(Datum::Interval),
+            (Sum::Interval(sum), _) => sum.total().map(Datum::Interval),
+            (Sum::Parity(bits), _) => Ok(Datum::Int(*bits)),
+            (Sum::Bits(counts), _) => {
+                let needed = if operation == Operation::Bits(Bitwise::And) { count } else { 1 };
+                let bits =
+                    counts.iter().rfold(0, |bits, &set| bits << 1 | i64::from(set >= needed));
+                Ok(Datum::Int(bits))
+            }
+            (Sum::NumericMoments(moments), Operation::Spread(spread)) => {
+                Ok(moments.spread(spread, count)?.map_or(Datum::Null, |it| it.to_datum(arena)))
+            }
+            (Sum::FloatMoments(moments), Operation::Spread(spread)) => {
+                moments.spread(spread, count).map(float)
+            }
+            (Sum::PairMoments(moments), Operation::Regression(regression)) => {
+                moments.regression(regression, count).map(float)
+            }
+            (&Sum::Signs([before, peers]), Operation::Hypothetical(placing)) => {
+                Ok(placing.among(count, before, peers))
+            }
+            _ => unreachable!("an accumulator is finished by the function that made it"),
         }
     }
 
@@ -104,32 +188,26 @@ impl Accumulator {
                 sum.infinite.encode(out);
                 sum.fields.iter().for_each(|&field| put_wide(out, field));
             }
+            Sum::Parity(bits) => varint::put_signed(out, *bits),
+            Sum::Bits(counts) => counts.iter().for_each(|&count| varint::put_signed(out, count)),
+            Sum::NumericMoments(moments) => moments.encode(out),
+            Sum::FloatMoments(moments) => moments.encode(out),
+            Sum::PairMoments(moments) => moments.encode(out),
+            Sum::Signs(counts) => counts.iter().for_each(|&count| varint::put_signed(out, count)),
         }
-    }
-
-    pub(super) fn decode(argument: Option<&DataType>, input: &mut &[u8]) -> Accumulator {
-        let mut state = Accumulator::new(argument);
-        state.count = varint::take_signed(input);
-        match &mut state.sum {
-            Sum::Nothing => {}
-            Sum::Integer(sum) => *sum = take_wide(input).to_le_bytes(),
-            Sum::Float(sum) => **sum = FloatSum::decode(input),
-            Sum::Numeric(sum) => **sum = NumericSum::decode(input),
-            Sum::Interval(sum) => {
-                sum.infinite = NonFinite::decode(input);
-                sum.fields = std::array::from_fn(|_| take_wide(input));
-            }
-        }
-        state
     }
 
     /// The memory held outside the accumulator itself.
     pub fn heap_bytes(&self) -> usize {
         match &self.sum {
-            Sum::Nothing | Sum::Integer(_) => 0,
+            Sum::Nothing | Sum::Integer(_) | Sum::Parity(_) | Sum::Signs(_) => 0,
             Sum::Float(sum) => sum.heap_bytes(),
             Sum::Numeric(sum) => sum.heap_bytes(),
             Sum::Interval(_) => size_of::<IntervalSum>(),
+            Sum::Bits(counts) => size_of_val(&**counts),
+            Sum::NumericMoments(moments) => moments.heap_bytes(),
+            Sum::FloatMoments(moments) => moments.heap_bytes(),
+            Sum::PairMoments(moments) => moments.heap_bytes(),
         }
     }
 }

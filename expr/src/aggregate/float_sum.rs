@@ -9,7 +9,7 @@ use num_bigint::{BigInt, BigUint};
 use num_traits::{Signed, ToPrimitive, Zero};
 
 /// The power of two of the least positive double.
-const UNIT_EXPONENT: i64 = -1074;
+pub(super) const UNIT_EXPONENT: i64 = -1074;
 const LIMB_BITS: usize = 32;
 
 /// How many inputs are not finite. They are counted, because they cannot be subtracted.
@@ -66,14 +66,31 @@ impl FloatSum {
         if !value.is_finite() {
             return self.non_finite.add(value, weight);
         }
-        if value == 0.0 {
+        let (mantissa, shift) = decompose(value);
+        self.add_shifted(mantissa, shift, value < 0.0, weight);
+    }
+
+    /// Adds a product, unless a factor is not finite. A sum of products counts in squared units,
+    /// so only [`FloatSum::units`] can read it.
+    pub(super) fn add_product(&mut self, a: f64, b: f64, weight: Weight) {
+        if !a.is_finite() || !b.is_finite() {
             return;
         }
-        let (fraction, exponent) = (value.to_bits() & ((1 << 52) - 1), value.abs().to_bits() >> 52);
-        let (mantissa, shift) =
-            if exponent == 0 { (fraction, 0) } else { (fraction | 1 << 52, exponent as usize - 1) };
+        let ((a_mantissa, a_shift), (b_mantissa, b_shift)) = (decompose(a), decompose(b));
+        let product = u128::from(a_mantissa) * u128::from(b_mantissa);
+        let (shift, negative) = (a_shift + b_shift, (a < 0.0) != (b < 0.0));
+        self.add_shifted(product as u64, shift, negative, weight);
+        self.add_shifted((product >> 64) as u64, shift + 64, negative, weight);
+    }
+
+    /// Adds or subtracts `mantissa` * 2^`shift` units.
+    #[inline]
+    fn add_shifted(&mut self, mantissa: u64, shift: usize, negative: bool, weight: Weight) {
+        if mantissa == 0 {
+            return;
+        }
         let bits = u128::from(mantissa) << (shift % LIMB_BITS);
-        let weight = if value < 0.0 { -i128::from(weight) } else { i128::from(weight) };
+        let weight = if negative { -i128::from(weight) } else { i128::from(weight) };
         for (index, limb) in self.three_limbs(shift / LIMB_BITS).iter_mut().enumerate() {
             let part = (bits >> (index * LIMB_BITS)) as u32;
             *limb = limb.wrapping_add(i128::from(part) * weight);
@@ -98,10 +115,19 @@ impl FloatSum {
         if let Some(total) = self.non_finite.total() {
             return Some(total);
         }
-        let sum =
-            self.limbs.iter().rev().fold(BigInt::zero(), |sum, limb| (sum << LIMB_BITS) + limb);
+        let sum = self.carried();
         let magnitude = nearest(sum.magnitude(), UNIT_EXPONENT + (self.first * LIMB_BITS) as i64);
         magnitude.is_finite().then_some(if sum.is_negative() { -magnitude } else { magnitude })
+    }
+
+    /// The exact sum, if every input is finite.
+    pub(super) fn units(&self) -> Option<BigInt> {
+        self.non_finite.total().is_none().then(|| self.carried() << (self.first * LIMB_BITS))
+    }
+
+    /// The sum in units of the first limb.
+    fn carried(&self) -> BigInt {
+        self.limbs.iter().rev().fold(BigInt::zero(), |sum, limb| (sum << LIMB_BITS) + limb)
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
@@ -124,14 +150,35 @@ impl FloatSum {
     }
 }
 
-/// The double nearest to `integer` * 2^`exponent`, which is a whole number of units.
+/// A finite double's magnitude, as a mantissa and how far to shift that to count in units.
+#[inline]
+fn decompose(value: f64) -> (u64, usize) {
+    let (fraction, exponent) = (value.to_bits() & ((1 << 52) - 1), value.abs().to_bits() >> 52);
+    if exponent == 0 { (fraction, 0) } else { (fraction | 1 << 52, exponent as usize - 1) }
+}
+
+/// The double nearest to `dividend` / `divisor` * 2^`exponent`. The divisor is positive.
+pub(super) fn ratio(dividend: &BigInt, divisor: &BigInt, exponent: i64) -> f64 {
+    // The quotient gets over 64 bits, the last of which records whether there was a remainder.
+    let shift = (divisor.bits() + 66).saturating_sub(dividend.bits());
+    let scaled = dividend.magnitude() << shift;
+    let mut quotient = &scaled / divisor.magnitude();
+    if &quotient * divisor.magnitude() != scaled {
+        quotient.set_bit(0, true);
+    }
+    let magnitude = nearest(&quotient, exponent - shift as i64);
+    if dividend.is_negative() { -magnitude } else { magnitude }
+}
+
+/// The double nearest to `integer` * 2^`exponent`.
 fn nearest(integer: &BigUint, exponent: i64) -> f64 {
     // Keep 64 bits, the last of which records whether any dropped bit was set. The conversion to
     // 53 bits then rounds as if it saw them all, and scaling by powers of two is exact.
     let dropped = integer.bits().saturating_sub(64);
     let inexact = integer.trailing_zeros().is_some_and(|zeros| zeros < dropped);
     let top = (integer >> dropped).to_u64().expect("at most 64 bits are left") | u64::from(inexact);
-    let exponent = exponent + dropped as i64;
+    // Beyond these bounds the result is zero or infinite all the same.
+    let exponent = (exponent + dropped as i64).clamp(-2000, 2000);
     let power = |exponent: i64| f64::from_bits(((exponent + 1023) as u64) << 52);
     top as f64 * power(exponent / 2) * power(exponent - exponent / 2)
 }

@@ -1,193 +1,294 @@
-//! The table of aggregate functions.
+//! Aggregate functions: their table, and what each computes.
 //!
-//! Sums and counts are kept by an [`Accumulator`]. Minima, maxima and lists need their inputs to
-//! be remembered, so for those the table only says which [`AggregateKind`] of state to keep.
+//! Sums, counts and moments are kept by an [`Accumulator`]. The other aggregates need their inputs
+//! to be remembered, which is the executor's work, so for those the table says which
+//! [`AggregateKind`] of state to keep, and this module how to make the result from it.
 
 mod accumulator;
 mod float_sum;
+mod list;
+mod moments;
 mod numeric_sum;
+mod percentile;
+mod pick;
+mod running;
+mod table;
 
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-use freshet_types::{DataType, Result};
+use freshet_types::datetime::TimeZone;
+use freshet_types::{DataType, Datum, Result, error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::accumulator::Accumulator;
-use crate::function::{self, Parameter};
-use crate::resolve;
+pub use self::list::{Element, ListFormat, ListWriter, MAX_LIST_BYTES};
+pub use self::pick::Pick;
+pub use self::running::Running;
+use self::table::{Definition, Operation, Output, Placing};
+use crate::resolve::{self, Miss};
+use crate::{Expr, common_type, resolve_function};
 
 /// The state that an aggregate needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AggregateKind {
-    /// An [`Accumulator`].
+    /// An [`Accumulator`] of the arguments.
     Sum,
-    /// The least input that is not NULL.
-    Min,
-    /// The greatest input that is not NULL.
-    Max,
-    /// All the inputs, in order of arrival.
+    /// The one row that comes first in some order.
+    Pick(Pick),
+    /// An [`Element`] for each row.
     List,
+    /// The values of the second argument, in order.
+    Percentile,
+    /// How often each value occurs.
+    Mode,
+    /// An [`Accumulator`] of how each row compares with the direct arguments: -1, 0 or 1.
+    Hypothetical,
 }
 
-/// One overload of an aggregate. It is stored as its signature.
+/// An aggregate, resolved for the types of its arguments. It is stored as its name and those.
 #[derive(Clone)]
-pub struct AggregateFunction(&'static Definition);
-
-struct Definition {
-    name: &'static str,
-    /// `None` for `count(*)`.
-    parameter: Option<Parameter>,
+pub struct AggregateFunction {
+    definition: &'static Definition,
+    arguments: Arc<[DataType]>,
     result: DataType,
-    operation: Operation,
 }
-
-#[derive(Clone, Copy, PartialEq)]
-enum Operation {
-    Count,
-    Sum,
-    Average,
-    Min,
-    Max,
-    List,
-}
-
-static TABLE: LazyLock<Vec<Definition>> = LazyLock::new(|| {
-    use DataType::*;
-    let count = |parameter| Definition {
-        name: "count",
-        parameter,
-        result: Int8,
-        operation: Operation::Count,
-    };
-    let mut table = vec![count(None), count(Some(Parameter::Any))];
-    let mut add = |name, argument: &DataType, result: &DataType, operation| {
-        let parameter = Some(Parameter::Of(argument.clone()));
-        table.push(Definition { name, parameter, result: result.clone(), operation });
-    };
-    for (argument, sum, average) in &[
-        (Int2, Int8, Numeric),
-        (Int4, Int8, Numeric),
-        (Int8, Numeric, Numeric),
-        (Float4, Float4, Float8),
-        (Float8, Float8, Float8),
-        (Numeric, Numeric, Numeric),
-        (Interval, Interval, Interval),
-    ] {
-        add("sum", argument, sum, Operation::Sum);
-        add("avg", argument, average, Operation::Average);
-    }
-    for ordered in DataType::all().filter(|t| !matches!(t, Bool | Varchar | Bytea | Uuid | Jsonb)) {
-        add("min", ordered, ordered, Operation::Min);
-        add("max", ordered, ordered, Operation::Max);
-    }
-    add("bool_and", &Bool, &Bool, Operation::Min);
-    add("every", &Bool, &Bool, Operation::Min);
-    add("bool_or", &Bool, &Bool, Operation::Max);
-    add("jsonb_agg", &Jsonb, &Jsonb, Operation::List);
-    table
-});
 
 impl AggregateFunction {
-    /// Whether some aggregate has this lower-case name.
+    /// Whether some aggregate has this lower-case name. A few are window functions' names too.
     pub fn is_aggregate(name: &str) -> bool {
-        TABLE.iter().any(|definition| definition.name == name)
+        table::named(name).next().is_some()
     }
 
-    /// Chooses an overload. `count(*)` has no arguments, and `None` is an untyped argument.
-    /// `jsonb_agg` takes only jsonb, so wrap any other argument in `to_jsonb` first.
-    pub fn resolve(name: &str, arguments: &[Option<DataType>]) -> Result<AggregateFunction> {
-        let candidates = TABLE.iter().filter(|definition| {
-            definition.name == name && definition.parameter.as_slice().len() == arguments.len()
+    /// The name of every aggregate, in alphabetical order.
+    pub fn names() -> Vec<&'static str> {
+        let mut names: Vec<_> = table::all().iter().map(|definition| definition.name).collect();
+        names.dedup();
+        names
+    }
+
+    /// Whether [`AggregateFunction::prepare_arguments`] has anything to do for this name.
+    pub fn converts_arguments(name: &str) -> bool {
+        table::named(name).any(|definition| definition.json_converter().is_some())
+    }
+
+    /// Turns the arguments as they were written into those that [`AggregateFunction::resolve`]
+    /// expects: a JSON aggregate is given JSON.
+    pub fn prepare_arguments(
+        name: &str,
+        mut arguments: Vec<Expr>,
+        zone: &TimeZone,
+    ) -> Result<Vec<Expr>> {
+        let Some(definition) = table::named(name).next() else { return Ok(arguments) };
+        let (Some(converter), Operation::List { format, .. }) =
+            (definition.json_converter(), definition.operation)
+        else {
+            return Ok(arguments);
+        };
+        if arguments.len() != 1 + usize::from(format.is_object()) {
+            let given: Vec<_> = arguments.iter().map(|it| Some(it.data_type().clone())).collect();
+            return Err(Miss::NoMatch.of_function(name, &given));
+        }
+        let convert = |converter, argument: Expr| {
+            resolve_function(converter, &[Some(argument.data_type().clone())])?
+                .call(vec![argument], zone)
+        };
+        let value = arguments.pop().expect("the arguments were counted");
+        let mut prepared = Vec::new();
+        if let Some(key) = arguments.pop() {
+            prepared.push(match key.data_type() {
+                DataType::Text | DataType::Varchar => key,
+                DataType::Array(_) | DataType::Struct(_) | DataType::Json | DataType::Jsonb => {
+                    return Err(error!(
+                        InvalidParameterValue,
+                        "key value must be scalar, not array, composite, or json"
+                    ));
+                }
+                _ => convert("to_json", key)?,
+            });
+        }
+        let is_nested = matches!(value.data_type(), DataType::Array(_) | DataType::Struct(_));
+        let is_converted = *value.data_type() == format.json_type();
+        prepared.push(if is_converted { value } else { convert(converter, value)? });
+        if format == ListFormat::JsonArray && is_nested {
+            prepared.push(Expr::boolean(true));
+        }
+        Ok(prepared)
+    }
+
+    /// Chooses an overload. `count(*)` has no arguments, and `None` is an untyped argument. An
+    /// ordered-set aggregate has its direct arguments and then those of WITHIN GROUP.
+    pub fn resolve(name: &str, given: &[Option<DataType>]) -> Result<AggregateFunction> {
+        if let Some(definition) = table::named(name).next()
+            && let Operation::Hypothetical(_) = definition.operation
+        {
+            return AggregateFunction::new(definition, pair_up(name, given)?);
+        }
+        let candidates = table::named(name).filter(|found| found.parameters.len() == given.len());
+        let definition = resolve::choose(candidates, given, |found, at| &found.parameters[at])
+            .map_err(|miss| miss.of_function(name, given))?;
+        let is_extreme = matches!(definition.operation, Operation::Pick(Pick::Min | Pick::Max));
+        let arguments = definition.parameters.iter().zip(given).map(|(parameter, given)| {
+            match parameter.data_type().or(given.as_ref()) {
+                None => DataType::Text,
+                // PostgreSQL has no minimum of varchar, and so takes that of text.
+                Some(DataType::Varchar) if is_extreme => DataType::Text,
+                Some(data_type) => data_type.clone(),
+            }
         });
-        resolve::choose(candidates, arguments, |found, at| &found.parameter.as_slice()[at])
-            .map(AggregateFunction)
-            .map_err(|miss| miss.of_function(name, arguments))
+        AggregateFunction::new(definition, arguments.collect())
+    }
+
+    fn new(definition: &'static Definition, arguments: Vec<DataType>) -> Result<AggregateFunction> {
+        let compared = match definition.operation {
+            Operation::Pick(Pick::Min | Pick::Max) | Operation::Mode => &arguments[..],
+            Operation::Pick(Pick::ArgMin | Pick::ArgMax) | Operation::Percentile => &arguments[1..],
+            Operation::Hypothetical(_) => &arguments[..],
+            _ => &[],
+        };
+        if let Some(unordered) = compared.iter().find(|data_type| !data_type.is_comparable()) {
+            return Err(error!(
+                UndefinedFunction,
+                "could not identify an ordering operator for type {unordered}"
+            ));
+        }
+        let result = match &definition.output {
+            Output::Of(data_type) => data_type.clone(),
+            Output::Argument(at) => arguments[*at].clone(),
+            Output::ArrayOf(at) => DataType::array(arguments[*at].clone()),
+        };
+        result.check_size()?;
+        Ok(AggregateFunction { definition, arguments: arguments.into(), result })
     }
 
     /// The name in SQL.
     pub fn name(&self) -> &'static str {
-        self.0.name
+        self.definition.name
     }
 
-    /// The type to cast the argument to. `None` for `count`, which takes any argument or none.
-    pub fn argument_type(&self) -> Option<&'static DataType> {
-        self.0.parameter.as_ref()?.data_type()
+    /// The type to cast each argument to.
+    pub fn argument_types(&self) -> &[DataType] {
+        &self.arguments
+    }
+
+    /// The type to cast the first argument to.
+    pub fn argument_type(&self) -> Option<&DataType> {
+        self.arguments.first()
     }
 
     /// The type of the result.
-    pub fn result_type(&self) -> &'static DataType {
-        &self.0.result
+    pub fn result_type(&self) -> &DataType {
+        &self.result
     }
 
     /// The state to keep.
     pub fn kind(&self) -> AggregateKind {
-        match self.0.operation {
-            Operation::Count | Operation::Sum | Operation::Average => AggregateKind::Sum,
-            Operation::Min => AggregateKind::Min,
-            Operation::Max => AggregateKind::Max,
-            Operation::List => AggregateKind::List,
+        match self.definition.operation {
+            Operation::Count
+            | Operation::Sum
+            | Operation::Average
+            | Operation::Bits(_)
+            | Operation::Spread(_)
+            | Operation::Regression(_) => AggregateKind::Sum,
+            Operation::Pick(pick) => AggregateKind::Pick(pick),
+            Operation::List { .. } => AggregateKind::List,
+            Operation::Percentile => AggregateKind::Percentile,
+            Operation::Mode => AggregateKind::Mode,
+            Operation::Hypothetical(_) => AggregateKind::Hypothetical,
         }
     }
 
-    /// The state of an empty group, for an aggregate of the kind [`AggregateKind::Sum`].
-    pub fn accumulator(&self) -> Accumulator {
-        Accumulator::new(self.argument_type())
+    /// Whether it is called with WITHIN GROUP.
+    pub fn is_ordered_set(&self) -> bool {
+        use AggregateKind::{Hypothetical, Mode, Percentile};
+        matches!(self.kind(), Percentile | Mode | Hypothetical)
     }
 
-    /// Takes what [`Accumulator::encode`] wrote off the front of `input`.
-    pub fn decode(&self, input: &mut &[u8]) -> Accumulator {
-        Accumulator::decode(self.argument_type(), input)
+    /// How many of an ordered-set aggregate's arguments are written before WITHIN GROUP.
+    pub fn direct_arguments(&self) -> usize {
+        match self.kind() {
+            AggregateKind::Percentile | AggregateKind::Hypothetical => self.arguments.len() / 2,
+            _ => 0,
+        }
+    }
+
+    /// Whether an ORDER BY in the call can change the result.
+    pub fn is_order_sensitive(&self) -> bool {
+        !matches!(self.kind(), AggregateKind::Sum | AggregateKind::Pick(Pick::Min | Pick::Max))
+    }
+
+    /// Whether a call means nothing without an ORDER BY.
+    pub fn requires_order(&self) -> bool {
+        matches!(self.kind(), AggregateKind::Pick(Pick::First | Pick::Last))
+    }
+
+    /// Whether it takes equal rows once, as if it were called with DISTINCT.
+    pub fn implies_distinct(&self) -> bool {
+        self.definition.operation == Operation::Hypothetical(Placing::DenseRank)
+    }
+
+    /// The result over no rows.
+    pub fn empty_value(&self) -> Datum<'static> {
+        match self.definition.operation {
+            Operation::Count => Datum::Int(0),
+            Operation::Hypothetical(placing) => placing.among(0, 0, 0),
+            _ => Datum::Null,
+        }
     }
 }
 
-impl Definition {
-    fn signature(&self) -> String {
-        function::signature(self.name, self.parameter.as_slice(), false)
+/// The arguments of a hypothetical-set aggregate: each direct one has the type of its column.
+fn pair_up(name: &str, given: &[Option<DataType>]) -> Result<Vec<DataType>> {
+    let (direct, columns) = given.split_at(given.len() / 2);
+    if direct.is_empty() || direct.len() != columns.len() {
+        return Err(Miss::NoMatch.of_function(name, given));
     }
+    let common = |(direct, column): (&Option<DataType>, &Option<DataType>)| {
+        common_type("WITHIN GROUP", &[column.clone(), direct.clone()])
+    };
+    let mut types = direct.iter().zip(columns).map(common).collect::<Result<Vec<_>>>()?;
+    types.extend_from_within(..);
+    Ok(types)
 }
 
 impl PartialEq for AggregateFunction {
     fn eq(&self, other: &AggregateFunction) -> bool {
-        std::ptr::eq(self.0, other.0)
+        std::ptr::eq(self.definition, other.definition) && self.arguments == other.arguments
     }
 }
 
 impl fmt::Debug for AggregateFunction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.signature())
+        let types: Vec<_> = self.arguments.iter().map(DataType::to_string).collect();
+        write!(f, "{}({})", self.name(), types.join(", "))
     }
 }
 
 impl Serialize for AggregateFunction {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.0.signature())
+        (self.name(), self.argument_types()).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for AggregateFunction {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let signature = String::deserialize(deserializer)?;
-        let found = TABLE.iter().find(|definition| definition.signature() == signature);
-        found
-            .map(AggregateFunction)
-            .ok_or_else(|| serde::de::Error::custom(format!("unknown aggregate {signature}")))
+        let (name, arguments) = <(String, Vec<Option<DataType>>)>::deserialize(deserializer)?;
+        AggregateFunction::resolve(&name, &arguments).map_err(serde::de::Error::custom)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashSet;
-
     use super::*;
 
     #[test]
-    fn each_signature_is_stored_and_names_one_entry() {
-        let mut seen = HashSet::new();
-        for function in TABLE.iter().map(AggregateFunction) {
+    fn each_entry_is_stored_and_found_again() {
+        for definition in table::all() {
+            let types = definition.parameters.iter().map(|parameter| parameter.data_type());
+            let types = types.map(|known| known.cloned().unwrap_or(DataType::Uuid)).collect();
+            let function = AggregateFunction::new(definition, types).unwrap();
             let stored = serde_json::to_string(&function).unwrap();
             assert_eq!(serde_json::from_str::<AggregateFunction>(&stored).unwrap(), function);
-            assert!(seen.insert(stored), "{function:?} is listed twice");
         }
     }
 }

@@ -2,9 +2,10 @@
 //!
 //! PostgreSQL shows a sum at the largest scale of its inputs, so the inputs are counted by scale.
 
-use freshet_types::{Numeric, Result, Weight, varint};
+use freshet_types::{Datum, Numeric, Result, Weight, varint};
 
 use super::float_sum::NonFinite;
+use crate::kernel::Value;
 
 /// A value that packs into this many bytes has under 80,000 digits, so no sum of such overflows.
 const ORDINARY_BYTES: usize = 32 << 10;
@@ -20,17 +21,26 @@ pub(super) struct NumericSum {
 }
 
 impl NumericSum {
-    pub(super) fn add(&mut self, packed: &[u8], weight: Weight) {
-        let value = Numeric::unpack(packed);
+    /// Adds a numeric or an integer.
+    pub(super) fn add_datum(&mut self, value: Datum<'_>, weight: Weight) {
+        let (value, packed_bytes) = unpack(value);
+        self.add(&value, packed_bytes, weight);
+    }
+
+    /// Adds a value that packs into at most `packed_bytes`, which must be the same whenever the
+    /// same input is added or retracted.
+    pub(super) fn add(&mut self, value: &Numeric, packed_bytes: usize, weight: Weight) {
         if !value.is_finite() {
             let infinity = if value.is_negative() { f64::NEG_INFINITY } else { f64::INFINITY };
             return self.non_finite.add(if value.is_nan() { f64::NAN } else { infinity }, weight);
         }
         tally(&mut self.scales, value.scale(), weight);
-        if packed.len() > ORDINARY_BYTES {
-            return tally(&mut self.outsized, packed.to_vec(), weight);
+        if packed_bytes > ORDINARY_BYTES {
+            let mut packed = Vec::new();
+            value.pack(&mut packed);
+            return tally(&mut self.outsized, packed, weight);
         }
-        self.sum = add_copies(&self.sum, &value, weight).expect("ordinary values cannot overflow");
+        self.sum = add_copies(&self.sum, value, weight).expect("ordinary values cannot overflow");
     }
 
     pub(super) fn total(&self) -> Result<Numeric> {
@@ -80,6 +90,14 @@ impl NumericSum {
     pub(super) fn heap_bytes(&self) -> usize {
         let outsized: usize = self.outsized.iter().map(|(packed, _)| packed.len()).sum();
         size_of::<NumericSum>() + self.scales.capacity() * size_of::<(u32, Weight)>() + outsized
+    }
+}
+
+/// A numeric or an integer, and the size of its packed form.
+pub(super) fn unpack(value: Datum<'_>) -> (Numeric, usize) {
+    match value {
+        Datum::Numeric(packed) => (Numeric::unpack(packed), packed.len()),
+        integer => (integer.int().into(), size_of::<i128>()),
     }
 }
 

@@ -1,16 +1,19 @@
-//! Writes the elements of `jsonb_agg`; [`lists`](crate::operators::lists) reads them.
+//! Writes the elements of list aggregates; [`lists`] reads them. A query stores none, and joins up
+//! each list from the group's own memory.
 
+use freshet_expr::{AggregateFunction, Element, ListFormat, MAX_LIST_BYTES};
 use freshet_plan::SortKey;
 use freshet_storage::{Epoch, RunBuilder, Space};
-use freshet_types::{Arena, Datum, Result, Weight, error, key, varint};
+use freshet_types::{Arena, Datum, Result, Weight, key, row, varint};
 use smallvec::SmallVec;
 
-use crate::operators::lists::ListRef;
+use crate::operators::lists::{self, ListRef};
 use crate::operators::{Context, Setup};
 use crate::state::bag;
 
-/// The largest value of a list, which is PostgreSQL's limit for jsonb.
-const MAX_LIST_BYTES: i64 = (1 << 28) - 1;
+/// A list that is too large to have a value is still kept, as it may shrink again. Past this size
+/// it would soon be too large to store, and the view fails.
+const MAX_STORED_BYTES: i64 = 2 * MAX_LIST_BYTES;
 
 /// What one group knows of its list. The elements themselves are only in storage.
 #[derive(Default)]
@@ -23,6 +26,8 @@ pub struct List {
     bytes: i64,
     /// How many entries storage has, the cancelled ones included.
     entries: i64,
+    /// How many rows keep the list from having a value.
+    invalid: Weight,
     /// The entries that this epoch adds.
     pending: Vec<u8>,
 }
@@ -43,6 +48,7 @@ impl List {
         varint::put_signed(out, self.live);
         varint::put_signed(out, self.bytes);
         varint::put_signed(out, self.entries);
+        varint::put_signed(out, self.invalid);
     }
 
     pub fn decode(input: &mut &[u8]) -> List {
@@ -52,6 +58,7 @@ impl List {
             live: varint::take_signed(input),
             bytes: varint::take_signed(input),
             entries: varint::take_signed(input),
+            invalid: varint::take_signed(input),
             pending: Vec::new(),
         }
     }
@@ -60,42 +67,76 @@ impl List {
 /// The state that all groups of one call share.
 pub struct Lists {
     space: Space,
+    format: ListFormat,
     order: Vec<SortKey>,
+    are_stored: bool,
     worker: usize,
     /// How many lists this epoch has begun.
     begun: u64,
     writes: RunBuilder,
-    scratch: [Vec<u8>; 2],
+    scratch: [Vec<u8>; 3],
 }
 
 impl Lists {
-    pub fn new(order: Vec<SortKey>, setup: &mut Setup) -> Lists {
+    pub fn new(format: ListFormat, order: Vec<SortKey>, setup: &mut Setup) -> Lists {
         let space = setup.spaces.appendable();
-        let writes = RunBuilder::new(space);
-        Lists { space, order, worker: setup.worker, begun: 0, writes, scratch: Default::default() }
+        Lists {
+            space,
+            format,
+            order,
+            are_stored: setup.durable,
+            worker: setup.worker,
+            begun: 0,
+            writes: RunBuilder::new(space),
+            scratch: Default::default(),
+        }
     }
 
+    pub fn are_stored(&self) -> bool {
+        self.are_stored
+    }
+
+    /// Returns the memory that the row takes until the group is settled.
     #[inline]
-    pub fn add(&mut self, list: &mut List, value: Datum, input: &[Datum], weight: Weight) {
-        let element: &[u8] = if let Datum::Jsonb(text) = value { text } else { b"null" };
-        if self.order.is_empty() {
-            return list.push(element, weight);
+    pub fn add(
+        &mut self,
+        list: &mut List,
+        function: &AggregateFunction,
+        values: &[Datum],
+        weight: Weight,
+    ) -> usize {
+        let [sort_key, item, element] = &mut self.scratch;
+        let bytes = list.pending.len();
+        match function.element(&values[..function.argument_types().len()], element) {
+            Element::Ignored => {}
+            Element::Invalid => list.invalid += weight,
+            Element::Bytes(element) if self.order.is_empty() => list.push(element, weight),
+            Element::Bytes(element) => {
+                sort_key.clear();
+                for by in &self.order {
+                    key::push_ordered(sort_key, values[by.column], by.descending, by.nulls_first);
+                }
+                item.clear();
+                varint::put_bytes(item, sort_key);
+                item.extend_from_slice(element);
+                list.push(item, weight);
+            }
         }
-        let [sort_key, item] = &mut self.scratch;
-        sort_key.clear();
-        for by in &self.order {
-            key::push_ordered(sort_key, input[by.column], by.descending, by.nulls_first);
-        }
-        item.clear();
-        varint::put_bytes(item, sort_key);
-        item.extend_from_slice(element);
-        list.push(item, weight);
+        list.pending.len() - bytes
     }
 
     /// Writes the epoch's entries: as an append, unless the list is better off rewritten.
-    pub fn settle(&mut self, list: &mut List, context: &Context) -> Result<()> {
-        if list.bytes > MAX_LIST_BYTES {
-            return Err(error!(ProgramLimitExceeded, "jsonb_agg exceeds {MAX_LIST_BYTES} bytes"));
+    pub fn settle(
+        &mut self,
+        list: &mut List,
+        function: &AggregateFunction,
+        context: &Context,
+    ) -> Result<()> {
+        if !self.are_stored {
+            return Ok(());
+        }
+        if list.bytes > MAX_STORED_BYTES {
+            return function.check_list(list.bytes, 0);
         }
         let pending = std::mem::take(&mut list.pending);
         let added = bag::compact(&pending);
@@ -110,7 +151,7 @@ impl Lists {
         }
         if list.live == 0 {
             self.writes.delete(&list.key);
-            *list = List::default();
+            *list = List { invalid: list.invalid, ..List::default() };
         } else if list.key.is_empty() {
             list.key = self.new_key(context.epoch());
             self.writes.put(&list.key, &added);
@@ -138,13 +179,26 @@ impl Lists {
         SmallVec::from_slice(key)
     }
 
-    /// The list's value in a row: NULL if it has no elements.
-    pub fn reference<'a>(&self, list: &List, arena: &'a Arena) -> Datum<'a> {
-        if list.key.is_empty() {
-            return Datum::Null;
+    /// Appends the list's value to a row, or nothing if it fails. With no elements it is NULL.
+    pub fn write(
+        &self,
+        list: &List,
+        function: &AggregateFunction,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        function.check_list(list.bytes, list.invalid)?;
+        let (space, format, sorted) = (self.space, self.format, !self.order.is_empty());
+        if list.live == 0 {
+            row::push(out, Datum::Null);
+        } else if self.are_stored {
+            let reference = ListRef { space, format, sorted, epoch: list.epoch, key: &list.key };
+            row::push(out, reference.to_datum(arena));
+        } else {
+            let mut joined = Vec::with_capacity(list.bytes as usize + 2);
+            row::push(out, lists::join(&list.pending, format, sorted, &mut joined));
         }
-        let sorted = !self.order.is_empty();
-        ListRef { space: self.space, sorted, epoch: list.epoch, key: &list.key }.to_datum(arena)
+        Ok(())
     }
 
     pub fn save(&mut self, context: &mut Context) {

@@ -1,22 +1,34 @@
 //! GROUP BY. Changes update each group's state as they arrive; at the end of the epoch each
 //! group that changed retracts its old row and gives its new one.
+//!
+//! A group's own entry holds only what its output row is made from. Whatever grows with the group
+//! (a list's elements, the counts of its values) is stored under keys of its own, and only the
+//! part that a change touches is read or written.
 
 mod call;
+mod counts;
+mod distinct;
 mod extreme;
 mod list;
+mod percentile;
+mod spellings;
 
 use call::{Call, CallState};
 use freshet_expr::Failure;
 use freshet_plan::Aggregate;
 use freshet_storage::{RunBuilder, Space};
-use freshet_types::{Arena, Batch, Datum, Error, Result, Weight, row, varint};
+use freshet_types::{Arena, Batch, DataType, Datum, Error, Result, row};
 use smallvec::SmallVec;
+use spellings::{Spellings, has_spellings};
 
 use super::lists::ListColumns;
 use super::{Context, Operator, Setup};
 use crate::problems::show_row;
 use crate::state::cache::{Cache, Entry, Lookups, SlotId};
 use crate::state::layout::stored_key;
+
+/// About what a cache takes for an entry, besides the entry and its key.
+const SLOT_BYTES: usize = 48;
 
 /// Computes an [`Aggregate`].
 pub struct Aggregator {
@@ -31,13 +43,39 @@ pub struct Aggregator {
     /// With no grouping columns there is a row even before any input.
     owes_first_row: bool,
     durable: bool,
+    /// Whether a group may have to change how it shows its grouping columns.
+    follows_spellings: bool,
+    /// The memory that this epoch's new groups began with.
+    added_bytes: usize,
+    scratch: Vec<u8>,
+}
+
+/// What the plan proves of the rows to come.
+struct Input {
+    append_only: bool,
+    /// Left empty if the input is append-only.
+    types: Vec<DataType>,
+}
+
+impl Input {
+    /// Whether rows may leave that have these columns equal to others', but not identical.
+    fn may_lose_spellings(&self, columns: &[usize]) -> bool {
+        !self.append_only && columns.iter().any(|&at| has_spellings(&self.types[at]))
+    }
+}
+
+/// A group, to the calls that store state of their own under its key.
+#[derive(Clone, Copy)]
+struct GroupKey<'a> {
+    key: &'a [u8],
+    /// Whether the previous epoch may have left any such state.
+    is_stored: bool,
 }
 
 #[derive(Default)]
 struct Group {
-    /// The grouping columns as first seen. The key cannot stand in: it makes 1.0 and 1.00 alike.
-    values: Box<[u8]>,
-    rows: Weight,
+    /// The grouping columns, and how many rows have them.
+    values: Spellings,
     states: SmallVec<[CallState; 1]>,
     /// Where `old_rows` has the group's row, once the epoch has touched it.
     old_row: Option<u32>,
@@ -50,30 +88,35 @@ impl Entry for Group {
     fn heap_bytes(&self) -> usize {
         let spilled_bytes = if self.states.spilled() { size_of_val(&*self.states) } else { 0 };
         let state_bytes: usize = self.states.iter().map(CallState::heap_bytes).sum();
-        self.values.len() + spilled_bytes + state_bytes
+        self.values.heap_bytes() + spilled_bytes + state_bytes
     }
 }
 
 impl Aggregator {
     pub fn new(plan: &Aggregate, setup: &mut Setup) -> Aggregator {
         let append_only = !setup.durable || plan.input.append_only();
+        let types = if append_only { Vec::new() } else { plan.input.types() };
+        let input = Input { append_only, types };
         Aggregator {
             space: setup.spaces.plain(),
             columns: plan.group.clone(),
-            calls: plan.calls.iter().map(|call| Call::new(call, append_only, setup)).collect(),
+            calls: plan.calls.iter().map(|call| Call::new(call, &input, setup)).collect(),
             cache: setup.cache(),
             lookups: Lookups::default(),
             old_rows: Batch::new(),
             arena: Arena::new(),
             owes_first_row: plan.group.is_empty() && setup.fresh && setup.worker == 0,
             durable: setup.durable,
+            follows_spellings: input.may_lose_spellings(&plan.group),
+            added_bytes: 0,
+            scratch: Vec::new(),
         }
     }
 
     /// The output columns that hold references to lists.
     pub fn list_columns(&self) -> ListColumns {
         let calls = (self.columns.len()..).zip(&self.calls);
-        calls.filter(|(_, call)| call.is_list()).map(|(column, _)| column).collect()
+        calls.filter(|(_, call)| call.gives_references()).map(|(column, _)| column).collect()
     }
 
     /// The group of `key`, ready to change. `input` is a row of that group.
@@ -95,8 +138,10 @@ impl Aggregator {
                     |out: &mut _| write_row(out, group, &self.calls, &self.arena, |_, _| ());
                 self.old_rows.push_with(-1, write);
             } else {
-                group.values = row::Row::pack(self.columns.iter().map(|&at| input[at])).0.into();
+                group.values = Spellings::new(pack(&mut self.scratch, input, &self.columns));
                 group.states = self.calls.iter().map(Call::new_state).collect();
+                self.added_bytes +=
+                    SLOT_BYTES + size_of::<Group>() + key.len() + group.heap_bytes();
             }
         }
         Ok(slot)
@@ -121,9 +166,13 @@ impl Operator for Aggregator {
             datums.extend(row::datums(row));
             let slot = self.open(key, found, &datums, context)?;
             let group = &mut self.cache[slot];
-            group.rows += weight;
+            if self.follows_spellings {
+                group.values.add(pack(&mut self.scratch, &datums, &self.columns), weight);
+            } else {
+                group.values.add_alike(weight);
+            }
             for (call, state) in self.calls.iter_mut().zip(&mut group.states) {
-                call.add(state, &datums, weight);
+                call.add(state, key, (&datums, weight), context)?;
             }
         }
         self.lookups = lookups;
@@ -140,18 +189,20 @@ impl Operator for Aggregator {
         let (mut new_row, mut failures) = (Vec::new(), Vec::new());
         self.cache.finish(|key, group| {
             let key = stored_key(key);
+            let group_key = GroupKey { key: &key, is_stored: group.exists };
             for (call, state) in self.calls.iter_mut().zip(&mut group.states) {
-                call.settle(state, &key, group.exists, context).map_err(|error| {
-                    error.context(format_args!("in group {}", show_row(&group.values)))
+                call.settle(state, group_key, context).map_err(|error| {
+                    error.context(format_args!("in group {}", show_row(group.values.shown())))
                 })?;
             }
             let old_row = group.old_row.take().map(|at| old_rows.get(at as usize).0);
-            (group.exists, group.changed) = (group.rows != 0 || self.columns.is_empty(), false);
+            group.exists = group.values.rows() != 0 || self.columns.is_empty();
+            group.changed = false;
             new_row.clear();
             if group.exists {
                 self.arena.reset();
                 write_row(&mut new_row, group, &self.calls, &self.arena, |call, error| {
-                    let input = show_row(&group.values);
+                    let input = show_row(group.values.shown());
                     failures.push(Failure { error, expression: call.name().to_owned(), input });
                 });
                 failures.drain(..).try_for_each(|failure| context.tolerate(failure))?;
@@ -169,9 +220,20 @@ impl Operator for Aggregator {
             Ok(group.exists && self.durable)
         })?;
         context.save(writes);
-        self.calls.iter_mut().for_each(|call| call.save(context));
-        Ok(())
+        self.added_bytes = 0;
+        self.calls.iter_mut().try_for_each(|call| call.save(context))
     }
+
+    fn held_bytes(&self) -> usize {
+        self.added_bytes + self.calls.iter().map(Call::added_bytes).sum::<usize>()
+    }
+}
+
+/// Replaces `out` with some columns of a row.
+fn pack<'o>(out: &'o mut Vec<u8>, input: &[Datum], columns: &[usize]) -> &'o [u8] {
+    out.clear();
+    columns.iter().for_each(|&at| row::push(out, input[at]));
+    out
 }
 
 /// Appends the group's output row. A call that fails gives NULL.
@@ -182,7 +244,7 @@ fn write_row(
     arena: &Arena,
     mut failed: impl FnMut(&Call, Error),
 ) {
-    out.extend_from_slice(&group.values);
+    out.extend_from_slice(group.values.shown());
     for (call, state) in calls.iter().zip(&group.states) {
         if let Err(error) = call.write_result(state, arena, out) {
             row::push(out, Datum::Null);
@@ -192,8 +254,7 @@ fn write_row(
 }
 
 fn encode(out: &mut Vec<u8>, group: &Group) {
-    varint::put_signed(out, group.rows);
-    varint::put_bytes(out, &group.values);
+    group.values.encode(out);
     group.states.iter().for_each(|state| state.encode(out));
 }
 
@@ -204,8 +265,7 @@ fn load(space: Space, key: &[u8], calls: &[Call], context: &Context) -> Result<G
     }
     let input = &mut stored.as_slice();
     Ok(Group {
-        rows: varint::take_signed(input),
-        values: varint::take_bytes(input).into(),
+        values: Spellings::decode(input),
         states: calls.iter().map(|call| call.decode(input)).collect(),
         exists: true,
         ..Group::default()
