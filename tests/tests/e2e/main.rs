@@ -6,7 +6,9 @@
 mod ddl;
 mod demo;
 mod docs;
+mod fuzz;
 mod kafka_source;
+mod memory;
 mod outages;
 mod pipeline;
 mod protocol;
@@ -15,3 +17,4 @@ mod scripts;
 mod server;
 mod support;
 mod tables;
+mod transfers;

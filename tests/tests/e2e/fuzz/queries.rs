@@ -1,0 +1,215 @@
+//! Random schemas, queries and writes. After every write each query's materialized view, the same
+//! SELECT, and PostgreSQL must agree. Now and then the server is killed in between.
+
+use freshet_tests::{Postgres, Rows, Server, Sql};
+
+use super::generator::{Generator, Relation};
+use super::{assert_no_mismatch, setting};
+use crate::support::restart;
+
+const QUERIES_PER_SEED: usize = 20;
+const WRITES_PER_SEED: usize = 6;
+/// A query with more rows than this only takes longer.
+const MAX_ROWS: usize = 2000;
+
+#[test]
+fn views_and_queries_agree_with_postgresql() {
+    let Some(postgres) = Postgres::shared() else { return };
+    let server = Server::options().flag("--workers", 3).start();
+    let (ours, theirs) = (server.client(), postgres.database());
+    theirs.execute("SET statement_timeout = '2s'");
+    let mut run = Run { server, ours, theirs, round: Round::default(), tally: Tally::default() };
+    let (wanted, first_seed) = (setting("FUZZ_QUERIES", 300), setting("FUZZ_SEED", 1));
+    for seed in first_seed.. {
+        run.round(seed);
+        if run.tally.compared >= wanted {
+            break;
+        }
+    }
+    let Tally { compared, with_rows, refused, comparisons, mismatches } = run.tally;
+    println!(
+        "{compared} queries ({with_rows} with rows), {comparisons} comparisons, {refused} more \
+         queries that PostgreSQL refused, {} mismatches",
+        mismatches.len()
+    );
+    assert_no_mismatch(mismatches);
+    assert!(refused < compared / 4 && with_rows > compared / 2, "the queries test too little");
+}
+
+#[derive(Default)]
+struct Tally {
+    compared: u64,
+    with_rows: u64,
+    refused: u64,
+    comparisons: u64,
+    mismatches: Vec<String>,
+}
+
+/// The state of one seed.
+#[derive(Default)]
+struct Round {
+    seed: u64,
+    /// The statements that lead to the present data.
+    history: Vec<String>,
+    watched: Vec<Watched>,
+}
+
+struct Watched {
+    query: String,
+    view: Option<String>,
+}
+
+struct Run {
+    server: Server,
+    ours: Sql,
+    theirs: Sql,
+    round: Round,
+    tally: Tally,
+}
+
+impl Run {
+    fn round(&mut self, seed: u64) {
+        self.round = Round { seed, ..Round::default() };
+        let mut generator = Generator::new(seed);
+        let mut tables = Vec::new();
+        for number in 0..3 {
+            let (table, statements) = generator.table(format!("t{number}"));
+            statements.into_iter().for_each(|statement| self.write(statement));
+            generator.relations.push(table.relation.clone());
+            tables.push(table);
+        }
+        (0..QUERIES_PER_SEED).for_each(|number| self.add_query(&mut generator, number));
+        for step in 0..WRITES_PER_SEED {
+            if step == WRITES_PER_SEED / 2 && seed.is_multiple_of(4) {
+                self.ours = restart(&mut self.server, 1 + (seed / 4 % 3) as usize);
+                self.round.history.push("-- restart".to_owned());
+            }
+            let table = &tables[generator.below(tables.len())];
+            self.write(generator.change(table));
+            for watched in std::mem::take(&mut self.round.watched) {
+                self.check(watched);
+            }
+        }
+        for sql in [&self.ours, &self.theirs] {
+            (0..tables.len()).for_each(|at| _ = sql.execute(&format!("DROP TABLE t{at} CASCADE")));
+        }
+        // One that reads no table has survived.
+        for number in 0..QUERIES_PER_SEED {
+            self.ours.execute(&format!("DROP MATERIALIZED VIEW IF EXISTS v{number} CASCADE"));
+            self.theirs.execute(&format!("DROP VIEW IF EXISTS v{number} CASCADE"));
+        }
+    }
+
+    /// Runs a statement on both, unless PostgreSQL refuses it.
+    fn write(&mut self, statement: String) {
+        let Ok(expected) = self.theirs.try_execute(&statement.replace(" APPEND ONLY", "")) else {
+            return;
+        };
+        let actual = self.ours.try_execute(&statement).map_err(|error| error.to_string());
+        if actual != Ok(expected) {
+            self.report(&statement, format!("affected {actual:?} rows, not {expected}"));
+            // The data now differ, and so would every answer.
+            self.round.watched.clear();
+        }
+        self.round.history.push(statement);
+    }
+
+    fn add_query(&mut self, generator: &mut Generator, number: usize) {
+        generator.begin(5);
+        let types = [vec![super::generator::Type::Int], generator.some(0, 3, Generator::any_type)];
+        let types = types.concat();
+        let (query, is_read_later) = (generator.query(&types, &[]), generator.chance(10));
+        let Some(rows) = self.expected(&query) else {
+            self.tally.refused += 1;
+            return;
+        };
+        self.tally.compared += 1;
+        self.tally.with_rows += u64::from(!rows.is_empty());
+        let view = (!generator.runs_only_once).then(|| format!("v{number}"));
+        if let Some(name) = &view {
+            let create = format!("CREATE MATERIALIZED VIEW {name} AS {query}");
+            if let Err(error) = self.ours.try_execute(&create) {
+                return self.report(&create, error.to_string());
+            }
+            if is_read_later && rows.len() <= 8 {
+                self.theirs.execute(&format!("CREATE VIEW {name} AS {query}"));
+                self.round.history.push(create);
+                generator.relations.push(Relation { name: name.clone(), types });
+            }
+        }
+        let [actual, expected] = [&self.ours, &self.theirs].map(|sql| column_types(sql, &query));
+        if actual != expected {
+            return self.report(&query, format!("has the types {actual}, not {expected}"));
+        }
+        self.check(Watched { query, view });
+    }
+
+    fn expected(&self, query: &str) -> Option<Rows> {
+        let limited = format!("SELECT * FROM ({query}) q LIMIT {MAX_ROWS}");
+        let mut rows = self.theirs.try_rows(&limited).ok().filter(|rows| rows.len() < MAX_ROWS)?;
+        rows.sort();
+        Some(rows)
+    }
+
+    /// Compares the answers, and goes on watching the query if they agree.
+    fn check(&mut self, watched: Watched) {
+        let Some(expected) = self.expected(&watched.query) else { return };
+        let view = watched.view.as_ref().map(|name| ("its view", format!("SELECT * FROM {name}")));
+        for (what, query) in [("the SELECT", watched.query.clone())].into_iter().chain(view) {
+            self.tally.comparisons += 1;
+            let difference = match self.ours.try_rows(&query) {
+                Ok(actual) => difference(actual, &expected),
+                Err(error) => Some(format!("fails with {error}")),
+            };
+            if let Some(difference) = difference {
+                return self.report(&watched.query, format!("{what} {difference}"));
+            }
+        }
+        self.round.watched.push(watched);
+    }
+
+    fn report(&mut self, statement: &str, problem: String) {
+        let Round { seed, history, .. } = &self.round;
+        // A statement on a table that nothing here mentions cannot matter.
+        let context: String = history.iter().filter(|s| s.contains(" VIEW ")).cloned().collect();
+        let is_unused = |table: &str| !statement.contains(table) && !context.contains(table);
+        let matters = |line: &&String| {
+            let target = line.split(' ').find(|word| ["t0", "t1", "t2"].contains(word));
+            line.contains(" VIEW ") || !target.is_some_and(is_unused)
+        };
+        let history: String = history.iter().filter(matters).map(|s| format!("{s};\n")).collect();
+        self.tally.mismatches.push(format!("-- seed {seed}\n{history}{statement};\n-- {problem}"));
+    }
+}
+
+fn column_types(sql: &Sql, query: &str) -> String {
+    match sql.block_on(sql.client().prepare(query)) {
+        Ok(statement) => {
+            format!(
+                "{:?}",
+                statement.columns().iter().map(|c| c.type_().name()).collect::<Vec<_>>()
+            )
+        }
+        Err(error) => format!("{:?}", error.as_db_error().map(ToString::to_string)),
+    }
+}
+
+/// The first few rows that `actual` has too many or too few of.
+fn difference(mut actual: Rows, expected: &Rows) -> Option<String> {
+    actual.sort();
+    if actual == *expected {
+        return None;
+    }
+    let mut missing = expected.clone();
+    actual.retain(|row| {
+        let found = missing.iter().position(|other| other == row);
+        found.map(|at| missing.remove(at)).is_none()
+    });
+    let [extra, missing] = [actual, missing].map(|rows| {
+        let values = |row: &Vec<Option<String>>| {
+            row.iter().map(|value| value.as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join("|")
+        };
+        rows.iter().take(4).map(values).collect::<Vec<_>>()
+    });
+    Some(format!("has the extra rows {extra:?} and lacks {missing:?}"))
+}
