@@ -4,14 +4,16 @@ CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 INSTALL := scripts/services.sh install
 
-.PHONY: help build demo test bench lint
+.PHONY: help build demo test fuzz bench lint docs
 
 help:
 	@echo 'make demo    run a pipeline from Kafka through a view into Redis'
 	@echo 'make build   build $(TARGET)/release/freshet'
 	@echo 'make test    run every test, against real Kafka, Redis and PostgreSQL'
+	@echo 'make fuzz    compare 20,000 random queries, and every function, with PostgreSQL'
 	@echo 'make bench   measure the pipeline beside Flink SQL'
 	@echo 'make lint    run the formatters and linters'
+	@echo 'make docs    list the functions in docs/functions.md anew'
 	@echo 'Each installs what it lacks. ARGS=... is passed on to the demo, the tests or the benchmark.'
 
 build:
@@ -26,6 +28,16 @@ demo:
 
 test:
 	@CARGO="$(CARGO)" scripts/test.sh $(ARGS)
+
+fuzz: export FUZZ_QUERIES ?= 20000
+fuzz: export FUZZ_CALLS ?= 200
+fuzz: export TRANSFERS ?= 10000000
+fuzz: build
+	@FRESHET_BIN="$$(cd "$(TARGET)" && pwd)/release/freshet" CARGO="$(CARGO)" \
+	scripts/test.sh --test e2e -- --nocapture --test-threads 1 fuzz:: transfers::
+
+docs:
+	@WRITE_DOCS=1 CARGO="$(CARGO)" scripts/test.sh --test e2e function_list
 
 bench:
 	@$(INSTALL) build redis kafka flink

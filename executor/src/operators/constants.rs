@@ -1,9 +1,12 @@
 //! The rows of a VALUES list, given once.
 
 use freshet_expr::Expr;
-use freshet_types::{Batch, Result};
+use freshet_types::{Batch, Result, error};
 
 use super::{Context, Operator, Setup};
+
+/// The rows are computed all at once, so a short list of large values needs a bound.
+const MAX_BYTES: usize = 256 << 20;
 
 /// Gives its rows at the end of the first epoch, on the first worker.
 pub struct Constants {
@@ -33,6 +36,9 @@ impl Operator for Constants {
     fn finish(&mut self, output: &mut Batch, context: &mut Context) -> Result<()> {
         context.evaluate(|on_error| {
             std::mem::take(&mut self.rows).iter().try_for_each(|row| {
+                if output.size_bytes() > MAX_BYTES {
+                    return Err(error!(ProgramLimitExceeded, "VALUES exceeds {MAX_BYTES} bytes"));
+                }
                 output.try_push_with(1, |out| freshet_expr::evaluate(row, out, on_error))
             })
         })

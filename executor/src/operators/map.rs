@@ -5,7 +5,7 @@ use freshet_plan::Plan;
 use freshet_types::{Batch, Result};
 
 use super::lists::ListColumns;
-use super::{Context, Operator};
+use super::{Context, OUTPUT_BYTES, Operator};
 
 /// A filter, a projection, or a projection over a filter.
 pub struct MapNode<'a> {
@@ -51,11 +51,10 @@ impl Operator for Mapper {
         &mut self,
         _port: usize,
         input: &Batch,
-        _from: usize,
+        from: usize,
         output: &mut Batch,
         context: &mut Context,
     ) -> Result<usize> {
-        context.evaluate(|on_error| self.0.run(input, output, on_error))?;
-        Ok(input.len())
+        context.evaluate(|on_error| self.0.run_from(input, from, output, OUTPUT_BYTES, on_error))
     }
 }

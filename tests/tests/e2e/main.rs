@@ -6,6 +6,7 @@
 mod ddl;
 mod demo;
 mod docs;
+mod function_list;
 mod fuzz;
 mod kafka_source;
 mod memory;

@@ -3,7 +3,9 @@
 //! `make test` runs a short stretch of seeds and `make fuzz` a long one. `FUZZ_SEED` is the first
 //! seed; `FUZZ_QUERIES` and `FUZZ_CALLS` say how much to run. A report names its seed.
 
+mod calls;
 mod changes;
+mod edge_values;
 mod expression;
 mod from;
 mod generator;

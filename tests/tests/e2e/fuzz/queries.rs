@@ -91,7 +91,8 @@ impl Run {
             }
         }
         for sql in [&self.ours, &self.theirs] {
-            (0..tables.len()).for_each(|at| _ = sql.execute(&format!("DROP TABLE t{at} CASCADE")));
+            (0..tables.len())
+                .for_each(|at| _ = sql.execute(&format!("DROP TABLE IF EXISTS t{at} CASCADE")));
         }
         // One that reads no table has survived.
         for number in 0..QUERIES_PER_SEED {
