@@ -109,7 +109,6 @@ pub(crate) struct SetDefinition {
 }
 
 impl SetDefinition {
-    #[allow(dead_code)]
     pub(crate) fn sees_nulls(&mut self) -> &mut Self {
         self.strict = false;
         self
@@ -118,7 +117,6 @@ impl SetDefinition {
 
 impl Table {
     /// Adds a set-returning function whose `body` pushes all the rows of a call, with weight 1.
-    #[allow(dead_code)]
     pub(crate) fn add_set<const N: usize, const M: usize>(
         &mut self,
         name: &'static str,

@@ -21,7 +21,9 @@ pub(super) fn register(table: &mut Table) {
         }
         table.add("+", [t], t, |a, _| Ok(a[0])).infallible();
         table.add("-", [t], t, move |a, _| checked(a[0].int().checked_neg(), t));
-        table.add("abs", [t], t, move |a, _| checked(a[0].int().checked_abs(), t));
+        for name in ["abs", "@"] {
+            table.add(name, [t], t, move |a, _| checked(a[0].int().checked_abs(), t));
+        }
     }
     // A double has over twice the digits of a real, so computing in it and then rounding gives
     // exactly the result of the operation on reals.
@@ -32,22 +34,14 @@ pub(super) fn register(table: &mut Table) {
         table.add("/", [t, t], t, move |a, _| float(divide(a[0].float(), a[1].float())?, t));
         table.add("+", [t], t, |a, _| Ok(a[0])).infallible();
         table.add("-", [t], t, move |a, _| float(-a[0].float(), t)).infallible();
-        table.add("abs", [t], t, move |a, _| float(a[0].float().abs(), t)).infallible();
+        for name in ["abs", "@"] {
+            table.add(name, [t], t, move |a, _| float(a[0].float().abs(), t)).infallible();
+        }
     }
-    let mut rounding = |name, round: fn(f64) -> f64| {
-        table
-            .add(name, [Float8], Float8, move |a, _| Ok(Datum::Float8(round(a[0].float()))))
-            .infallible();
-    };
-    rounding("round", f64::round_ties_even);
-    rounding("trunc", f64::trunc);
-    rounding("ceil", f64::ceil);
-    rounding("ceiling", f64::ceil);
-    rounding("floor", f64::floor);
 }
 
 #[inline]
-fn checked(value: Option<i64>, data_type: &DataType) -> Result<Datum<'static>> {
+pub(super) fn checked(value: Option<i64>, data_type: &DataType) -> Result<Datum<'static>> {
     fit_integer(value.ok_or_else(|| out_of_range(data_type))?, data_type)
 }
 
@@ -90,11 +84,11 @@ fn add(a: f64, b: f64) -> Result<f64> {
     in_range(a + b, a.is_infinite() || b.is_infinite(), true)
 }
 
-fn multiply(a: f64, b: f64) -> Result<f64> {
+pub(super) fn multiply(a: f64, b: f64) -> Result<f64> {
     in_range(a * b, a.is_infinite() || b.is_infinite(), a == 0.0 || b == 0.0)
 }
 
-fn divide(a: f64, b: f64) -> Result<f64> {
+pub(super) fn divide(a: f64, b: f64) -> Result<f64> {
     if b == 0.0 && !a.is_nan() {
         return Err(division_by_zero());
     }
@@ -102,7 +96,7 @@ fn divide(a: f64, b: f64) -> Result<f64> {
 }
 
 #[inline]
-fn in_range(result: f64, may_be_infinite: bool, may_be_zero: bool) -> Result<f64> {
+pub(super) fn in_range(result: f64, may_be_infinite: bool, may_be_zero: bool) -> Result<f64> {
     if result.is_infinite() && !may_be_infinite {
         Err(float_overflow())
     } else if result == 0.0 && !may_be_zero {

@@ -1,9 +1,9 @@
-//! Arithmetic and rounding of `numeric`.
+//! Arithmetic, rounding, powers and logarithms of `numeric`.
 
-use freshet_types::DataType::{Int4, Numeric as Decimal};
-use freshet_types::{Numeric, Result};
+use freshet_types::DataType::{Int4, Int8, Numeric as Decimal};
+use freshet_types::{Datum, Numeric, Result};
 
-use crate::function::{Syntax, Table};
+use crate::function::Table;
 use crate::kernel::Value;
 
 pub(super) fn register(table: &mut Table) {
@@ -13,6 +13,33 @@ pub(super) fn register(table: &mut Table) {
     binary(table, "/", Numeric::div);
     binary(table, "%", Numeric::rem);
     binary(table, "mod", Numeric::rem);
+    binary(table, "div", Numeric::div_trunc);
+    binary(table, "gcd", Numeric::gcd);
+    binary(table, "lcm", Numeric::lcm);
+    for name in ["^", "pow", "power"] {
+        binary(table, name, Numeric::pow);
+    }
+    binary(table, "log", |base, value| value.log(base));
+    for name in ["log", "log10"] {
+        unary(table, name, |value| value.log(&Numeric::new(10, 0)));
+    }
+    unary(table, "ln", Numeric::ln);
+    unary(table, "exp", Numeric::exp);
+    unary(table, "sqrt", Numeric::sqrt);
+    table.add("factorial", [Int8], Decimal, |a, context| {
+        context.numeric(Numeric::factorial(a[0].int())?)
+    });
+    for (name, scale) in
+        [("scale", Numeric::scale as fn(&Numeric) -> u32), ("min_scale", Numeric::min_scale)]
+    {
+        table
+            .add(name, [Decimal], Int4, move |a, _| {
+                let value = a[0].numeric();
+                Ok(if value.is_finite() { Datum::Int(scale(&value).into()) } else { Datum::Null })
+            })
+            .infallible();
+    }
+    unary(table, "trim_scale", |value| value.trunc(value.min_scale() as i32));
     unary(table, "round", |value| value.round(0));
     unary(table, "trunc", |value| value.trunc(0));
     unary(table, "ceil", |value| value.ceil(0));
@@ -22,8 +49,13 @@ pub(super) fn register(table: &mut Table) {
     table
         .add("-", [Decimal], Decimal, |a, context| context.numeric(a[0].numeric().neg()))
         .infallible();
+    for name in ["abs", "@"] {
+        table
+            .add(name, [Decimal], Decimal, |a, context| context.numeric(a[0].numeric().abs()))
+            .infallible();
+    }
     table
-        .add("abs", [Decimal], Decimal, |a, context| context.numeric(a[0].numeric().abs()))
+        .add("sign", [Decimal], Decimal, |a, context| context.numeric(a[0].numeric().signum()))
         .infallible();
     table.add("round", [Decimal, Int4], Decimal, |a, context| {
         context.numeric(a[0].numeric().round(a[1].int() as i32)?)
@@ -31,11 +63,6 @@ pub(super) fn register(table: &mut Table) {
     table.add("trunc", [Decimal, Int4], Decimal, |a, context| {
         context.numeric(a[0].numeric().trunc(a[1].int() as i32)?)
     });
-    table
-        .add("numeric", [Decimal, Int4, Int4], Decimal, |a, context| {
-            context.numeric(a[0].numeric().fit(a[1].int() as u32, a[2].int() as i32)?)
-        })
-        .written(Syntax::Internal);
 }
 
 fn unary(table: &mut Table, name: &'static str, apply: fn(&Numeric) -> Result<Numeric>) {

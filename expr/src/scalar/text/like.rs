@@ -3,7 +3,7 @@
 //! Matching backtracks only to the latest `%`, so its time is at most the product of the lengths
 //! of the string and the pattern, and it takes no memory.
 
-use freshet_types::DataType::{Bool, Text};
+use freshet_types::DataType::{Bool, Bytea, Char, Text};
 use freshet_types::{Datum, Result, error};
 
 use super::string::{lower, push_char};
@@ -12,28 +12,42 @@ use crate::kernel::{Context, Value};
 
 pub(super) fn register(table: &mut Table) {
     for (name, name_ignoring_case, when_matched) in [("~~", "~~*", true), ("!~~", "!~~*", false)] {
-        table.add(name, [Text, Text], Bool, move |a, _| {
-            Ok(Datum::Bool(like(a[0].str(), a[1].str(), |c| c)? == when_matched))
-        });
-        table.add(name_ignoring_case, [Text, Text], Bool, move |a, _| {
-            Ok(Datum::Bool(like(a[0].str(), a[1].str(), lower)? == when_matched))
+        // The padding of a char(n) is matched too.
+        for t in &[Text, Char] {
+            table.add(name, [t, &Text], Bool, move |a, _| {
+                Ok(Datum::Bool(
+                    like(a[0].str().chars(), a[1].str().chars(), |c| c)? == when_matched,
+                ))
+            });
+            table.add(name_ignoring_case, [t, &Text], Bool, move |a, _| {
+                Ok(Datum::Bool(
+                    like(a[0].str().chars(), a[1].str().chars(), lower)? == when_matched,
+                ))
+            });
+        }
+        table.add(name, [Bytea, Bytea], Bool, move |a, _| {
+            let [bytes, pattern] = [a[0], a[1]].map(|a| a.bytes().iter().map(|&b| char::from(b)));
+            Ok(Datum::Bool(like(bytes, pattern, |c| c)? == when_matched))
         });
     }
     table.add("like_escape", [Text, Text], Text, like_escape);
 }
 
-fn like(text: &str, pattern: &str, fold: impl Fn(char) -> char) -> Result<bool> {
-    let (mut text, mut pattern) = (text.chars(), pattern.chars());
+fn like<I: Iterator<Item = char> + Clone>(
+    mut text: I,
+    mut pattern: I,
+    fold: impl Fn(char) -> char,
+) -> Result<bool> {
     // Where to resume if the latest `%` has to swallow one more character.
     let mut retry = None;
     loop {
         let matched = match pattern.next() {
-            Some('%') if pattern.as_str().is_empty() => return Ok(true),
+            Some('%') if pattern.clone().next().is_none() => return Ok(true),
             Some('%') => {
                 retry = Some((text.clone(), pattern.clone()));
                 continue;
             }
-            None if text.as_str().is_empty() => return Ok(true),
+            None if text.clone().next().is_none() => return Ok(true),
             None => false,
             Some(wanted) => match (wanted, text.next()) {
                 (_, None) => return Ok(false),
@@ -60,12 +74,7 @@ fn like(text: &str, pattern: &str, fold: impl Fn(char) -> char) -> Result<bool> 
 
 /// Rewrites a pattern that has another escape character, or none, to use the backslash.
 fn like_escape<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
-    let mut escapes = a[1].str().chars();
-    let escape = escapes.next();
-    if escapes.next().is_some() {
-        return Err(error!(InvalidEscapeSequence, "invalid escape string")
-            .with_hint("Escape string must be empty or one character."));
-    }
+    let escape = escape_character(a[1].str())?;
     context.text(|out| {
         let mut escaped = false;
         for c in a[0].str().chars() {
@@ -80,4 +89,13 @@ fn like_escape<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'
         }
         Ok(())
     })
+}
+
+/// The character that an ESCAPE clause names, if any.
+pub(super) fn escape_character(escape: &str) -> Result<Option<char>> {
+    if escape.chars().nth(1).is_some() {
+        return Err(error!(InvalidEscapeSequence, "invalid escape string")
+            .with_hint("Escape string must be empty or one character."));
+    }
+    Ok(escape.chars().next())
 }

@@ -3,25 +3,44 @@
 //! Positions and lengths count characters, from 1. A result that is a part of an argument borrows
 //! it. Case follows Unicode's one-to-one mappings, as in PostgreSQL's `C.UTF-8` locale.
 
-use freshet_types::DataType::{Bool, Bytea, Int4, Text, Varchar};
-use freshet_types::{Datum, Result, error, text};
+use freshet_types::DataType::{Bool, Bytea, Char, Int4, Text};
+use freshet_types::{Datum, Error, Result, error, text};
 
 use crate::cast::write_as_text;
-use crate::function::{Parameter, Syntax, Table};
+use crate::function::{Parameter, Table};
 use crate::kernel::{Context, Value, check_size};
+use crate::scalar::fit_integer;
+
+/// Each function that trims, and whether it does so at the start and at the end.
+pub(super) const TRIMS: [(&str, bool, bool); 3] =
+    [("btrim", true, true), ("ltrim", true, false), ("rtrim", false, true)];
 
 pub(super) fn register(table: &mut Table) {
     table.add("||", [Text, Text], Text, |a, context| join(a, context).map(Datum::Text));
     table.add("||", [Bytea, Bytea], Bytea, |a, context| join(a, context).map(Datum::Bytea));
-    table.add("||", [Text.into(), Parameter::Any], Text, join_as_text).zoned();
-    table.add("||", [Parameter::Any, Text.into()], Text, join_as_text).zoned();
+    table.add("||", [Text.into(), Parameter::NonArray], Text, join_as_text).zoned();
+    table.add("||", [Parameter::NonArray, Text.into()], Text, join_as_text).zoned();
     table.add("concat", [Parameter::Any], Text, concat).variadic().sees_nulls().zoned();
     table.add("lower", [Text], Text, |a, context| map_chars(a[0], context, lower));
     table.add("upper", [Text], Text, |a, context| map_chars(a[0], context, upper));
+    table.add("initcap", [Text], Text, initcap);
+    for name in ["starts_with", "^@"] {
+        table
+            .add(name, [Text, Text], Bool, |a, _| {
+                Ok(Datum::Bool(a[0].bytes().starts_with(a[1].bytes())))
+            })
+            .infallible();
+    }
+    for t in [Text, Bytea] {
+        table
+            .add("bit_length", [t], Int4, |a, _| fit_integer(a[0].bytes().len() as i64 * 8, &Int4));
+    }
     for name in ["length", "char_length", "character_length"] {
         table.add(name, [Text], Int4, |a, _| Ok(count(a[0].str().chars().count()))).infallible();
     }
-    for (name, t) in [("length", Bytea), ("octet_length", Bytea), ("octet_length", Text)] {
+    for (name, t) in
+        [("length", Bytea), ("octet_length", Bytea), ("octet_length", Text), ("octet_length", Char)]
+    {
         table.add(name, [t], Int4, |a, _| Ok(count(a[0].bytes().len()))).infallible();
     }
     for name in ["substr", "substring"] {
@@ -33,17 +52,14 @@ pub(super) fn register(table: &mut Table) {
             .add(name, [Text, Text], Int4, |a, _| Ok(position(a[0].str(), a[1].str())))
             .infallible();
     }
-    for (name, start, end) in
-        [("btrim", true, true), ("ltrim", true, false), ("rtrim", false, true)]
-    {
+    for (name, start, end) in TRIMS {
         table.add(name, [Text], Text, move |a, _| Ok(trim(a, start, end))).infallible();
         table.add(name, [Text, Text], Text, move |a, _| Ok(trim(a, start, end))).infallible();
     }
     table.add("replace", [Text, Text, Text], Text, replace);
-    table.add("varchar", [Varchar, Int4, Bool], Varchar, |a, _| fit(a)).written(Syntax::Internal);
 }
 
-fn count(count: usize) -> Datum<'static> {
+pub(super) fn count(count: usize) -> Datum<'static> {
     Datum::Int(count as i64)
 }
 
@@ -90,7 +106,7 @@ pub(super) fn push_char(out: &mut Vec<u8>, c: char) {
 fn map_chars<'a>(
     text: Datum<'a>,
     context: &mut Context<'a>,
-    map: impl Fn(char) -> char,
+    mut map: impl FnMut(char) -> char,
 ) -> Result<Datum<'a>> {
     context.text(|out| {
         text.str().chars().for_each(|c| push_char(out, map(c)));
@@ -98,8 +114,17 @@ fn map_chars<'a>(
     })
 }
 
+fn initcap<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    let mut in_word = false;
+    map_chars(a[0], context, |c| {
+        let mapped = if in_word { lower(c) } else { upper(c) };
+        in_word = c.is_alphanumeric();
+        mapped
+    })
+}
+
 /// Splits after so many characters, or at the nearer end.
-fn split(text: &str, characters: i64) -> (&str, &str) {
+pub(super) fn split(text: &str, characters: i64) -> (&str, &str) {
     let characters = usize::try_from(characters).unwrap_or(0);
     text.split_at(text.char_indices().nth(characters).map_or(text.len(), |(offset, _)| offset))
 }
@@ -109,10 +134,14 @@ fn substring<'a>(a: &[Datum<'a>]) -> Result<Datum<'a>> {
     let (_, rest) = split(a[0].str(), skipped);
     match a.get(2).map(|length| length.int()) {
         None => Ok(Datum::text(rest)),
-        Some(..0) => Err(error!(SubstringError, "negative substring length not allowed")),
+        Some(..0) => Err(negative_length()),
         // Positions before the first character use up the length too.
         Some(length) => Ok(Datum::text(split(rest, length + skipped.min(0)).0)),
     }
+}
+
+pub(super) fn negative_length() -> Error {
+    error!(SubstringError, "negative substring length not allowed")
 }
 
 fn position(text: &str, sought: &str) -> Datum<'static> {
@@ -145,14 +174,4 @@ fn replace<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> 
         }
         Ok(())
     })
-}
-
-/// The coercion to `varchar(n)`, given the string, `n`, and whether the cast is explicit.
-fn fit<'a>(a: &[Datum<'a>]) -> Result<Datum<'a>> {
-    let length = a[1].int();
-    let (kept, lost) = split(a[0].str(), length);
-    if a[2].bool() || lost.bytes().all(|byte| byte == b' ') {
-        return Ok(Datum::text(kept));
-    }
-    Err(error!(StringDataRightTruncation, "value too long for type {Varchar}({length})"))
 }

@@ -1,0 +1,226 @@
+//! PostgreSQL's regular expressions, run by finite automata.
+//!
+//! One search takes time in proportion to the text times the pattern, at worst. Back references
+//! and look-around cannot be matched so, and are refused.
+//!
+//! As in PostgreSQL, a match starts as early as it can and is then the longest, or the shortest if
+//! the pattern's first quantifier is non-greedy. One automaton finds the start, and a second, which
+//! reports every end that a match could have, finds the end. Where a match can be divided among
+//! the groups in several ways, each quantifier in turn, from the left, has its way; PostgreSQL
+//! lets each whole group have its way, which rarely differs.
+
+mod class;
+mod item;
+mod parse;
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use freshet_types::{Error, Result, error};
+use regex_automata::meta::Regex;
+use regex_automata::nfa::thompson::WhichCaptures;
+use regex_automata::util::primitives::NonMaxUsize;
+use regex_automata::{Anchored, Input, MatchKind};
+use smallvec::{SmallVec, smallvec};
+
+use self::parse::Syntax;
+
+/// The largest automaton of a pattern.
+const MAX_AUTOMATON_BYTES: usize = 16 << 20;
+/// A search keeps every group's position for every state of the automaton.
+const MAX_GROUP_TRACKING_BYTES: usize = 256 << 20;
+/// Each thread keeps the patterns that it used last, up to this number and size.
+const MAX_CACHED_PATTERNS: usize = 32;
+const MAX_CACHED_BYTES: usize = 32 << 20;
+
+/// The options of a pattern, which are written as letters.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Flags {
+    /// Every match is wanted, not only the first.
+    pub global: bool,
+    pub ignores_case: bool,
+    /// `.` and `[^x]` do not match a newline.
+    pub stops_at_newline: bool,
+    /// `^` and `$` match at a newline too.
+    pub anchors_at_newline: bool,
+    /// White space and comments in the pattern mean nothing.
+    pub expanded: bool,
+    /// The pattern is plain text.
+    pub literal: bool,
+}
+
+impl Flags {
+    pub(super) fn parse(letters: &str) -> Result<Flags> {
+        let mut flags = Flags::default();
+        for letter in letters.chars() {
+            if letter == 'g' {
+                flags.global = true;
+            } else if !flags.set(letter)? {
+                return Err(error!(
+                    InvalidParameterValue,
+                    "invalid regular expression option: \"{letter}\""
+                ));
+            }
+        }
+        Ok(flags)
+    }
+
+    /// Applies a letter, and says whether it is one that a pattern may begin with.
+    fn set(&mut self, letter: char) -> Result<bool> {
+        match letter {
+            'c' | 'i' => self.ignores_case = letter == 'i',
+            't' | 'x' => self.expanded = letter == 'x',
+            'q' => self.literal = true,
+            'm' | 'n' | 'p' | 's' | 'w' => {
+                self.stops_at_newline = matches!(letter, 'm' | 'n' | 'p');
+                self.anchors_at_newline = matches!(letter, 'm' | 'n' | 'w');
+            }
+            'b' | 'e' => {
+                return Err(Error::unsupported(format_args!(
+                    "regular expression option \"{letter}\""
+                ))
+                .with_hint("Write the pattern in the default, advanced syntax."));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+/// A compiled regular expression.
+pub(crate) struct Pattern {
+    syntax: Syntax,
+    starts: Regex,
+    /// Built on first use, since asking whether there is a match does not need it.
+    ends: OnceLock<Result<Regex>>,
+}
+
+/// Compiles a pattern with the flags that these letters stand for, or finds it in the cache.
+pub(crate) fn compile_pattern(source: &str, letters: &str) -> Result<Arc<Pattern>> {
+    compile(source, Flags::parse(letters)?)
+}
+
+/// A failure is cached too: in a view it recurs for every row.
+pub(super) fn compile(source: &str, flags: Flags) -> Result<Arc<Pattern>> {
+    struct Entry {
+        source: Box<str>,
+        flags: Flags,
+        pattern: Result<Arc<Pattern>>,
+        bytes: usize,
+    }
+    thread_local! {
+        /// The most recently used comes first.
+        static CACHE: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
+    }
+    parse::check_length(source)?;
+    CACHE.with_borrow_mut(|cache| {
+        match cache.iter().position(|entry| entry.flags == flags && *entry.source == *source) {
+            Some(found) => cache[..=found].rotate_right(1),
+            None => {
+                let pattern = Pattern::new(source, flags).map(Arc::new);
+                let bytes = pattern.as_ref().map_or(0, |pattern| 2 * pattern.starts.memory_usage());
+                cache.insert(0, Entry { source: source.into(), flags, pattern, bytes });
+                let mut total = 0;
+                let fitting = cache.iter().take_while(|entry| {
+                    total += entry.bytes;
+                    total <= MAX_CACHED_BYTES
+                });
+                let kept = fitting.count().clamp(1, MAX_CACHED_PATTERNS);
+                cache.truncate(kept);
+            }
+        }
+        cache[0].pattern.clone()
+    })
+}
+
+impl Pattern {
+    fn new(source: &str, flags: Flags) -> Result<Pattern> {
+        let syntax = parse::parse(source, flags)?;
+        let starts = build(&syntax, MatchKind::LeftmostFirst, WhichCaptures::Implicit)?;
+        Ok(Pattern { syntax, starts, ends: OnceLock::new() })
+    }
+
+    /// Whether any part of the text matches.
+    pub(crate) fn is_match(&self, text: &str) -> bool {
+        self.starts.is_match(text)
+    }
+
+    /// How many groups capture.
+    pub(super) fn group_count(&self) -> usize {
+        self.syntax.group_count
+    }
+
+    /// The matches from an offset on. The search goes on at the end of a match, or one character
+    /// further if it was empty.
+    pub(super) fn find_all(
+        &self,
+        text: &str,
+        mut offset: usize,
+    ) -> Result<impl Iterator<Item = Range<usize>>> {
+        let ends = self.ends()?;
+        Ok(std::iter::from_fn(move || {
+            let rest = (offset <= text.len()).then(|| Input::new(text).range(offset..))?;
+            let start = self.starts.search(&rest)?.start();
+            let here = rest.range(start..).anchored(Anchored::Yes);
+            let end = ends.search_half(&here.earliest(self.syntax.prefers_shortest))?.offset();
+            let step = text[end..].chars().next().map_or(1, char::len_utf8);
+            offset = if start == end { end + step } else { end };
+            Some(start..end)
+        }))
+    }
+
+    /// Divides a match among the groups.
+    pub(super) fn groups(&self, text: &str, found: Range<usize>) -> Result<Groups> {
+        if self.group_count() == 0 {
+            return Ok(Groups::whole(found));
+        }
+        let mut offsets = smallvec![None; 2 * (self.group_count() + 1)];
+        let input = Input::new(text).range(found).anchored(Anchored::Yes);
+        self.ends()?.search_slots(&input, &mut offsets);
+        Ok(Groups(offsets))
+    }
+
+    fn ends(&self) -> Result<&Regex> {
+        let built = self.ends.get_or_init(|| {
+            let regex = build(&self.syntax, MatchKind::All, WhichCaptures::All)?;
+            let tracking_bytes = regex.memory_usage().saturating_mul(self.group_count());
+            if tracking_bytes > MAX_GROUP_TRACKING_BYTES { Err(too_complex()) } else { Ok(regex) }
+        });
+        built.as_ref().map_err(Error::clone)
+    }
+}
+
+fn build(syntax: &Syntax, kind: MatchKind, captures: WhichCaptures) -> Result<Regex> {
+    let config = Regex::config()
+        .match_kind(kind)
+        .which_captures(captures)
+        .nfa_size_limit(Some(MAX_AUTOMATON_BYTES))
+        // Both are slow to build, for a pattern that may serve one row.
+        .dfa(false)
+        .onepass(false);
+    Regex::builder().configure(config).build_from_hir(&syntax.tree).map_err(|_| too_complex())
+}
+
+/// Where the groups of one match lie. Group 0 is the whole match.
+pub(super) struct Groups(SmallVec<[Option<NonMaxUsize>; 20]>);
+
+impl Groups {
+    pub(super) fn whole(found: Range<usize>) -> Groups {
+        Groups(smallvec![NonMaxUsize::new(found.start), NonMaxUsize::new(found.end)])
+    }
+
+    /// Nothing, if there is no such group or it took no part in the match.
+    pub(super) fn get(&self, number: usize) -> Option<Range<usize>> {
+        let &[start, end] = self.0.as_chunks().0.get(number)?;
+        Some(start?.get()..end?.get())
+    }
+}
+
+fn invalid(reason: &str) -> Error {
+    error!(InvalidRegularExpression, "invalid regular expression: {reason}")
+}
+
+fn too_complex() -> Error {
+    invalid("regular expression is too complex")
+}
