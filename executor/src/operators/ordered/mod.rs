@@ -1,20 +1,35 @@
-//! The operators that keep rows in order.
+//! The operators that keep rows in order: top-N, window functions and dynamic filters.
+//!
+//! Each turns a row into a [`record`], whose bytes sort as the row does, and holds an epoch's
+//! changes back until the epoch ends. A view then merges them into each partition's [`tree`], which
+//! finds a row by its value or by its position in logarithmic time. A query sorts them and is done.
+//! Either way the partition is read as a [`sequence`].
+
+mod dynamic_filter;
+mod page;
+mod record;
+mod sequence;
+#[cfg(test)]
+mod tests;
+mod top_n;
+mod tree;
+mod window;
 
 use freshet_plan::{DynamicFilter, TopN, Window};
 
-use super::{Constants, Operator, Setup};
+use super::{Operator, Setup};
 
 /// Computes a [`TopN`].
-pub fn top_n(_plan: &TopN, setup: &mut Setup) -> Box<dyn Operator> {
-    Box::new(Constants::new(&[], setup))
+pub fn top_n(plan: &TopN, setup: &mut Setup) -> Box<dyn Operator> {
+    Box::new(top_n::Ranker::new(plan, setup))
 }
 
 /// Computes a [`Window`].
-pub fn window(_plan: &Window, setup: &mut Setup) -> Box<dyn Operator> {
-    Box::new(Constants::new(&[], setup))
+pub fn window(plan: &Window, setup: &mut Setup) -> Box<dyn Operator> {
+    Box::new(window::Windower::new(plan, setup))
 }
 
 /// Computes a [`DynamicFilter`]. Port 0 is the input and port 1 the bound.
-pub fn dynamic_filter(_plan: &DynamicFilter, setup: &mut Setup) -> Box<dyn Operator> {
-    Box::new(Constants::new(&[], setup))
+pub fn dynamic_filter(plan: &DynamicFilter, setup: &mut Setup) -> Box<dyn Operator> {
+    Box::new(dynamic_filter::BoundFilter::new(plan, setup))
 }

@@ -1,0 +1,100 @@
+//! The rows on one side of a bound that changes.
+//!
+//! Rows are kept in the order in which a loosening bound would let them pass, so those that pass
+//! are always the first ones, and a move of the bound reads only the rows that it moves over.
+
+use freshet_expr::Comparison;
+use freshet_plan::{DynamicFilter, SortKey};
+use freshet_types::{Batch, Result, row};
+
+use super::record::{Arrivals, order_key, row_of};
+use super::sequence::Sequence;
+use super::tree::{Forest, Tree};
+use crate::operators::{Context, Operator, Setup};
+use crate::state::bag;
+
+/// The keys of the two trees, which are part of the data format.
+const ROWS: &[u8] = b"r";
+const BOUND: &[u8] = b"b";
+
+/// Computes a [`DynamicFilter`].
+pub struct BoundFilter {
+    /// For each port, the column that is compared, and the rows in which it is not NULL.
+    ports: [(usize, Arrivals); 2],
+    passes_equal: bool,
+    forest: Forest,
+}
+
+impl BoundFilter {
+    pub fn new(plan: &DynamicFilter, setup: &mut Setup) -> BoundFilter {
+        use Comparison::{Greater, GreaterOrEqual, LessOrEqual};
+        let descending = matches!(plan.comparison, Greater | GreaterOrEqual);
+        let port = |column| {
+            (column, Arrivals::new(&[], &[SortKey { column, descending, nulls_first: false }], &[]))
+        };
+        BoundFilter {
+            ports: [port(plan.column), port(0)],
+            passes_equal: matches!(plan.comparison, LessOrEqual | GreaterOrEqual),
+            forest: Forest::new(setup),
+        }
+    }
+}
+
+impl Operator for BoundFilter {
+    fn push(
+        &mut self,
+        port: usize,
+        input: &Batch,
+        from: usize,
+        _output: &mut Batch,
+        _context: &mut Context,
+    ) -> Result<usize> {
+        let (column, arrivals) = &mut self.ports[port];
+        for (row, weight) in input.iter().skip(from) {
+            if !row::datum(row, *column).is_null() {
+                arrivals.add(row, weight);
+            }
+        }
+        Ok(input.len())
+    }
+
+    fn finish(&mut self, output: &mut Batch, context: &mut Context) -> Result<()> {
+        let [(_, rows), (_, bounds)] = &mut self.ports;
+        let mut tree = self.forest.open(BOUND, context)?;
+        let old = cut(&mut tree, self.passes_equal)?;
+        bounds.drain(|_, changes| tree.apply(changes))?;
+        let new = cut(&mut tree, self.passes_equal)?;
+        drop(tree);
+
+        let mut tree = self.forest.open(ROWS, context)?;
+        let mut moves = Batch::new();
+        if old != new {
+            let (from, to) = (tree.locate(&old)?.end, tree.locate(&new)?.end);
+            tree.for_each(from.min(to)..from.max(to), |record, copies| {
+                moves.push(row_of(record), (to - from).signum() * copies);
+            })?;
+        }
+        rows.drain(|_, changes| {
+            for &(record, weight) in changes.iter().take_while(|change| *change.0 < *new) {
+                moves.push(row_of(record), weight);
+            }
+            tree.apply(changes)
+        })?;
+        drop(tree);
+        bag::net(moves.iter(), |row, weight| output.push(row, weight));
+        self.forest.save(context)
+    }
+}
+
+/// Bytes that sort after the records that pass, and before all others.
+fn cut(bound: &mut Tree, passes_equal: bool) -> Result<Vec<u8>> {
+    if bound.len() == 0 {
+        return Ok(Vec::new());
+    }
+    let mut cut = order_key(bound.get(0)?).to_vec();
+    if passes_equal {
+        // In a record the key is followed by a row, and no row opens with this byte.
+        cut.push(u8::MAX);
+    }
+    Ok(cut)
+}

@@ -1,0 +1,233 @@
+//! Window functions.
+//!
+//! A call's result depends on the partition's rows and on nothing else, so a view stores no
+//! results. It finds the stretches of a partition that an epoch's changes can [`reach`], evaluates
+//! them before and after the changes, and gives the difference. A query evaluates each partition
+//! as one stretch.
+
+mod aggregate;
+mod call;
+mod checkpoint;
+mod distance;
+mod frame;
+mod present;
+mod reach;
+
+use std::ops::Range;
+
+use call::{Call, Evaluator};
+use checkpoint::{Checkpoints, Resume};
+use freshet_expr::Failure;
+use freshet_plan::Window;
+use freshet_types::{Arena, Batch, Datum, Error, Result, Weight, error, row};
+use hashbrown::HashSet;
+use reach::Reach;
+
+use super::record::{Arrivals, Change, row_of};
+use super::sequence::{Position, Sequence};
+use super::tree::Forest;
+use crate::operators::{Context, Operator, Setup};
+use crate::state::bag;
+use crate::threads::Cancel;
+
+/// The most that the calls may give in one epoch or query. A list over a growing frame makes this
+/// quadratic in the input, and it is all in memory at once.
+const MAX_RESULT_BYTES: usize = 1 << 30;
+
+/// Computes a [`Window`].
+pub struct Windower {
+    calls: Vec<Call>,
+    arrivals: Arrivals,
+    /// `None` in a query.
+    state: Option<State>,
+}
+
+/// What only a view needs.
+struct State {
+    forest: Forest,
+    checkpoints: Checkpoints,
+    reach: Reach,
+}
+
+/// Why a call has no result for a row.
+enum Fault {
+    /// The call failed, which a view outlives.
+    Call(Error),
+    /// The work cannot go on.
+    Fatal(Error),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Fault {
+        Fault::Fatal(error)
+    }
+}
+
+/// What a call is evaluated over.
+struct Partition<'a> {
+    rows: &'a mut dyn Sequence,
+    /// `None` in a query.
+    resume: Option<&'a Resume<'a>>,
+    cancel: &'a Cancel,
+}
+
+impl Partition<'_> {
+    fn datum(&mut self, position: Position, column: usize) -> Result<Datum<'_>> {
+        Ok(row::datum(row_of(self.rows.get(position)?), column))
+    }
+}
+
+impl Windower {
+    pub fn new(plan: &Window, setup: &mut Setup) -> Windower {
+        let calls: Vec<_> = (0..plan.calls.len()).map(|index| Call::new(plan, index)).collect();
+        let state = setup.durable.then(|| State {
+            forest: Forest::new(setup),
+            checkpoints: Checkpoints::new(setup),
+            reach: Reach::new(&calls, &plan.input),
+        });
+        Windower { calls, arrivals: Arrivals::new(&plan.partition, &plan.order, &plan.ties), state }
+    }
+}
+
+impl Operator for Windower {
+    fn push(
+        &mut self,
+        _port: usize,
+        input: &Batch,
+        from: usize,
+        _output: &mut Batch,
+        _context: &mut Context,
+    ) -> Result<usize> {
+        Ok(self.arrivals.add_from(input, from))
+    }
+
+    fn finish(&mut self, output: &mut Batch, context: &mut Context) -> Result<()> {
+        let mut pass = Pass { calls: &self.calls, arena: Arena::new(), result_bytes: 0 };
+        let Some(state) = &mut self.state else {
+            // PostgreSQL checks the offsets even if there are no rows.
+            for call in &self.calls {
+                if let Err(error) = &call.frame {
+                    context.tolerate(call.failure(&[], error.clone()))?;
+                }
+            }
+            return self.arrivals.drain(|_, rows| pass.answer(rows, output, context));
+        };
+        self.arrivals.drain(|key, changes| {
+            let failures = state.maintain(&mut pass, key, changes, output, context)?;
+            failures.into_iter().try_for_each(|failure| context.tolerate(failure))
+        })?;
+        state.checkpoints.save(context);
+        state.forest.save(context)
+    }
+
+    fn held_bytes(&self) -> usize {
+        // The output holds every row again.
+        2 * self.arrivals.size_bytes()
+    }
+}
+
+impl State {
+    /// Applies a partition's changes, gives the rows that they alter, and returns the failures that
+    /// are new.
+    fn maintain(
+        &mut self,
+        pass: &mut Pass,
+        key: &[u8],
+        changes: &[Change],
+        output: &mut Batch,
+        context: &Context,
+    ) -> Result<Vec<Failure>> {
+        let (mut tree, cancel) = (self.forest.open(key, context)?, &context.cancel);
+        let old_len = tree.len();
+        let (unchanged, stretches) = self.reach.stretches(&mut tree, changes)?;
+        let resume = self.checkpoints.resume(key, unchanged, context);
+        let (mut rows, mut known, mut failures) = (Batch::new(), HashSet::new(), Vec::new());
+
+        let mut partition = Partition { rows: &mut tree, resume: Some(&resume), cancel };
+        for stretch in &stretches {
+            pass.evaluate(&mut partition, stretch.old.clone(), -1, &mut rows, |call, input, _| {
+                known.insert((call.index, input.to_vec()));
+                Ok(())
+            })?;
+        }
+        tree.apply(changes)?;
+        let mut partition = Partition { rows: &mut tree, resume: Some(&resume), cancel };
+        for stretch in stretches {
+            pass.evaluate(&mut partition, stretch.new, 1, &mut rows, |call, input, error| {
+                if !known.contains(&(call.index, input.to_vec())) {
+                    failures.push(call.failure(input, error));
+                }
+                Ok(())
+            })?;
+        }
+        bag::net(rows.iter(), |row, weight| output.push(row, weight));
+        self.checkpoints.refresh(pass.calls, &resume, old_len, &mut partition)?;
+        Ok(failures)
+    }
+}
+
+/// The evaluation of one epoch or query.
+struct Pass<'a> {
+    calls: &'a [Call],
+    arena: Arena,
+    result_bytes: usize,
+}
+
+impl Pass<'_> {
+    /// Gives the rows of a query's partition.
+    fn answer(&mut self, rows: &[Change], output: &mut Batch, context: &mut Context) -> Result<()> {
+        let copies = rows.iter().map(|&(record, copies)| std::iter::repeat_n(record, copies as _));
+        let rows = &mut copies.flatten().collect::<Vec<_>>();
+        let mut partition = Partition { rows, resume: None, cancel: &context.cancel.clone() };
+        let all = 0..partition.rows.len();
+        self.evaluate(&mut partition, all, 1, output, |call, input, error| {
+            context.tolerate(call.failure(input, error))
+        })
+    }
+
+    /// Gives the rows at `positions`, each followed by its results. A call that fails gives NULL,
+    /// and `failed` is told of it and of the input row.
+    fn evaluate(
+        &mut self,
+        partition: &mut Partition,
+        positions: Range<Position>,
+        weight: Weight,
+        output: &mut Batch,
+        mut failed: impl FnMut(&Call, &[u8], Error) -> Result<()>,
+    ) -> Result<()> {
+        if positions.is_empty() {
+            return Ok(());
+        }
+        let mut evaluators: Vec<_> = self.calls.iter().map(Evaluator::new).collect();
+        for position in positions {
+            partition.cancel.check()?;
+            output.try_push_with(weight, |out| {
+                let start = out.len();
+                out.extend_from_slice(row_of(partition.rows.get(position)?));
+                let input = start..out.len();
+                for (call, evaluator) in self.calls.iter().zip(&mut evaluators) {
+                    match evaluator.write(partition, position, &self.arena, out) {
+                        Ok(()) => {}
+                        Err(Fault::Fatal(error)) => return Err(error),
+                        Err(Fault::Call(error)) => {
+                            failed(call, &out[input.clone()], error)?;
+                            row::push(out, Datum::Null);
+                        }
+                    }
+                }
+                self.result_bytes += out.len() - input.end;
+                Ok(())
+            })?;
+            self.arena.reset();
+            if self.result_bytes > MAX_RESULT_BYTES {
+                let limit = MAX_RESULT_BYTES >> 30;
+                return Err(error!(
+                    ProgramLimitExceeded,
+                    "window function results exceed {limit} GiB"
+                )
+                .with_hint("Use smaller partitions or frames."));
+            }
+        }
+        Ok(())
+    }
+}
