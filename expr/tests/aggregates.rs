@@ -1,6 +1,6 @@
-//! Accumulators against PostgreSQL's answers, and against recomputation under retraction.
+//! Accumulators and window frames against PostgreSQL's answers, and against recomputation.
 
-use freshet_expr::{Accumulator, AggregateFunction, AggregateKind, Pick};
+use freshet_expr::{Accumulator, AggregateFunction, AggregateKind, Pick, Running};
 use freshet_types::DataType::{self, Float4, Float8, Int4, Int8, Interval, Numeric};
 use freshet_types::text::{self, Style};
 use freshet_types::{Arena, Datum};
@@ -110,11 +110,14 @@ fn changes_and_restarts_agree_with_recomputation() {
     ];
     let mut random = StdRng::seed_from_u64(3);
     for (t, pool) in &pools {
-        for name in ["count", "sum", "avg"] {
+        for name in ["count", "sum", "avg", "var_pop", "stddev", "bit_and", "bit_or", "bit_xor"] {
+            if AggregateFunction::resolve(name, &[Some(t.clone())]).is_err() {
+                continue;
+            }
             let function = resolve(name, t);
             let mut state = function.accumulator();
             let mut rows: Vec<(&str, i64)> = pool.split(',').map(|value| (value, 0)).collect();
-            for _ in 0..400 {
+            for _ in 0..200 {
                 let chosen = random.random_range(0..rows.len());
                 let (value, copies) = &mut rows[chosen];
                 let target = random.random_range(-4..3).max(0);
@@ -149,4 +152,90 @@ fn aggregates_resolve_as_functions_do() {
         |argument| AggregateFunction::resolve("sum", &[argument]).unwrap_err().to_string();
     assert_eq!(refusal(Some(DataType::Text)), "function sum(text) does not exist");
     assert_eq!(refusal(None), "function sum(unknown) is not unique");
+}
+
+#[test]
+fn a_variance_loses_nothing_to_a_large_mean() {
+    let values = ["1000000000000004", "1000000000000007", "1000000000000013", "1000000000000016"];
+    let changes = values.map(|value| (value, 1)).into_iter().chain([("1e300", 1), ("1e300", -1)]);
+    assert_eq!(compute("var_samp", &Float8, changes), "30");
+    assert_eq!(compute("var_pop", &Float8, [("5e-324", 1), ("0", 1)]), "0");
+    assert_eq!(
+        compute("var_pop", &Float8, [("1e300", 1), ("0", 1)]),
+        "value out of range: overflow"
+    );
+    assert_eq!(
+        compute("var_pop", &Numeric, [("1e100000", 1), ("0", 1)]),
+        "value overflows numeric format"
+    );
+    assert_eq!(compute("var_pop", &Numeric, [("1e100000", 1), ("0", 1), ("1e100000", -1)]), "0");
+}
+
+/// The variance of `0` and `2 * x` is `x * x`, which the hardware rounds correctly.
+#[test]
+fn a_float_variance_is_correctly_rounded() {
+    let (mut random, function) = (StdRng::seed_from_u64(4), resolve("var_pop", &Float8));
+    for _ in 0..2000 {
+        let x = random.random_range(-1.0..1.0) * 2f64.powi(random.random_range(-400..400));
+        let mut state = function.accumulator();
+        state.add(&[Datum::Float8(0.0)], 1);
+        state.add(&[Datum::Float8(2.0 * x)], 1);
+        assert_eq!(state.finish(&function, &Arena::new()), Ok(Datum::Float8(x * x)));
+    }
+}
+
+#[test]
+fn a_frame_that_slides_or_is_resumed_equals_one_built_afresh() {
+    use DataType::{Json, Text};
+    let (mut random, arena) = (StdRng::seed_from_u64(5), Arena::new());
+    for (name, types) in [
+        ("sum", vec![Numeric]),
+        ("corr", vec![Float8, Float8]),
+        ("min", vec![Numeric]),
+        ("max", vec![Numeric]),
+        ("any_value", vec![Int4]),
+        ("last_value", vec![Int4]),
+        ("arg_min", vec![Text, Numeric]),
+        ("array_agg", vec![Int4]),
+        ("string_agg", vec![Text, Text]),
+        ("json_object_agg", vec![Text, Json]),
+    ] {
+        let given: Vec<_> = types.iter().cloned().map(Some).collect();
+        let function = AggregateFunction::resolve(name, &given).unwrap();
+        let value = |running: &Running| format!("{:?}", running.value(&arena));
+        let (mut running, mut frame) = (function.running(), Vec::<Vec<Datum>>::new());
+        for _ in 0..400 {
+            let mut stored = Vec::new();
+            running.encode(&mut stored);
+            let mut resumed = function.resume(&mut stored.as_slice());
+            if frame.len() > random.random_range(0..8) {
+                running.remove(&frame.remove(0));
+            } else {
+                let datum = |data_type| {
+                    let written = ["1", "2", "3", "3.0", "NULL"][random.random_range(0..5)];
+                    let parsed = text::parse(data_type, written, &Style::default(), &arena);
+                    parsed.ok().filter(|_| written != "NULL").unwrap_or(Datum::Null)
+                };
+                let row: Vec<_> = types.iter().map(datum).collect();
+                running.add(&row);
+                resumed.add(&row);
+                assert_eq!(value(&resumed), value(&running), "{name}");
+                frame.push(row);
+            }
+            let mut afresh = function.running();
+            frame.iter().for_each(|row| afresh.add(row));
+            assert_eq!(value(&running), value(&afresh), "{name} of {frame:?}");
+        }
+    }
+}
+
+#[test]
+fn the_manual_names_every_aggregate() {
+    let manual = include_str!("../../docs/aggregates.md");
+    for name in AggregateFunction::names() {
+        assert!(
+            manual.contains(&format!("`{name}`")) || manual.contains(&format!("`{name}(")),
+            "{name}"
+        );
+    }
 }

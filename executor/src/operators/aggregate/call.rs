@@ -145,9 +145,9 @@ impl Call {
         })
     }
 
-    /// The memory that this epoch's rows have added to the call's state.
-    pub fn added_bytes(&self) -> usize {
-        self.fold.added_bytes + self.distinct.as_ref().map_or(0, |distinct| distinct.added_bytes())
+    /// The memory that a query's rows take in this call, beyond each group's empty state.
+    pub fn held_bytes(&self) -> usize {
+        self.fold.added_bytes + self.distinct.as_ref().map_or(0, |distinct| distinct.held_bytes())
     }
 
     /// Brings a group's state up to date with all that the epoch added to it.

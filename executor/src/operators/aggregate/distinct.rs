@@ -31,7 +31,7 @@ pub struct Distinct {
     interest: Interest,
     durable: bool,
     cache: Cache<Tally>,
-    /// The memory of the values that this epoch has added.
+    /// The size of the keys that this epoch has changed.
     added_bytes: usize,
     scratch: [Vec<u8>; 2],
 }
@@ -84,7 +84,7 @@ impl Distinct {
             return Ok(());
         }
         if !std::mem::replace(&mut tally.changed, true) {
-            self.added_bytes += super::SLOT_BYTES + size_of::<Tally>() + key.len();
+            self.added_bytes += key.len();
         }
         let after = before + weight;
         let is_news = if counts { before != after } else { (before > 0) != (after > 0) };
@@ -107,8 +107,8 @@ impl Distinct {
         Ok(())
     }
 
-    pub fn added_bytes(&self) -> usize {
-        self.added_bytes
+    pub fn held_bytes(&self) -> usize {
+        self.cache.table_bytes() + self.added_bytes
     }
 
     /// Adds the counts that changed to the epoch's commit.

@@ -12,6 +12,8 @@ mod extreme;
 mod list;
 mod percentile;
 mod spellings;
+#[cfg(test)]
+mod tests;
 
 use call::{Call, CallState};
 use freshet_expr::Failure;
@@ -26,9 +28,6 @@ use super::{Context, Operator, Setup};
 use crate::problems::show_row;
 use crate::state::cache::{Cache, Entry, Lookups, SlotId};
 use crate::state::layout::stored_key;
-
-/// About what a cache takes for an entry, besides the entry and its key.
-const SLOT_BYTES: usize = 48;
 
 /// Computes an [`Aggregate`].
 pub struct Aggregator {
@@ -140,8 +139,7 @@ impl Aggregator {
             } else {
                 group.values = Spellings::new(pack(&mut self.scratch, input, &self.columns));
                 group.states = self.calls.iter().map(Call::new_state).collect();
-                self.added_bytes +=
-                    SLOT_BYTES + size_of::<Group>() + key.len() + group.heap_bytes();
+                self.added_bytes += key.len() + group.heap_bytes();
             }
         }
         Ok(slot)
@@ -225,7 +223,8 @@ impl Operator for Aggregator {
     }
 
     fn held_bytes(&self) -> usize {
-        self.added_bytes + self.calls.iter().map(Call::added_bytes).sum::<usize>()
+        let call_bytes: usize = self.calls.iter().map(Call::held_bytes).sum();
+        self.cache.table_bytes() + self.added_bytes + call_bytes
     }
 }
 
