@@ -1,7 +1,8 @@
 //! Rounding, roots, powers and logarithms of `double precision`.
 //!
-//! Like PostgreSQL, these call the system's mathematical library, so the two agree to the last
-//! digit on one machine. An argument outside a function's domain is an error, not NaN.
+//! Like PostgreSQL, these call the system's mathematical library, so on one machine the two agree
+//! to the last digit. Rust has its own `cbrt`, `erf` and inverse hyperbolic functions, whose last
+//! digit may differ. An argument outside a function's domain is an error, not NaN.
 
 use freshet_types::DataType::Float8;
 use freshet_types::numeric::{complex_power, negative_root, no_logarithm, zero_to_negative_power};

@@ -1,23 +1,27 @@
 //! LIKE and ILIKE.
 //!
-//! Matching backtracks only to the latest `%`, so its time is at most the product of the lengths
-//! of the string and the pattern, and it takes no memory.
+//! A pattern of only plain text and `%` is matched by searching for its pieces, in linear time.
+//! Any other backtracks only to the latest `%`, so it takes no memory, and its steps are bounded.
 
 use freshet_types::DataType::{Bool, Bytea, Char, Text};
 use freshet_types::{Datum, Result, error};
+use memchr::memmem;
 
 use super::string::{lower, push_char};
 use crate::function::Table;
 use crate::kernel::{Context, Value};
+
+/// A few seconds' work. Only a long pattern that almost matches all along a long text needs more.
+const MAX_STEPS: u32 = 1 << 30;
 
 pub(super) fn register(table: &mut Table) {
     for (name, name_ignoring_case, when_matched) in [("~~", "~~*", true), ("!~~", "!~~*", false)] {
         // The padding of a char(n) is matched too.
         for t in &[Text, Char] {
             table.add(name, [t, &Text], Bool, move |a, _| {
-                Ok(Datum::Bool(
-                    like(a[0].str().chars(), a[1].str().chars(), |c| c)? == when_matched,
-                ))
+                let general = || like(a[0].str().chars(), a[1].str().chars(), |c| c);
+                let matched = by_pieces(a[0].bytes(), a[1].bytes()).map_or_else(general, Ok)?;
+                Ok(Datum::Bool(matched == when_matched))
             });
             table.add(name_ignoring_case, [t, &Text], Bool, move |a, _| {
                 Ok(Datum::Bool(
@@ -33,6 +37,23 @@ pub(super) fn register(table: &mut Table) {
     table.add("like_escape", [Text, Text], Text, like_escape);
 }
 
+/// The answer, unless the pattern has `_` or an escape.
+fn by_pieces(text: &[u8], pattern: &[u8]) -> Option<bool> {
+    if memchr::memchr2(b'_', b'\\', pattern).is_some() {
+        return None;
+    }
+    let mut pieces = pattern.split(|&byte| byte == b'%');
+    let (Some(first), Some(last)) = (pieces.next(), pieces.next_back()) else {
+        return Some(text == pattern);
+    };
+    let middle = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    let unmatched = middle.and_then(|middle| {
+        pieces
+            .try_fold(middle, |rest, piece| Some(&rest[memmem::find(rest, piece)? + piece.len()..]))
+    });
+    Some(unmatched.is_some())
+}
+
 fn like<I: Iterator<Item = char> + Clone>(
     mut text: I,
     mut pattern: I,
@@ -40,7 +61,7 @@ fn like<I: Iterator<Item = char> + Clone>(
 ) -> Result<bool> {
     // Where to resume if the latest `%` has to swallow one more character.
     let mut retry = None;
-    loop {
+    for _ in 0..MAX_STEPS {
         let matched = match pattern.next() {
             Some('%') if pattern.clone().next().is_none() => return Ok(true),
             Some('%') => {
@@ -70,6 +91,7 @@ fn like<I: Iterator<Item = char> + Clone>(
             (text, pattern) = (later_text.clone(), after_percent.clone());
         }
     }
+    Err(error!(ProgramLimitExceeded, "LIKE pattern takes too long to match"))
 }
 
 /// Rewrites a pattern that has another escape character, or none, to use the backslash.

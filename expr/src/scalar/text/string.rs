@@ -150,12 +150,20 @@ fn position(text: &str, sought: &str) -> Datum<'static> {
 
 fn trim<'a>(a: &[Datum<'a>], start: bool, end: bool) -> Datum<'a> {
     let unwanted = a.get(1).map_or(" ", |characters| characters.str());
+    // A long list is sorted, so that the time is not the product of the two lengths.
+    let mut sorted = Vec::new();
+    if unwanted.len() > 256 {
+        sorted.extend(unwanted.chars());
+        sorted.sort_unstable();
+    }
+    let is_unwanted =
+        |c| if sorted.is_empty() { unwanted.contains(c) } else { sorted.binary_search(&c).is_ok() };
     let mut text = a[0].str();
     if start {
-        text = text.trim_start_matches(|c| unwanted.contains(c));
+        text = text.trim_start_matches(is_unwanted);
     }
     if end {
-        text = text.trim_end_matches(|c| unwanted.contains(c));
+        text = text.trim_end_matches(is_unwanted);
     }
     Datum::text(text)
 }
