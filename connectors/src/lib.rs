@@ -18,7 +18,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use freshet_types::{ConnectorSpec, Error, Field, FormatSpec, Result, error};
+use freshet_types::{ConnectorSpec, Error, Field, FormatSpec, Modifier, Result, error};
 
 use crate::format::OutputFormat;
 use crate::kafka::KafkaSource;
@@ -31,11 +31,20 @@ pub use crate::source::{
 
 /// The source that `spec` describes, with these columns. Checks the options and does no I/O.
 pub fn source(spec: &ConnectorSpec, fields: &[Field]) -> Result<Arc<dyn Source>> {
+    source_with_modifiers(spec, fields, &[])
+}
+
+/// As [`source()`], fitting each column's values to the modifier at its position, if there is one.
+pub fn source_with_modifiers(
+    spec: &ConnectorSpec,
+    fields: &[Field],
+    modifiers: &[Option<Modifier>],
+) -> Result<Arc<dyn Source>> {
     let mut with = OptionList::new("WITH", &spec.options);
     expect_connector(&mut with, "source", "kafka")?;
     let format = require_format(spec)?;
     let mut encode = OptionList::new("ENCODE", &format.options);
-    let format = format::input(format, fields, &mut with, &mut encode)?;
+    let format = format::input(format, fields, modifiers, &mut with, &mut encode)?;
     let source = KafkaSource::new(&mut with, format)?;
     with.finish()?;
     encode.finish()?;

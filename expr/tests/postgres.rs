@@ -1,10 +1,11 @@
 //! Functions, operators and casts against answers recorded from PostgreSQL by `record.py`.
 //!
 //! A case is `name ; type value ; type value => answer`. The answer is a type and a value, or a
-//! SQLSTATE and a message. Each case runs twice: on columns, and on constants.
+//! SQLSTATE and a message. Each case runs twice: on columns, and on constants. Besides
+//! functions and operators, a name may be `::type`, `= ANY` and the like, `[]` for a subscript or
+//! a slice, or `rows f` for the array of the rows of a function of one column.
 //!
-//! The answers are those of PostgreSQL 15, so no case gives an infinite interval, which came in 17.
-//! These known differences have no cases either:
+//! These known differences have no cases:
 //! - a date is converted before it is compared with a timestamp, so one past the year 294276 is an
 //!   error, and NULLIF of the two has the wider type;
 //! - an untyped argument may resolve here where PostgreSQL's further types make it ambiguous;
@@ -12,13 +13,59 @@
 //! - `date_part` of a date names that type in its errors.
 
 use freshet_expr::{
-    Coercion, Expr, OnError, Program, Test, evaluate, resolve_function, resolve_operator,
+    Coercion, Expr, OnError, Program, SetFunction, Test, evaluate, resolve_function,
+    resolve_operator,
 };
 use freshet_types::text::{self, Style, TimeZone};
-use freshet_types::{Arena, Batch, DataType, Datum, Result, row};
+use freshet_types::{Arena, Batch, DataType, Datum, Modifier, Result, row};
 
 fn data_type(name: &str) -> Option<DataType> {
-    DataType::all().find(|data_type| data_type.short_name() == name).cloned()
+    match name.strip_suffix("[]") {
+        Some(element) => data_type(element).map(DataType::array),
+        None => DataType::all().find(|data_type| data_type.short_name() == name).cloned(),
+    }
+}
+
+/// A cast to a type such as `numeric(4,2)[]`.
+fn cast(input: Expr, target: &str, zone: &TimeZone) -> Result<Expr> {
+    let [name, numbers, brackets] = target.split(['(', ')']).collect::<Vec<_>>()[..] else {
+        return input.cast(&data_type(target).unwrap(), Coercion::Explicit, zone);
+    };
+    let modifier = match (name, numbers.split_once(',')) {
+        (_, Some((p, s))) => {
+            Modifier::Numeric { precision: p.parse().unwrap(), scale: s.parse().unwrap() }
+        }
+        ("varchar" | "bpchar", _) => Modifier::Length(numbers.parse().unwrap()),
+        _ => Modifier::Precision(numbers.parse().unwrap()),
+    };
+    Ok(cast(input, &[name, brackets].concat(), zone)?.fit(&modifier, Coercion::Explicit))
+}
+
+/// The rows of a call, as a constant array.
+fn rows(name: &str, types: &[Option<DataType>], texts: &[&str], style: &Style) -> Result<Expr> {
+    let resolved = SetFunction::resolve(name, types, &style.time_zone)?;
+    let function: SetFunction =
+        serde_json::from_str(&serde_json::to_string(&resolved).unwrap()).unwrap();
+    assert_eq!(function, resolved);
+    let (arena, mut input, mut elements) = (Arena::new(), Vec::new(), Vec::new());
+    for ((given, wanted), text) in types.iter().zip(function.argument_types()).zip(texts) {
+        let given = given.as_ref().unwrap_or(wanted);
+        let argument = Expr::constant(value(given, text, style, &arena), given.clone());
+        let argument = argument.cast(wanted, Coercion::Implicit, &style.time_zone)?;
+        evaluate(&[argument], &mut input, &mut OnError::Raise)?;
+    }
+    let mut rows = function.start(&row::datums(&input).collect::<Vec<_>>())?;
+    while rows.next(&mut elements)? {}
+    let element = function.fields()[0].data_type.clone();
+    Ok(Expr::constant(Datum::Array(&elements), DataType::array(element)))
+}
+
+fn value<'a>(data_type: &DataType, text: &'a str, style: &Style, arena: &'a Arena) -> Datum<'a> {
+    if text == "NULL" {
+        Datum::Null
+    } else {
+        text::parse(data_type, text, style, arena).expect(text)
+    }
 }
 
 /// Builds the call, given a way to make the argument at a position with a type.
@@ -43,12 +90,21 @@ fn build(
         return Ok(argument(0, &DataType::Bool).test(test));
     }
     if let Some(target) = name.strip_prefix("::") {
-        let input = argument(0, types[0].as_ref().unwrap());
-        return match target {
-            "varchar(3)" => Ok(input.fit_varchar(3, Coercion::Explicit)),
-            "numeric(4,2)" => Ok(input.fit_numeric(4, 2)),
-            _ => input.cast(&data_type(target).unwrap(), Coercion::Explicit, zone),
+        return cast(argument(0, types[0].as_ref().unwrap()), target, zone);
+    }
+    if name == "[]" {
+        let mut all = types.iter().enumerate().map(|(at, t)| argument(at, t.as_ref().unwrap()));
+        return match (all.next().unwrap(), all.next(), all.next()) {
+            (array, Some(index), None) => array.subscript(index),
+            (array, from, to) => array.slice(from, to),
         };
+    }
+    if let Some((operator, quantifier @ ("ANY" | "ALL"))) = name.split_once(' ') {
+        let array = types[1].as_ref().unwrap();
+        let operator =
+            resolve_operator(operator, &[types[0].clone(), Some(array.innermost().clone())])?;
+        let left = argument(0, types[0].as_ref().unwrap_or(&operator.argument_types[0]));
+        return Expr::quantified(operator, left, argument(1, array), quantifier == "ALL", zone);
     }
     let is_function = name.starts_with(|first: char| first.is_ascii_lowercase());
     let overload =
@@ -67,17 +123,18 @@ fn answer(case: &str, on_constants: bool, style: &Style) -> Result<String> {
         .map(|(name, text)| (data_type(name), text))
         .unzip();
     let (arena, mut input) = (Arena::new(), Vec::new());
-    let expr = build(name, &types, &style.time_zone, |position, data_type| {
-        let value = match texts[position] {
-            "NULL" => Datum::Null,
-            text => text::parse(data_type, text, style, &arena).unwrap(),
-        };
+    let argument = |position: usize, data_type: &DataType| {
+        let value = value(data_type, texts[position], style, &arena);
         row::push(&mut input, value);
         match on_constants {
             true => Expr::constant(value, data_type.clone()),
             false => Expr::column(position, data_type.clone()),
         }
-    })?;
+    };
+    let expr = match name.strip_prefix("rows ") {
+        Some(name) => rows(name, &types, &texts, style)?,
+        None => build(name, &types, &style.time_zone, argument)?,
+    };
     let stored = serde_json::to_string(&expr).unwrap();
     let exprs = [serde_json::from_str(&stored).unwrap()];
     assert_eq!(exprs[0], expr);

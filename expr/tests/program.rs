@@ -6,7 +6,7 @@ use freshet_expr::{
 use freshet_types::DataType::{self, Bool, Int4, Jsonb, Text};
 use freshet_types::Datum::{self, Int, Null};
 use freshet_types::datetime::TimeZone;
-use freshet_types::{Batch, Row, SqlState};
+use freshet_types::{Batch, Modifier, Row, SqlState};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -275,9 +275,37 @@ fn integers_and_strings_are_compared_without_a_cast() {
 
 #[test]
 fn storing_in_a_varchar_may_lose_only_spaces() {
-    let fit = Expr::column(0, Text).fit_varchar(2, Coercion::Assignment);
+    let fit = Expr::column(0, Text).fit(&Modifier::Length(2), Coercion::Assignment);
     let (output, failures) =
         run(None, &[fit], &batch([([Datum::text("éa  ")], 1), ([Datum::text("abc")], 1)]));
     assert_eq!(output, batch([([Datum::text("éa")], 1), ([Null], 1)]));
     assert_eq!(failures[0].error.message, "value too long for type character varying(2)");
+}
+
+#[test]
+fn a_run_stops_once_it_has_enough_and_goes_on_from_there() {
+    let outputs = [column(0), text(&"x".repeat(1 << 20))];
+    let input = batch((0..40).map(|number| ([Int(number)], 1)));
+    let mut program = Program::new(None, Some(&outputs), &[]);
+    let (mut next, mut seen) = (0, Vec::new());
+    while next < input.len() {
+        let mut output = Batch::new();
+        next = program.run_from(&input, next, &mut output, 1, &mut OnError::Raise).unwrap();
+        assert!((1..=16).contains(&output.len()), "{} rows at once", output.len());
+        seen.extend(output.iter().map(|(row, _)| Row::pack([freshet_types::row::datum(row, 0)])));
+    }
+    assert_eq!(seen, (0..40).map(|number| Row::pack([Int(number)])).collect::<Vec<_>>());
+}
+
+#[test]
+fn one_value_output_many_times_cannot_make_a_vast_row() {
+    let value = "x".repeat(1 << 20);
+    let (input, mut output) = (batch([([Datum::text(&value)], 1)]), Batch::new());
+    let mut copy = |times| {
+        let outputs = vec![Expr::column(0, Text); times];
+        Program::new(None, Some(&outputs), &[]).run(&input, &mut output, &mut OnError::Raise)
+    };
+    assert_eq!(copy(20), Ok(()));
+    assert_eq!(copy(1100).unwrap_err().state, SqlState::ProgramLimitExceeded);
+    assert_eq!(output.len(), 1);
 }

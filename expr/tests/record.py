@@ -37,6 +37,12 @@ def sql(case):
     values = [value(argument) for argument in arguments]
     if name.startswith("::"):
         return values[0] + name
+    if name.startswith("rows "):
+        return f"ARRAY(SELECT {name[5:]}({', '.join(values)}))"
+    if name.endswith((" ANY", " ALL")):
+        return f"{values[0]} {name} ({values[1]})"
+    if name == "[]":
+        return f"({values[0]})[{':'.join(values[1:])}]"
     if name in ("extract", "position"):
         name = f'pg_catalog."{name}"'
     if name[0].islower():

@@ -4,11 +4,27 @@
 use freshet_types::datetime::{self, CivilDate, MICROS_PER_DAY, TimeZone};
 use freshet_types::text::{self, Style};
 use freshet_types::{
-    Arena, DataType, Datum, Interval, Numeric, Row, SqlState, binary, jsonb, key, row,
+    Arena, DataType, Datum, Field, Interval, Numeric, Row, SqlState, binary, jsonb, key, row,
 };
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
+
+/// Every scalar type, and some that nest.
+fn types() -> Vec<DataType> {
+    use DataType::*;
+    let pair = |a, b| DataType::structure(vec![Field::new("a", a), Field::new("b", b)]);
+    let array = DataType::array;
+    let nested = [
+        array(Int2),
+        array(Text),
+        array(Jsonb),
+        array(array(Char)),
+        array(pair(Bool, array(Bytea))),
+        pair(pair(Text, Timestamptz), Numeric),
+    ];
+    DataType::all().cloned().chain(nested).collect()
+}
 
 struct Generator<'a> {
     random: StdRng,
@@ -69,11 +85,16 @@ impl<'a> Generator<'a> {
             text::parse(data_type, arena.alloc_str(&input), &Style::default(), arena).unwrap()
         };
         match data_type {
-            DataType::Char
-            | DataType::Json
-            | DataType::JsonPath
-            | DataType::Array(_)
-            | DataType::Struct(_) => Datum::Null,
+            DataType::Array(element) => {
+                let count = self.random.random_range(0..4);
+                let elements = Row::pack((0..count).map(|_| self.nullable(element)));
+                Datum::Array(arena.alloc_slice_copy(&elements))
+            }
+            DataType::Struct(fields) => {
+                let fields = Row::pack(fields.iter().map(|field| self.nullable(&field.data_type)));
+                Datum::Struct(arena.alloc_slice_copy(&fields))
+            }
+            DataType::JsonPath => parse(format!("${}", self.string(&[".a", "[*]", "?(@ > 1)"], 3))),
             DataType::Float4 | DataType::Float8 | DataType::Numeric
                 if self.random.random_bool(0.2) =>
             {
@@ -86,7 +107,9 @@ impl<'a> Generator<'a> {
             DataType::Float4 => parse(f32::from_bits(self.random.random()).to_string()),
             DataType::Float8 => parse(f64::from_bits(self.random.random()).to_string()),
             DataType::Numeric => parse(self.number()),
-            DataType::Text | DataType::Varchar => parse(self.string(&["a", "\u{1}", "é", "\""], 3)),
+            DataType::Text | DataType::Varchar | DataType::Char => {
+                parse(self.string(&["a", "\u{1}", "é", "\"", " ", "\\", "null", ",})"], 3))
+            }
             DataType::Bytea => parse(self.string(&["\\000", "\\001", "\\002", "\\377"], 3)),
             DataType::Date => {
                 Datum::Date(datetime::check_date(self.integer(32)).unwrap_or(i32::MIN))
@@ -100,7 +123,7 @@ impl<'a> Generator<'a> {
                 micros: self.integer(63),
             }),
             DataType::Uuid => Datum::Uuid(self.random.random()),
-            DataType::Jsonb => parse(self.json(3)),
+            DataType::Jsonb | DataType::Json => parse(self.json(3)),
         }
     }
 
@@ -137,7 +160,19 @@ fn assert_round_trips(data_type: &DataType, datum: Datum<'_>, style: &Style) {
     assert_eq!(key_of(parsed), key_of(datum), "{data_type} {printed}");
     assert_eq!(text::to_string(parsed, style), printed);
     let mut sent = Vec::new();
-    binary::write(&mut sent, data_type, datum).unwrap();
+    // A list of lists has a binary form only if it is rectangular, and then not if it is hollow.
+    let outcome = binary::write(&mut sent, data_type, datum);
+    if let (2.., Datum::Array(lists)) = (data_type.dimensions(), datum) {
+        let length =
+            |list| if let Datum::Array(l) = list { Some(row::datums(l).count()) } else { None };
+        let lengths: Vec<_> = row::datums(lists).map(length).collect();
+        if lengths.contains(&None) || lengths.iter().any(|length| *length != lengths[0]) {
+            return assert_eq!(outcome.unwrap_err().state, SqlState::ArraySubscriptError);
+        } else if lengths.contains(&Some(0)) {
+            return assert_eq!(binary::read(data_type, &sent, &arena), Ok(Datum::Array(&[])));
+        }
+    }
+    outcome.unwrap();
     let received = binary::read(data_type, &sent, &arena).unwrap();
     assert_eq!(Row::pack([received]), Row::pack([datum]), "{data_type} {printed}");
 }
@@ -147,7 +182,7 @@ fn text_and_binary_forms_read_back() {
     let arena = Arena::new();
     let mut generator = Generator::new(1, &arena);
     for style in ["UTC", "America/St_Johns"].map(in_zone) {
-        for data_type in DataType::all() {
+        for data_type in &types() {
             for _ in 0..300 {
                 assert_round_trips(data_type, generator.datum(data_type), &style);
             }
@@ -159,7 +194,7 @@ fn text_and_binary_forms_read_back() {
 fn every_datum_converts_to_canonical_json() {
     let arena = Arena::new();
     let mut generator = Generator::new(2, &arena);
-    for data_type in DataType::all() {
+    for data_type in DataType::all().filter(|data_type| **data_type != DataType::Json) {
         for _ in 0..200 {
             let mut written = Vec::new();
             jsonb::write_datum(&mut written, generator.nullable(data_type), &Style::default());
@@ -174,7 +209,7 @@ fn rows_give_back_their_columns_and_keys() {
     let mut generator = Generator::new(3, &arena);
     for _ in 0..200 {
         let datums: Vec<_> =
-            DataType::all().map(|data_type| generator.nullable(data_type)).collect();
+            types().iter().map(|data_type| generator.nullable(data_type)).collect();
         let packed = Row::pack(datums.iter().copied());
         let unpacked: Vec<_> = row::datums(&packed).collect();
         assert_eq!(format!("{unpacked:?}"), format!("{datums:?}"));
@@ -189,7 +224,7 @@ fn rows_give_back_their_columns_and_keys() {
 fn keys_sort_as_values_compare_and_none_is_a_prefix() {
     let arena = Arena::new();
     let mut generator = Generator::new(4, &arena);
-    for data_type in DataType::all() {
+    for data_type in &types() {
         let datums: Vec<_> = (0..60).map(|_| generator.nullable(data_type)).collect();
         for (descending, nulls_first) in
             [(false, false), (false, true), (true, false), (true, true)]
@@ -215,7 +250,9 @@ fn keys_sort_as_values_compare_and_none_is_a_prefix() {
 #[test]
 fn stored_bytes_do_not_change() {
     let arena = Arena::new();
-    let cases: [(DataType, &str, &[u8]); 9] = [
+    let cases: [(DataType, &str, &[u8]); 11] = [
+        (DataType::Char, "a ", b"\x01a\0"),
+        (DataType::array(DataType::Int4), "{0,NULL}", b"\x01\x80\xff\0"),
         (DataType::Int4, "0", b"\x80"),
         (DataType::Int4, "256", b"\x82\x01\x00"),
         (DataType::Int4, "-2", b"\x7e\xfe"),
@@ -238,12 +275,12 @@ fn damaged_input_is_refused_or_gives_a_sound_value() {
     let arena = Arena::new();
     let mut generator = Generator::new(5, &arena);
     let style = in_zone("Europe/Paris");
-    for data_type in DataType::all() {
+    for data_type in &types() {
         for _ in 0..1000 {
             let datum = generator.datum(data_type);
             let (mut printed, mut sent) = (Vec::new(), Vec::new());
             text::write(&mut printed, datum, &style);
-            binary::write(&mut sent, data_type, datum).unwrap();
+            _ = binary::write(&mut sent, data_type, datum);
             generator.mutate(&mut printed);
             generator.mutate(&mut sent);
             let parsed = text::from_utf8(&printed)
@@ -251,7 +288,12 @@ fn damaged_input_is_refused_or_gives_a_sound_value() {
             for outcome in [parsed, binary::read(data_type, &sent, &arena)] {
                 match outcome {
                     // Printing a hundred thousand digits is slow without optimisation.
-                    Ok(Datum::Numeric(bytes) | Datum::Jsonb(bytes)) if bytes.len() > 500 => {}
+                    Ok(
+                        Datum::Numeric(bytes)
+                        | Datum::Jsonb(bytes)
+                        | Datum::Array(bytes)
+                        | Datum::Struct(bytes),
+                    ) if bytes.len() > 500 => {}
                     Ok(datum) => assert_round_trips(data_type, datum, &style),
                     Err(error) => assert!(!error.message.contains('\0'), "{error:?}"),
                 }
@@ -324,7 +366,7 @@ fn a_zone_is_found_again_by_its_name() {
 #[test]
 fn nul_is_refused_in_every_type() {
     let arena = Arena::new();
-    for data_type in DataType::all() {
+    for data_type in &types() {
         let error = text::parse(data_type, "1\0", &Style::default(), &arena).unwrap_err();
         assert_eq!(error.state, SqlState::CharacterNotInRepertoire, "{data_type}");
     }
@@ -342,4 +384,25 @@ fn no_depth_of_nesting_exhausts_the_stack() {
     let (deep, deeper) = (nested(20_000), nested(20_001));
     assert!(key::compare(Datum::Jsonb(&deep), Datum::Jsonb(&deeper)).is_lt());
     assert_eq!(jsonb::contains(&deep, &deep).unwrap_err().state, SqlState::StatementTooComplex);
+}
+
+#[test]
+fn types_are_bounded_in_depth_and_in_width() {
+    let nested = |depth| (0..depth).fold(DataType::Int4, |inner, _| DataType::array(inner));
+    assert_eq!(nested(32).check_size(), Ok(()));
+    assert_eq!(nested(33).check_size().unwrap_err().state, SqlState::ProgramLimitExceeded);
+    let doubled = |inner: DataType, _| DataType::structure(vec![Field::new("a", inner); 2]);
+    assert!((0..31).fold(DataType::Int4, doubled).check_size().is_err());
+    let error =
+        text::parse(&nested(2), &"{".repeat(100_000), &Style::default(), &Arena::new()).map(drop);
+    assert_eq!(error.unwrap_err().state, SqlState::InvalidTextRepresentation);
+}
+
+#[test]
+fn an_array_type_is_found_by_its_oid() {
+    for scalar in DataType::all() {
+        for data_type in [scalar.clone(), DataType::array(scalar.clone())] {
+            assert_eq!(DataType::from_oid(data_type.oid()), Some(data_type));
+        }
+    }
 }

@@ -4,7 +4,7 @@ mod json;
 mod output;
 mod template;
 
-use freshet_types::{Error, Field, FormatSpec, Result};
+use freshet_types::{Error, Field, FormatSpec, Modifier, Result};
 
 pub(crate) use self::output::{Encoder, OutputFormat};
 use crate::options::OptionList;
@@ -27,12 +27,13 @@ pub(crate) trait Decoder: Send {
 pub(crate) fn input(
     spec: &FormatSpec,
     fields: &[Field],
+    modifiers: &[Option<Modifier>],
     with: &mut OptionList<'_>,
     encode: &mut OptionList<'_>,
 ) -> Result<Box<dyn InputFormat>> {
     let refused = match (&*spec.format, &*spec.encode, &spec.key_encode) {
         ("PLAIN", "JSON", None) => {
-            return Ok(Box::new(json::JsonInput::new(fields, with, encode)?));
+            return Ok(Box::new(json::JsonInput::new(fields, modifiers, with, encode)?));
         }
         ("PLAIN", "JSON", Some(key)) => format!("KEY ENCODE {key}"),
         ("PLAIN", encoding, _) => format!("ENCODE {encoding}"),

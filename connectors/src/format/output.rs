@@ -11,6 +11,9 @@ use super::template::{Template, find_column};
 use crate::SinkInput;
 use crate::options::OptionList;
 
+/// Encoding gives up on an array that has made its output this large.
+const MAX_ENCODED_BYTES: usize = 512 << 20;
+
 pub(crate) struct OutputFormat {
     pub key: Encoder,
     pub value: Arc<Encoder>,
@@ -136,7 +139,7 @@ impl Encoder {
     }
 
     fn text(fields: &[Field], key: &[usize]) -> Result<Encoder> {
-        use DataType::{Bool, Int2, Int4, Int8, Text, Varchar};
+        use DataType::{Bool, Char, Int2, Int4, Int8, Text, Varchar};
         let &[column] = key else {
             return Err(error!(
                 InvalidObjectDefinition,
@@ -144,7 +147,7 @@ impl Encoder {
             ));
         };
         let Field { name, data_type } = &fields[column];
-        if !matches!(data_type, Bool | Int2 | Int4 | Int8 | Text | Varchar) {
+        if !matches!(data_type, Bool | Int2 | Int4 | Int8 | Text | Varchar | Char) {
             return Err(error!(
                 DatatypeMismatch,
                 "KEY ENCODE TEXT cannot write column \"{name}\" of type {data_type}"
@@ -159,8 +162,9 @@ impl Encoder {
         &self.columns
     }
 
-    /// Appends the bytes for a packed row.
-    pub fn encode(&self, row: &[u8], out: &mut Vec<u8>) {
+    /// Appends the bytes for a packed row. The only error is that an array or a struct makes
+    /// them too many.
+    pub fn encode(&self, row: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let width = self.columns.last().map_or(0, |last| last + 1);
         let row: SmallVec<[Datum<'_>; 32]> = row::datums(row).take(width).collect();
         match &self.form {
@@ -169,13 +173,22 @@ impl Encoder {
             Form::Text(column) => {
                 let mut digits = itoa::Buffer::new();
                 out.extend_from_slice(match row[*column] {
-                    Datum::Text(bytes) => bytes,
+                    Datum::Text(bytes) | Datum::Char(bytes) => bytes,
                     Datum::Int(value) => digits.format(value).as_bytes(),
                     Datum::Bool(true) => b"true",
                     Datum::Bool(false) => b"false",
                     _ => b"NULL",
                 });
+                Ok(())
             }
         }
     }
+}
+
+pub(super) fn check_encoded_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_ENCODED_BYTES {
+        return Ok(());
+    }
+    Err(error!(ProgramLimitExceeded, "encoded row is too large")
+        .with_detail(format!("The limit is {} MiB.", MAX_ENCODED_BYTES >> 20)))
 }

@@ -3,7 +3,7 @@
 //! A template is parsed once, so a value that contains braces is never substituted again.
 
 use freshet_types::text::{self, Style};
-use freshet_types::{Datum, Field, Result, error};
+use freshet_types::{Datum, Field, Result, check_size, error, row};
 
 use crate::options::nearest;
 
@@ -48,22 +48,59 @@ impl Template {
         self.pieces.iter().map(|&(_, column)| column)
     }
 
-    pub fn write(&self, row: &[Datum<'_>], out: &mut Vec<u8>) {
+    pub fn write(&self, row: &[Datum<'_>], out: &mut Vec<u8>) -> Result<()> {
         for (literal, column) in &self.pieces {
             out.extend_from_slice(literal.as_bytes());
-            match row[*column] {
-                Datum::Null => out.extend_from_slice(b"NULL"),
-                Datum::Text(bytes) | Datum::Jsonb(bytes) => out.extend_from_slice(bytes),
-                datum @ (Datum::Time(_) | Datum::Timestamp(_)) => {
-                    write_with_fraction(datum, &self.style, 0, b"", out);
-                }
-                Datum::Timestamptz(micros) => {
-                    write_with_fraction(Datum::Timestamp(micros), &self.style, 0, b"+00:00", out);
-                }
-                datum => text::write(out, datum, &self.style),
-            }
+            self.write_value(row[*column], out)?;
         }
         out.extend_from_slice(self.tail.as_bytes());
+        Ok(())
+    }
+
+    #[inline]
+    fn write_value(&self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<()> {
+        match datum {
+            Datum::Null => out.extend_from_slice(b"NULL"),
+            Datum::Text(bytes) | Datum::Jsonb(bytes) => out.extend_from_slice(bytes),
+            Datum::Time(_) | Datum::Timestamp(_) => {
+                write_with_fraction(datum, &self.style, 0, b"", out);
+            }
+            Datum::Timestamptz(micros) => {
+                write_with_fraction(Datum::Timestamp(micros), &self.style, 0, b"+00:00", out);
+            }
+            Datum::Array(_) | Datum::Struct(_) if has_times(datum) => {
+                let mut spelled = Vec::new();
+                self.spell_times(datum, &mut Vec::new(), &mut spelled)?;
+                text::try_write(out, row::datum(&spelled, 0), &self.style)?;
+            }
+            _ => text::try_write(out, datum, &self.style)?,
+        }
+        Ok(())
+    }
+
+    /// Appends `datum` to a packed row, with each time in it replaced by a template's text for it.
+    fn spell_times(&self, datum: Datum<'_>, text: &mut Vec<u8>, out: &mut Vec<u8>) -> Result<()> {
+        let mut spell_all = |items, out: &mut Vec<u8>| {
+            row::datums(items).try_for_each(|item| self.spell_times(item, text, out))
+        };
+        match datum {
+            Datum::Array(items) => row::push_array(out, |out| spell_all(items, out))?,
+            Datum::Struct(items) => row::push_struct(out, |out| spell_all(items, out))?,
+            _ if has_times(datum) => {
+                text.clear();
+                self.write_value(datum, text)?;
+                row::push(out, Datum::Text(text));
+            }
+            _ => row::push(out, datum),
+        }
+        check_size(out.len())
+    }
+}
+
+fn has_times(datum: Datum<'_>) -> bool {
+    match datum {
+        Datum::Array(items) | Datum::Struct(items) => row::datums(items).any(has_times),
+        _ => matches!(datum, Datum::Time(_) | Datum::Timestamp(_) | Datum::Timestamptz(_)),
     }
 }
 

@@ -13,6 +13,9 @@ use crate::format::OutputFormat;
 use crate::options::OptionList;
 use crate::{Sink, Writer};
 
+/// Stands for a key that could not be encoded, so that its write is refused. Real keys are UTF-8.
+const UNWRITABLE_KEY: &[u8] = b"\xff";
+
 /// Where the server is. It holds a password, so there is no `Debug`.
 pub(crate) struct RedisTarget(ConnectionInfo);
 
@@ -72,7 +75,11 @@ impl Sink for RedisSink {
     }
 
     fn encode_key(&self, row: &[u8], out: &mut Vec<u8>) {
-        self.format.key.encode(row, out);
+        let start = out.len();
+        if self.format.key.encode(row, out).is_err() {
+            out.truncate(start);
+            out.extend_from_slice(UNWRITABLE_KEY);
+        }
     }
 
     fn deletes(&self) -> bool {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use freshet_types::{Error, Result, SqlState};
 use redis::{Client, Connection, ConnectionAddr, ConnectionInfo, ErrorKind, RedisError, Value};
 
+use super::UNWRITABLE_KEY;
 use crate::format::Encoder;
 use crate::{Refusal, Write, Writer};
 
@@ -67,8 +68,14 @@ impl RedisWriter {
         let mut sent = Vec::with_capacity(writes.len());
         for (index, write) in (first..).zip(writes) {
             self.value.clear();
-            if let Some(row) = write.row {
-                self.encoder.encode(row, &mut self.value);
+            if write.key == UNWRITABLE_KEY {
+                refusals.push(Refusal { index, message: "key is too large".to_owned() });
+                continue;
+            }
+            if let Some(Err(error)) = write.row.map(|row| self.encoder.encode(row, &mut self.value))
+            {
+                refusals.push(Refusal { index, message: format!("{error:#}") });
+                continue;
             }
             let longest = write.key.len().max(self.value.len());
             if longest > MAX_STRING_BYTES {

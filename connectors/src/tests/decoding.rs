@@ -2,7 +2,7 @@
 
 use freshet_types::DataType::*;
 use freshet_types::text::{self, Style};
-use freshet_types::{DataType, Datum, Field, row};
+use freshet_types::{DataType, Datum, Field, Modifier, row};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -21,7 +21,7 @@ fn decoder(
     let format = spec.format.as_ref().unwrap();
     let mut with = OptionList::new("WITH", &spec.options);
     let mut encode = OptionList::new("ENCODE", &format.options);
-    format::input(format, fields, &mut with, &mut encode).unwrap().decoder(used)
+    format::input(format, fields, &[], &mut with, &mut encode).unwrap().decoder(used)
 }
 
 fn decode(decoder: &mut dyn Decoder, payload: &[u8]) -> Chunk {
@@ -185,8 +185,61 @@ fn truncating_a_chunk_goes_by_offset() {
 }
 
 #[test]
+fn json_keeps_its_text_and_char_takes_any_value() {
+    check(Json, &[(r#"{"b":1,  "b":"\u0000"}"#, r#"{"b":1,  "b":"\u0000"}"#), ("null", "NULL")]);
+    check(Char, &[(r#""a ""#, "a "), ("12", "12"), (r#""\u0000""#, "!cannot be converted")]);
+}
+
+#[test]
+fn arrays_convert_element_by_element_or_not_at_all() {
+    let integers = || DataType::array(Int4);
+    check(integers(), &[(r#"[1, "2", null, 3.0]"#, "{1,2,NULL,3}"), ("[ ]", "{}")]);
+    check(integers(), &[(r#""{1,2}""#, "{1,2}"), (r#""[1]""#, "!malformed"), ("1", "!number")]);
+    check(integers(), &[("[1, true]", "!element 2: cannot convert"), ("[[1]]", "!JSON array")]);
+    check(DataType::array(integers()), &[("[[1, 2], [], null]", "{{1,2},{},NULL}")]);
+    check(DataType::array(Text), &[(r#"["a\"b", {"c": 1}]"#, r#"{"a\"b","{\"c\": 1}"}"#)]);
+}
+
+#[test]
+fn structs_find_their_members_as_columns_do() {
+    let fields = vec![Field::new("id", Int4), Field::new("days", DataType::array(Date))];
+    let cases = [
+        (r#"{"days": [0], "other": {"id": 5}, "id": 1}"#, "(1,{1970-01-01})"),
+        (r#"{"ID": 1, "Id": 2}"#, "(1,)"),
+        (r#"{"ID": 1, "id": 2, "\u0069d": 3}"#, "(3,)"),
+        ("{}", "(,)"),
+        (r#"" {\"id\": 4}""#, "(4,)"),
+        (r#""(5,)""#, "(5,)"),
+        (r#""{\"id\": 4} x""#, "!invalid JSON"),
+        (r#""{\"id\": nope}""#, "!invalid JSON"),
+        (r#"{"id": 1, "days": ["x"]}"#, "!field \"days\": element 1: invalid input"),
+        ("[1]", "!JSON array"),
+    ];
+    check(DataType::structure(fields), &cases);
+}
+
+#[test]
+fn values_are_fitted_to_their_columns_modifiers() {
+    let types = [("c", Char), ("n", DataType::array(Numeric)), ("v", Varchar)];
+    let fields = types.map(|(name, data_type)| Field::new(name, data_type));
+    let decimal = Modifier::Numeric { precision: 3, scale: 1 };
+    let modifiers = [Modifier::Length(3), decimal, Modifier::Length(1)].map(Some);
+    let spec = spec(&[], "PLAIN JSON", &[]);
+    let [mut with, mut encode] =
+        ["WITH", "ENCODE"].map(|name| OptionList::new(name, &spec.options));
+    let format = spec.format.as_ref().unwrap();
+    let format = format::input(format, &fields, &modifiers, &mut with, &mut encode).unwrap();
+    let chunk = decode(&mut *format.decoder(&[]), br#"{"c": "a", "n": [1.25, 2], "v": "ab"}"#);
+    assert_eq!(show(&chunk), "a  |{1.3,2.0}|NULL");
+    assert_eq!(chunk.problems.len(), 1);
+    assert!(chunk.problems[0].message.contains("too long for type character varying(1)"));
+}
+
+#[test]
 fn damaged_messages_give_a_row_or_not_regardless_of_the_columns_used() {
-    let fields: Vec<Field> = DataType::all().map(|t| Field::new("v", t.clone())).collect();
+    let nested = DataType::array(DataType::structure(vec![Field::new("a", Bool)]));
+    let types = DataType::all().chain([&nested, nested.innermost()]);
+    let fields: Vec<Field> = types.map(|t| Field::new("v", t.clone())).collect();
     let mut all = decoder(&fields, &vec![true; fields.len()], &[], &[]);
     let mut none = decoder(&fields, &vec![false; fields.len()], &[], &[]);
     let values = ["-12.5e3", r#""é\u00e9\n""#, r#""2024-01-02 03:04:05""#, r#"[{"a":true}]"#];

@@ -29,7 +29,7 @@ fn encode(words: &str, options: Pairs<'_>, columns: &[(&str, DataType, &str)]) -
     let format = OutputFormat::new(format, input, &mut with, &mut encode).unwrap();
     [&format.key, &*format.value].map(|encoder| {
         let mut out = b"1.0 ".to_vec();
-        encoder.encode(&row, &mut out);
+        encoder.encode(&row, &mut out).unwrap();
         String::from_utf8(out).unwrap().strip_prefix("1.0 ").unwrap().to_owned()
     })
 }
@@ -62,6 +62,19 @@ fn each_type_has_its_template_and_json_form() {
         (Timestamptz, "-infinity", "-infinity", r#""-infinity""#),
         (Interval, "P1Y2M3DT4H5M6.5S", "1 year 2 mons 3 days 04:05:06.5", r#""P1Y2M3DT4H5M6.5S""#),
         (Interval, "-00:01:00.000001", "-00:01:00.000001", r#""P0Y0M0DT0H-1M-0.000001S""#),
+        (Char, "a ", "a ", r#""a ""#),
+        (Json, "[1,  2]", "[1,  2]", r#""[1,  2]""#),
+        (DataType::array(Text), r#"{a,NULL,"b c"}"#, r#"{a,NULL,"b c"}"#, r#"["a",null,"b c"]"#),
+        (DataType::array(DataType::array(Int4)), "{{1,2},{}}", "{{1,2},{}}", "[[1,2],[]]"),
+        (
+            DataType::array(DataType::structure(vec![
+                Field::new("z", Time),
+                Field::new("a", Numeric),
+            ])),
+            r#"{"(00:00:01.5,1.0)","(,)",NULL}"#,
+            r#"{"(00:00:01.500,1.0)","(,)",NULL}"#,
+            r#"[{"a":"1.0","z":1000},{"a":null,"z":null},null]"#,
+        ),
         (Bytea, r"\x0aff", r"\x0aff", r#""Cv8=""#),
         (Uuid, uuid, uuid, &format!("\"{uuid}\"")),
         (Jsonb, r#"{"a":[1,2]}"#, r#"{"a": [1, 2]}"#, r#""{\"a\": [1, 2]}""#),
@@ -100,6 +113,9 @@ fn json_options_choose_other_forms() {
     let row = [("v", Jsonb, r#"{"a": ["x \" y\\", 2]}"#)];
     let [_, value] = encode("PLAIN JSON", &[("jsonb.handling.mode", "dynamic")], &row);
     assert_eq!(value, r#"{"v":{"a":["x \" y\\",2]}}"#);
+    let row = [("v", Json, "{\"a b\":\n\t1}")];
+    let [_, value] = encode("PLAIN JSON", &[("jsonb.handling.mode", "dynamic")], &row);
+    assert_eq!(value, r#"{"v":{"a b":1}}"#);
 }
 
 #[test]

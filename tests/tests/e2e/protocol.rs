@@ -65,6 +65,13 @@ fn parameters_and_results_of_every_type_have_postgresqls_binary_form() {
         ("interval", "1 year -2 days 03:00:00.5"),
         ("uuid", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"),
         ("jsonb", r#"{"b": [1.50, null], "aa": "x"}"#),
+        ("char(3)", "é"),
+        ("int[]", "{1,NULL,-3}"),
+        ("bigint[][]", "{{1,2},{3,4},{5,6}}"),
+        ("text[]", r#"{"a b","",NULL}"#),
+        ("numeric[]", "{}"),
+        ("timestamptz[]", r#"{"2024-01-02 03:04:05+02"}"#),
+        ("jsonb[]", r#"{"[1, 2]"}"#),
     ];
     for (index, (name, text)) in samples.into_iter().enumerate() {
         let literal = format!("SELECT '{text}'::{name}");
@@ -86,6 +93,32 @@ fn parameters_and_results_of_every_type_have_postgresqls_binary_form() {
         let stored = sql.lines(&format!("SELECT v FROM t{index} ORDER BY v"));
         assert_eq!(stored, [oracle.value(&literal), "NULL".to_owned()]);
     }
+}
+
+#[test]
+fn records_documents_and_all_array_types_are_sent_as_postgresql_sends_them() {
+    let Some(postgres) = Postgres::shared() else { return };
+    let (oracle, (_server, sql)) = (postgres.database(), start());
+    let arrays = "bool int2 int4 int8 float4 float8 numeric text varchar bpchar bytea date time \
+                  timestamp timestamptz interval uuid json jsonb jsonpath";
+    let values = [
+        "ROW(1, 'a'::text, NULL::date, ARRAY[1.5])",
+        "ARRAY[ROW(ROW(true)), NULL]",
+        "'[1,  2]'::json",
+        "'$.a[*]'::jsonpath",
+    ];
+    let arrays = arrays.split(' ').map(|name| format!("'{{NULL}}'::{name}[]"));
+    for value in arrays.chain(values.map(String::from)) {
+        let query = format!("SELECT {value}");
+        assert_eq!(signature(&sql, &query), signature(&oracle, &query), "{query}");
+        let [ours, theirs]: [Binary; 2] = [&sql, &oracle]
+            .map(|server| server.block_on(server.client().query_one(&query, &[])).unwrap().get(0));
+        assert_eq!(ours, theirs, "{query}");
+    }
+    let ragged = sql.block_on(sql.client().query("SELECT '{{1},{2,3}}'::int[][]", &[]));
+    assert_eq!(ragged.unwrap_err().code(), Some(&SqlState::ARRAY_SUBSCRIPT_ERROR));
+    let found = sql.block_on(sql.client().query_one("SELECT 2 = ANY ($1)", &[&vec![1, 2]]));
+    assert!(found.unwrap().get::<_, bool>(0));
 }
 
 #[test]

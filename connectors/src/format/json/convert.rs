@@ -92,11 +92,18 @@ impl Converter {
         let datum = match (json.as_bytes().first(), data_type) {
             (None | Some(b'n'), _) => Datum::Null,
             (_, DataType::Jsonb) => self.parse(json, data_type)?,
+            (_, DataType::Json) => Datum::Json(json.as_bytes()),
+            (Some(b'['), DataType::Array(element)) => return self.push_array(json, element, out),
+            (Some(b'{'), DataType::Struct(fields)) => return self.push_struct(json, fields, out),
+            (Some(b'"'), DataType::Struct(_)) => {
+                return self.push_quoted_struct(json, data_type, out);
+            }
             (Some(b'"'), _) if self.message_has_escapes && json.contains('\\') => {
                 return self.push_escaped(json, data_type, out);
             }
             (Some(b'"'), _) => self.string(&json[1..json.len() - 1], data_type)?,
             (_, DataType::Text | DataType::Varchar) => Datum::text(json),
+            (_, DataType::Char) => Datum::Char(json.as_bytes()),
             (Some(b'-' | b'0'..=b'9'), _) => self.number(json, data_type)?,
             (Some(b't' | b'f'), DataType::Bool) => Datum::Bool(json == "true"),
             (Some(&first), _) => return Err(mismatch(Peek::new(first), data_type)),
@@ -206,7 +213,7 @@ impl Converter {
     }
 
     #[inline]
-    fn parse<'a>(&'a self, string: &'a str, data_type: &DataType) -> Result<Datum<'a>> {
+    pub fn parse<'a>(&'a self, string: &'a str, data_type: &DataType) -> Result<Datum<'a>> {
         text::parse(data_type, string, &self.style, &self.arena)
     }
 }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use freshet_types::{DataType, Datum, Field, Result, row};
+use freshet_types::{DataType, Datum, Field, Modifier, Result, row};
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};
 
 use super::convert::{Converter, Rules};
@@ -26,16 +26,19 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub(in crate::format) struct JsonInput {
     fields: Vec<Field>,
+    modifiers: Vec<Option<Modifier>>,
     rules: Rules,
 }
 
 impl JsonInput {
     pub fn new(
         fields: &[Field],
+        modifiers: &[Option<Modifier>],
         with: &mut OptionList<'_>,
         encode: &mut OptionList<'_>,
     ) -> Result<JsonInput> {
-        Ok(JsonInput { fields: fields.to_vec(), rules: Rules::parse(with, encode)? })
+        let rules = Rules::parse(with, encode)?;
+        Ok(JsonInput { fields: fields.to_vec(), modifiers: modifiers.to_vec(), rules })
     }
 }
 
@@ -44,6 +47,7 @@ impl InputFormat for JsonInput {
         let columns = self.fields.iter().enumerate().map(|(index, field)| Column {
             name: field.name.clone(),
             data_type: field.data_type.clone(),
+            modifier: self.modifiers.get(index).copied().flatten(),
             is_used: used.get(index).is_none_or(|&used| used),
             value: 0..0,
         });
@@ -51,6 +55,7 @@ impl InputFormat for JsonInput {
             columns: columns.collect(),
             members: Vec::new(),
             converter: Converter::new(&self.rules),
+            unfitted: Vec::new(),
         })
     }
 }
@@ -60,11 +65,14 @@ struct JsonDecoder {
     /// The members of the last message, in order. The next one most likely has the same.
     members: Vec<Member>,
     converter: Converter,
+    /// Holds a value until its column's modifier has been applied.
+    unfitted: Vec<u8>,
 }
 
 struct Column {
     name: String,
     data_type: DataType,
+    modifier: Option<Modifier>,
     is_used: bool,
     /// Where its value lies in the current message; empty if nowhere.
     value: Range<usize>,
@@ -94,7 +102,17 @@ impl Decoder for JsonDecoder {
                 self.converter.start_message(json);
                 for (index, column) in self.columns.iter().enumerate() {
                     let value = &json[column.value.clone()];
-                    if let Err(error) = self.converter.push(value, &column.data_type, out) {
+                    let outcome = match &column.modifier {
+                        None => self.converter.push(value, &column.data_type, out),
+                        Some(modifier) => {
+                            self.unfitted.clear();
+                            (self.converter.push(value, &column.data_type, &mut self.unfitted))
+                                .and_then(|()| {
+                                    modifier.fit(row::datum(&self.unfitted, 0), false, out)
+                                })
+                        }
+                    };
+                    if let Err(error) = outcome {
                         out.push(row::NULL);
                         report(Some(index), format!("column \"{}\": {error:#}", column.name));
                     }

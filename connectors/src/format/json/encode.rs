@@ -8,9 +8,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use freshet_types::datetime::UNIX_EPOCH_MICROS;
 use freshet_types::text::{self, Style};
-use freshet_types::{Datum, Error, Field, Interval, Result, jsonb};
+use freshet_types::{Datum, Error, Field, Interval, Result, jsonb, row};
+use smallvec::SmallVec;
 
 use super::TIMESTAMPTZ_MODE;
+use crate::format::output::check_encoded_size;
 use crate::format::template::write_with_fraction;
 use crate::options::OptionList;
 
@@ -55,10 +57,17 @@ impl JsonStyle {
 
 /// Writes some columns as an object.
 pub(in crate::format) struct JsonObject {
-    /// What comes before each value, such as `,"name":`, and the value's column.
-    members: Vec<(Vec<u8>, usize)>,
+    members: Vec<Member>,
     style: JsonStyle,
     text_style: Style,
+}
+
+struct Member {
+    /// What comes before the value, such as `,"name":`.
+    label: Vec<u8>,
+    column: usize,
+    /// How to write the structs that the column holds, directly or in arrays.
+    structs: Option<JsonObject>,
 }
 
 impl JsonObject {
@@ -69,30 +78,57 @@ impl JsonObject {
             let mut label = if position == 0 { Vec::new() } else { vec![b','] };
             jsonb::write_string(&mut label, fields[column].name.as_bytes());
             label.push(b':');
-            (label, column)
+            let structs = fields[column].data_type.innermost().fields().map(|fields| {
+                JsonObject::new(fields, &(0..fields.len()).collect::<Vec<_>>(), style)
+            });
+            Member { label, column, structs }
         });
         JsonObject { members: members.collect(), style, text_style: Style::default() }
     }
 
-    pub fn write(&self, row: &[Datum<'_>], out: &mut Vec<u8>) {
+    pub fn write(&self, row: &[Datum<'_>], out: &mut Vec<u8>) -> Result<()> {
         out.push(b'{');
-        for (label, column) in &self.members {
-            out.extend_from_slice(label);
-            self.write_value(row[*column], out);
+        for member in &self.members {
+            out.extend_from_slice(&member.label);
+            self.write_value(row[member.column], member, out)?;
         }
         out.push(b'}');
+        Ok(())
     }
 
-    fn write_value(&self, datum: Datum<'_>, out: &mut Vec<u8>) {
+    fn write_array(&self, elements: &[u8], member: &Member, out: &mut Vec<u8>) -> Result<()> {
+        out.push(b'[');
+        for (position, element) in row::datums(elements).enumerate() {
+            if position > 0 {
+                out.push(b',');
+            }
+            self.write_value(element, member, out)?;
+            // The names of a struct's fields are repeated for every element.
+            check_encoded_size(out.len())?;
+        }
+        out.push(b']');
+        Ok(())
+    }
+
+    fn write_value(&self, datum: Datum<'_>, member: &Member, out: &mut Vec<u8>) -> Result<()> {
         match datum {
-            Datum::Char(_) | Datum::Json(_) | Datum::Array(_) | Datum::Struct(_) => {}
+            Datum::Array(elements) => self.write_array(elements, member, out)?,
+            Datum::Struct(fields) => {
+                let object = member.structs.as_ref().expect("a value has its column's type");
+                object.write(&row::datums(fields).collect::<SmallVec<[_; 16]>>(), out)?;
+            }
             Datum::Null => out.extend_from_slice(b"null"),
             Datum::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
             Datum::Int(value) => write_integer(value, out),
             Datum::Float4(value) => write_float(value.into(), out),
             Datum::Float8(value) => write_float(value, out),
-            Datum::Jsonb(json) if self.style.embeds_jsonb => write_compact(json, out),
-            Datum::Text(string) | Datum::Jsonb(string) => jsonb::write_string(out, string),
+            Datum::Jsonb(json) | Datum::Json(json) if self.style.embeds_jsonb => {
+                write_compact(json, out)
+            }
+            Datum::Text(string)
+            | Datum::Char(string)
+            | Datum::Jsonb(string)
+            | Datum::Json(string) => jsonb::write_string(out, string),
             Datum::Bytea(bytes) => quoted(out, |out| out.extend(STANDARD.encode(bytes).bytes())),
             Datum::Interval(interval) if !interval.is_infinite() => {
                 quoted(out, |out| write_interval(interval, out))
@@ -110,6 +146,7 @@ impl JsonObject {
             Datum::Timestamp(micros) => write_integer(since_1970(micros).div_euclid(1000), out),
             Datum::Timestamptz(micros) => self.write_timestamptz(micros, out),
         }
+        Ok(())
     }
 
     fn write_timestamptz(&self, micros: i64, out: &mut Vec<u8>) {
@@ -153,14 +190,14 @@ fn write_float(value: f64, out: &mut Vec<u8>) {
     out.extend_from_slice(written.as_bytes());
 }
 
-/// Copies a jsonb document without the spaces between its tokens.
+/// Copies a document without the spaces between its tokens.
 fn write_compact(json: &[u8], out: &mut Vec<u8>) {
     let (mut in_string, mut is_escaped) = (false, false);
     out.reserve(json.len());
     for &byte in json {
         in_string ^= byte == b'"' && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;
-        if in_string || byte != b' ' {
+        if in_string || !byte.is_ascii_whitespace() {
             out.push(byte);
         }
     }

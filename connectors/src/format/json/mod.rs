@@ -3,6 +3,7 @@
 mod convert;
 mod decode;
 mod encode;
+mod nested;
 
 pub(super) use self::decode::JsonInput;
 pub(super) use self::encode::{JsonObject, JsonStyle};
