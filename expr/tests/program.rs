@@ -309,3 +309,15 @@ fn one_value_output_many_times_cannot_make_a_vast_row() {
     assert_eq!(copy(1100).unwrap_err().state, SqlState::ProgramLimitExceeded);
     assert_eq!(output.len(), 1);
 }
+
+#[test]
+fn folding_keeps_a_plan_in_proportion_to_its_statement() {
+    let is_folded = |mut expr: Expr| {
+        expr.fold_constants();
+        expr.as_constant().is_some()
+    };
+    let doubled = |inner, _| call("replace", vec![inner, text("x"), text("xx")]);
+    assert!(is_folded((0..8).fold(text("x"), doubled)));
+    assert!(!is_folded((0..16).fold(text("x"), doubled)));
+    assert!(is_folded(Expr::array((0..10_000).map(int).collect(), Int4)));
+}

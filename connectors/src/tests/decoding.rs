@@ -238,8 +238,8 @@ fn values_are_fitted_to_their_columns_modifiers() {
 #[test]
 fn damaged_messages_give_a_row_or_not_regardless_of_the_columns_used() {
     let nested = DataType::array(DataType::structure(vec![Field::new("a", Bool)]));
-    let types = DataType::all().chain([&nested, nested.innermost()]);
-    let fields: Vec<Field> = types.map(|t| Field::new("v", t.clone())).collect();
+    let types = DataType::all().cloned().chain([nested.innermost().clone(), nested]);
+    let fields: Vec<Field> = types.map(|t| Field::new("v", t)).collect();
     let mut all = decoder(&fields, &vec![true; fields.len()], &[], &[]);
     let mut none = decoder(&fields, &vec![false; fields.len()], &[], &[]);
     let values = ["-12.5e3", r#""é\u00e9\n""#, r#""2024-01-02 03:04:05""#, r#"[{"a":true}]"#];
