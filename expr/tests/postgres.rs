@@ -9,6 +9,7 @@
 //! - a date is converted before it is compared with a timestamp, so one past the year 294276 is an
 //!   error, and NULLIF of the two has the wider type;
 //! - an untyped argument may resolve here where PostgreSQL's further types make it ambiguous;
+//! - arrays may be ragged, and those of different element types are compared;
 //! - a bad unit or zone is refused even for an infinite timestamp;
 //! - `date_part` of a date names that type in its errors.
 

@@ -61,3 +61,23 @@ INSERT INTO keyed VALUES (1.50, '2024-01-01', 'a', 1), (-1.5, '2024-01-01', '', 
 SELECT * FROM keyed;
 SELECT * FROM keyed WHERE n = 1.5 AND d = '2024-01-01' AND s = 'a';
 UPDATE keyed SET note = 1.0 WHERE n = 1.500;
+
+-- Modifiers round, pad or refuse what is stored. The padding of a char counts in no comparison.
+CREATE TABLE fitted (
+    c char(3) PRIMARY KEY, v varchar(3), n numeric(5, 2), ts timestamp(1), tm time(0), j json
+);
+INSERT INTO fitted VALUES
+    ('a', 'a ', 1.005, '2024-01-01 00:00:00.26', '10:00:00.5', '{"b": 1,  "b": 2}'),
+    ('é b   ', 'xyz   ', -999.994, 'infinity', NULL, ' [1e2] ');
+SELECT * FROM fitted;
+SELECT c || '|' AS a, length(c), c::text AS b, c = v AS c, c = v::text AS d, j::jsonb AS e FROM fitted;
+SELECT c FROM fitted WHERE c = 'a     ';
+SELECT a.c FROM fitted a JOIN fitted b ON a.c = b.v;
+SELECT 'abcd'::char(2) AS a, 'abcd'::char AS b, 12345::varchar(2) AS c;
+UPDATE fitted SET n = n / 3, c = 'b' WHERE c = 'a';
+-- error
+INSERT INTO fitted (c) VALUES ('abcd');
+-- error
+UPDATE fitted SET n = 999.995;
+-- error
+SELECT j = j FROM fitted;

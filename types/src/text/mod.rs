@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::bytes::{parse_bytea, parse_hex, write_hex};
 pub use self::quote::{quote_identifier, quote_literal};
 pub use crate::datetime::{DateOrder, TimeZone};
-use crate::{Arena, DataType, Datum, Error, Numeric, Result, datetime, error, jsonb};
+use crate::{Arena, DataType, Datum, Error, Numeric, Result, datetime, error, jsonb, jsonpath};
 
 /// The settings that text forms depend on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,10 +74,12 @@ fn parse_any<'a>(
         DataType::Jsonb => jsonb::parse_datum(input.as_bytes(), arena)?,
         DataType::Char => Datum::Char(refuse_nul(input)?.as_bytes()),
         DataType::Json => {
-            jsonb::parse(input.as_bytes(), &mut Vec::new())?;
+            jsonb::validate(input.as_bytes())?;
             Datum::Json(input.as_bytes())
         }
-        DataType::JsonPath => return Err(Error::unsupported("jsonpath")),
+        DataType::JsonPath => {
+            Datum::text(arena.alloc_str(&jsonpath::normalize(refuse_nul(input)?)?))
+        }
         DataType::Array(element) => composite::parse_array(element, input, style, arena)?,
         DataType::Struct(fields) => composite::parse_struct(fields, input, style, arena)?,
     })

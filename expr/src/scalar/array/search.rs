@@ -5,7 +5,7 @@
 use freshet_types::DataType::{self, Bool, Int4};
 use freshet_types::{Datum, Result, error, key, row};
 
-use crate::function::Parameter::{Array, Compatible, CompatibleArray, Of};
+use crate::function::Parameter::{self, Array, Compatible, CompatibleArray, Of};
 use crate::function::Table;
 use crate::kernel::{Context, Value};
 
@@ -29,7 +29,7 @@ pub(super) fn register(table: &mut Table) {
         finds(a, b, true)
     });
 
-    const SEARCH: [crate::function::Parameter; 2] = [CompatibleArray, Compatible];
+    const SEARCH: [Parameter; 2] = [CompatibleArray, Compatible];
     table.add("array_position", SEARCH, Int4, position).sees_nulls().compares();
     table
         .add("array_position", [CompatibleArray, Compatible, Of(Int4)], Int4, position)
@@ -65,7 +65,8 @@ fn matches<'a>(array: Datum<'a>, sought: Datum<'a>) -> impl Iterator<Item = i64>
 }
 
 fn position<'a>(a: &[Datum<'a>], _: &mut Context<'a>) -> Result<Datum<'a>> {
-    if a[0].is_null() || a[0].bytes().is_empty() {
+    let cannot_match = || a[1].is_null() && !a[0].elements().any(|element| element.is_null());
+    if a[0].is_null() || a[0].bytes().is_empty() || cannot_match() {
         return Ok(Datum::Null);
     }
     let start = match a.get(2) {
@@ -99,7 +100,7 @@ fn replace<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> 
     context.array_of(a[0].elements().map(|old| if same(old, a[1]) { a[2] } else { old }))
 }
 
-/// Keeps the first of each run of equal elements, in their order.
+/// Keeps the first of all the elements that are equal, and their order.
 fn distinct<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
     let mut elements: Vec<(usize, Datum)> = a[0].elements().enumerate().collect();
     elements.sort_by(|left, right| key::compare(left.1, right.1));
