@@ -81,6 +81,22 @@ impl<'a> Context<'a> {
         &mut self,
         write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
     ) -> Result<&'a [u8]> {
+        self.check_room()?;
+        self.buffer.clear();
+        write(self.buffer)?;
+        check_size(self.buffer.len())?;
+        self.built_bytes += self.buffer.len();
+        Ok(self.arena.alloc_slice_copy(self.buffer))
+    }
+
+    /// Counts a value that was put in the arena other than by [`Context::build`].
+    pub(crate) fn count_built(&mut self, bytes: usize) -> Result<()> {
+        self.built_bytes += bytes;
+        self.check_room()
+    }
+
+    #[inline]
+    fn check_room(&self) -> Result<()> {
         if self.built_bytes > MAX_ROW_SCRATCH_BYTES || self.is_crowded() {
             return Err(error!(OutOfMemory, "expression needs too much memory").with_detail(
                 format!(
@@ -89,11 +105,7 @@ impl<'a> Context<'a> {
                 ),
             ));
         }
-        self.buffer.clear();
-        write(self.buffer)?;
-        check_size(self.buffer.len())?;
-        self.built_bytes += self.buffer.len();
-        Ok(self.arena.alloc_slice_copy(self.buffer))
+        Ok(())
     }
 
     /// As [`Context::build`], for UTF-8 text.

@@ -145,6 +145,10 @@ fn reader(target: DataType) -> Box<dyn Kernel> {
     rowwise(move |a, context| match target {
         // Exponents can make a document far larger than its input.
         Jsonb => context.jsonb(|out| jsonb::parse(a[0].bytes(), out)),
+        Bytea | JsonPath | Array(_) | Struct(_) => {
+            let value = text::parse(&target, a[0].str(), context.style, context.arena)?;
+            context.count_built(value.bytes().len()).map(|()| value)
+        }
         _ => text::parse(&target, a[0].str(), context.style, context.arena),
     })
 }

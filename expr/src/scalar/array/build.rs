@@ -3,6 +3,7 @@
 use freshet_types::DataType::{self, Bool, Int4};
 use freshet_types::{Datum, Error, Result, error, key, row};
 
+use super::Offset;
 use crate::function::Parameter::{Array, Compatible, CompatibleArray, Element, Of};
 use crate::function::Table;
 use crate::kernel::{Context, Value, check_size};
@@ -31,8 +32,7 @@ pub(super) fn register(table: &mut Table) {
     table.add("array_fill", [Element, lengths(), lengths()], Array, fill).sees_nulls();
     table.add("array_flatten", [Array], Element, flatten).requires(is_nested);
     table.add("array_reverse", [Array], Array, |a, context| {
-        let elements: Vec<Datum> = a[0].elements().collect();
-        context.array_of(elements.into_iter().rev())
+        context.array_of(Offset::of_elements(a[0].bytes()).iter().rev().map(|at| at.element(a[0])))
     });
     table.add("array_sort", [Array], Array, sort).compares();
     table.add("array_sort", [Array, Of(Bool)], Array, sort).compares();
@@ -130,10 +130,11 @@ fn flatten<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> 
 fn sort<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
     let descending = a.get(1).is_some_and(|flag| flag.bool());
     let nulls_first = a.get(2).map_or(descending, |flag| flag.bool());
-    let mut elements: Vec<Datum> = a[0].elements().collect();
-    elements.sort_by(|&left, &right| {
+    let mut offsets = Offset::of_elements(a[0].bytes());
+    offsets.sort_by(|left, right| {
+        let (left, right) = (left.element(a[0]), right.element(a[0]));
         let reversed = if left.is_null() || right.is_null() { nulls_first } else { descending };
         if reversed { key::compare(right, left) } else { key::compare(left, right) }
     });
-    context.array_of(elements)
+    context.array_of(offsets.iter().map(|at| at.element(a[0])))
 }

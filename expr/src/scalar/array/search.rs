@@ -5,6 +5,7 @@
 use freshet_types::DataType::{self, Bool, Int4};
 use freshet_types::{Datum, Result, error, key, row};
 
+use super::Offset;
 use crate::function::Parameter::{self, Array, Compatible, CompatibleArray, Of};
 use crate::function::Table;
 use crate::kernel::{Context, Value};
@@ -54,10 +55,12 @@ fn finds(array: &[u8], sought: &[u8], present: bool) -> bool {
         let has = |value: Datum| !value.is_null() && row::leaves(array).any(|e| same(e, value));
         return row::leaves(sought).any(|value| has(value) == present);
     }
-    let mut sorted: Vec<Datum> = row::leaves(array).filter(|value| !value.is_null()).collect();
-    sorted.sort_unstable_by(|a, b| key::compare(*a, *b));
+    let leaf = |at: &Offset| row::take_leaf(&mut at.rest(array)).unwrap_or(Datum::Null);
+    let mut sorted = Offset::all(array, row::take_leaf);
+    sorted.retain(|at| !leaf(at).is_null());
+    sorted.sort_unstable_by(|a, b| key::compare(leaf(a), leaf(b)));
     row::leaves(sought)
-        .any(|value| sorted.binary_search_by(|e| key::compare(*e, value)).is_ok() == present)
+        .any(|value| sorted.binary_search_by(|at| key::compare(leaf(at), value)).is_ok() == present)
 }
 
 fn matches<'a>(array: Datum<'a>, sought: Datum<'a>) -> impl Iterator<Item = i64> {
@@ -102,9 +105,9 @@ fn replace<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> 
 
 /// Keeps the first of all the elements that are equal, and their order.
 fn distinct<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
-    let mut elements: Vec<(usize, Datum)> = a[0].elements().enumerate().collect();
-    elements.sort_by(|left, right| key::compare(left.1, right.1));
-    elements.dedup_by(|later, earlier| same(later.1, earlier.1));
-    elements.sort_unstable_by_key(|&(position, _)| position);
-    context.array_of(elements.into_iter().map(|(_, element)| element))
+    let mut offsets = Offset::of_elements(a[0].bytes());
+    offsets.sort_by(|left, right| key::compare(left.element(a[0]), right.element(a[0])));
+    offsets.dedup_by(|later, earlier| same(later.element(a[0]), earlier.element(a[0])));
+    offsets.sort_unstable();
+    context.array_of(offsets.iter().map(|at| at.element(a[0])))
 }
