@@ -5,8 +5,9 @@
 
 use freshet_types::DataType::{self, Date, Float8, Text, Time, Timestamp, Timestamptz};
 use freshet_types::datetime::{
-    CivilDate, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, TimeZone,
-    UNIX_EPOCH_DAYS, UNIX_EPOCH_MICROS, check_timestamp, is_infinite, is_infinite_date,
+    CivilDate, FIRST_DAY, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
+    TimeZone, UNIX_EPOCH_DAYS, UNIX_EPOCH_MICROS, Unit, check_timestamp, date_to_timestamp,
+    days_since_monday, is_infinite, is_infinite_date, iso_year_and_day,
 };
 use freshet_types::{Datum, Error, Interval, Numeric, Result, error};
 
@@ -24,71 +25,14 @@ pub(super) fn register(table: &mut Table) {
     }
 }
 
-/// In order of size as far as `Millennium`.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Unit {
-    Microsecond,
-    Millisecond,
-    Second,
-    Minute,
-    Hour,
-    Day,
-    Week,
-    Month,
-    Quarter,
-    Year,
-    Decade,
-    Century,
-    Millennium,
-    IsoYear,
-    DayOfWeek,
-    IsoDayOfWeek,
-    DayOfYear,
-    Epoch,
-    Zone,
-    ZoneHour,
-    ZoneMinute,
+/// The length of a unit that is at most an hour.
+fn micros_in(unit: Unit) -> i64 {
+    [1, 1000, MICROS_PER_SECOND, MICROS_PER_MINUTE, MICROS_PER_HOUR][unit as usize]
 }
 
-const UNITS: [(Unit, &str); 21] = [
-    (Unit::Microsecond, "microseconds microsecond us usec usecs"),
-    (Unit::Millisecond, "milliseconds millisecond ms msec msecs"),
-    (Unit::Second, "second seconds s sec secs"),
-    (Unit::Minute, "minute minutes m min mins"),
-    (Unit::Hour, "hour hours h hr hrs"),
-    (Unit::Day, "day days d"),
-    (Unit::Week, "week weeks w"),
-    (Unit::Month, "month months mon mons"),
-    (Unit::Quarter, "quarter qtr"),
-    (Unit::Year, "year years y yr yrs"),
-    (Unit::Decade, "decade decades dec decs"),
-    (Unit::Century, "century centuries c cent"),
-    (Unit::Millennium, "millennium millennia mil mils"),
-    (Unit::IsoYear, "isoyear"),
-    (Unit::DayOfWeek, "dow"),
-    (Unit::IsoDayOfWeek, "isodow"),
-    (Unit::DayOfYear, "doy"),
-    (Unit::Epoch, "epoch"),
-    (Unit::Zone, "timezone"),
-    (Unit::ZoneHour, "timezone_hour"),
-    (Unit::ZoneMinute, "timezone_minute"),
-];
-
-impl Unit {
-    fn parse(name: &str) -> Option<Unit> {
-        let matches = |names: &str| names.split(' ').any(|known| known.eq_ignore_ascii_case(name));
-        UNITS.iter().find(|(_, names)| matches(names)).map(|&(unit, _)| unit)
-    }
-
-    /// The length of a unit that is at most an hour.
-    fn micros(self) -> i64 {
-        [1, 1000, MICROS_PER_SECOND, MICROS_PER_MINUTE, MICROS_PER_HOUR][self as usize]
-    }
-
-    /// The length of a unit from a month to a millennium.
-    fn months(self) -> i32 {
-        [1, 3, 12, 120, 1200, 12_000][self as usize - Unit::Month as usize]
-    }
+/// The length of a unit from a month to a millennium.
+fn months_in(unit: Unit) -> i32 {
+    [1, 3, 12, 120, 1200, 12_000][unit as usize - Unit::Month as usize]
 }
 
 /// A function of a unit and a value.
@@ -106,10 +50,7 @@ fn add<F: ByUnit>(table: &mut Table, name: &'static str, t: &'static DataType, r
     table
         .add(name, [&Text, t], result, move |a, context| {
             let name = a[0].str();
-            let unit = Unit::parse(name).filter(|&unit| F::recognizes(unit)).ok_or_else(|| {
-                let name = name.to_lowercase();
-                error!(InvalidParameterValue, "unit \"{name}\" not recognized for type {t}")
-            })?;
+            let unit = recognize::<F>(name, t)?;
             F::apply(unit, a[1], context).unwrap_or_else(|| Err(unsupported(name, t)))
         })
         .zoned_if(*t == Timestamptz)
@@ -118,12 +59,19 @@ fn add<F: ByUnit>(table: &mut Table, name: &'static str, t: &'static DataType, r
 
 fn with_constant_unit<F: ByUnit>(arguments: &[Expr]) -> Option<Specialized> {
     let name = arguments[0].as_constant().filter(|name| !name.is_null())?.str().to_owned();
-    let unit = Unit::parse(&name).filter(|&unit| F::recognizes(unit))?;
     let t = arguments[1].data_type().clone();
+    let unit = recognize::<F>(&name, &t).ok()?;
     let kernel = rowwise(move |a, context| {
         F::apply(unit, a[0], context).unwrap_or_else(|| Err(unsupported(&name, &t)))
     });
     Some(Specialized { kernel, arguments: vec![1] })
+}
+
+fn recognize<F: ByUnit>(name: &str, t: &DataType) -> Result<Unit> {
+    Unit::named(name).filter(|&unit| F::recognizes(unit)).ok_or_else(|| {
+        let name = name.to_lowercase();
+        error!(InvalidParameterValue, "unit \"{name}\" not recognized for type {t}")
+    })
 }
 
 fn unsupported(unit: &str, t: &DataType) -> Error {
@@ -145,20 +93,43 @@ impl ByUnit for DatePart {
     fn apply<'a>(unit: Unit, value: Datum<'a>, context: &Context<'a>) -> Option<Result<Datum<'a>>> {
         // Unlike `extract`, this takes a date as its midnight.
         let value = match value {
-            Datum::Date(days) => match freshet_types::datetime::date_to_timestamp(days) {
+            Datum::Date(days) => match date_to_timestamp(days) {
                 Ok(midnight) => Datum::Timestamp(midnight),
                 Err(error) => return Some(Err(error)),
             },
             other => other,
         };
         let field = field(unit, value, &context.style.time_zone)?;
-        Some(field.map_or(Ok(Datum::Null), |field| field.to_f64().map(Datum::Float8)))
+        Some(
+            field.map_or(Ok(Datum::Null), |field| to_float(unit, value, &field).map(Datum::Float8)),
+        )
     }
+}
+
+/// PostgreSQL adds up some fields in floating point, which shows in their last digit.
+fn to_float(unit: Unit, value: Datum<'_>, field: &Numeric) -> Result<f64> {
+    let nearest = field.to_f64()?;
+    Ok(match (unit, value) {
+        _ if !nearest.is_finite() => nearest,
+        (Unit::Second | Unit::Millisecond, _) => {
+            let per_unit = micros_in(unit) as f64;
+            let micros = (nearest * per_unit).round();
+            (micros / 1e6).trunc() * (1e6 / per_unit) + micros % 1e6 / per_unit
+        }
+        (Unit::Epoch, Datum::Interval(Interval { months, days, micros })) => {
+            let days = [365.25 * f64::from(months / 12), f64::from(months % 12 * 30), days.into()];
+            days.iter().fold(micros as f64 / 1e6, |sum, days| sum + days * 86_400.0)
+        }
+        (Unit::Epoch, Datum::Timestamp(micros) | Datum::Timestamptz(micros)) => {
+            (i128::from(micros) - i128::from(UNIX_EPOCH_MICROS)) as f64 / 1e6
+        }
+        _ => nearest,
+    })
 }
 
 /// `None` if the type has no such field, and `Some(None)` if an infinite value has none.
 fn field(unit: Unit, value: Datum<'_>, zone: &TimeZone) -> Option<Option<Numeric>> {
-    let grows = matches!(unit, Unit::Epoch) || (Unit::Year..=Unit::IsoYear).contains(&unit);
+    let grows = (Unit::Year..=Unit::Epoch).contains(&unit);
     let unbounded = |grows: bool, negative| {
         Some(grows.then_some(if negative { Numeric::NEGATIVE_INFINITY } else { Numeric::INFINITY }))
     };
@@ -194,6 +165,11 @@ fn field(unit: Unit, value: Datum<'_>, zone: &TimeZone) -> Option<Option<Numeric
 }
 
 fn timestamp_field(unit: Unit, local: i64) -> Option<Numeric> {
+    if unit == Unit::Julian {
+        let day = Numeric::from(local.div_euclid(MICROS_PER_DAY) - FIRST_DAY);
+        let part = Numeric::from(local.rem_euclid(MICROS_PER_DAY)).div(&MICROS_PER_DAY.into());
+        return day.add(&part.ok()?).ok();
+    }
     clock_field(unit, local.rem_euclid(MICROS_PER_DAY)).or_else(|| {
         calendar_field(unit, local.div_euclid(MICROS_PER_DAY) as i32).map(Numeric::from)
     })
@@ -215,32 +191,24 @@ fn calendar_field(unit: Unit, days: i32) -> Option<i64> {
     let date = CivilDate::from_days(days);
     let skip_zero = |count: i32| i64::from(if count > 0 { count } else { count - 1 });
     let ordinal = |years: i32| skip_zero((date.year + years - 1).div_euclid(years));
-    // An ISO week belongs to the year of its Thursday.
-    let thursday = days - days_since_monday(days) + 3;
+    let days = i64::from(days);
+    let iso = || iso_year_and_day(days, date.year);
     Some(match unit {
         Unit::Day => date.day.into(),
-        Unit::Week => days_since_new_year(thursday) / 7 + 1,
+        Unit::Week => iso().1 / 7 + 1,
         Unit::Month => date.month.into(),
         Unit::Quarter => date.month.div_ceil(3).into(),
         Unit::Year => skip_zero(date.year),
         Unit::Decade => date.year.div_euclid(10).into(),
         Unit::Century => ordinal(100),
         Unit::Millennium => ordinal(1000),
-        Unit::IsoYear => skip_zero(CivilDate::from_days(thursday).year),
-        Unit::DayOfWeek => ((days_since_monday(days) + 1) % 7).into(),
-        Unit::IsoDayOfWeek => (days_since_monday(days) + 1).into(),
-        Unit::DayOfYear => days_since_new_year(days) + 1,
+        Unit::IsoYear => skip_zero(iso().0),
+        Unit::Julian => days - FIRST_DAY,
+        Unit::DayOfWeek => days_since_monday(days + 1),
+        Unit::IsoDayOfWeek => days_since_monday(days) + 1,
+        Unit::DayOfYear => days - CivilDate { month: 1, day: 1, ..date }.to_days() + 1,
         _ => return None,
     })
-}
-
-/// 2000-01-01 was a Saturday.
-fn days_since_monday(days: i32) -> i32 {
-    (days + 5).rem_euclid(7)
-}
-
-fn days_since_new_year(days: i32) -> i64 {
-    i64::from(days) - CivilDate { month: 1, day: 1, ..CivilDate::from_days(days) }.to_days()
 }
 
 fn interval_field(unit: Unit, interval: Interval) -> Option<Numeric> {
@@ -249,7 +217,7 @@ fn interval_field(unit: Unit, interval: Interval) -> Option<Numeric> {
         Unit::Day => days,
         Unit::Month => months % 12,
         Unit::Quarter => months % 12 / 3 + 1,
-        Unit::Year | Unit::Decade | Unit::Century | Unit::Millennium => months / unit.months(),
+        Unit::Year | Unit::Decade | Unit::Century | Unit::Millennium => months / months_in(unit),
         Unit::Epoch => {
             // A year counts as 365.25 days, and any other month as 30.
             let (years, months) = (i128::from(months / 12), i128::from(months % 12));
@@ -272,17 +240,26 @@ impl ByUnit for Truncate {
     fn apply<'a>(unit: Unit, value: Datum<'a>, context: &Context<'a>) -> Option<Result<Datum<'a>>> {
         Some(match value {
             Datum::Interval(interval) => Ok(Datum::Interval(truncate_interval(unit, interval)?)),
-            _ if is_infinite(value.micros()) => Ok(value),
             Datum::Timestamptz(instant) => {
                 truncate_instant(unit, instant, &context.style.time_zone).map(Datum::Timestamptz)
             }
+            _ if is_infinite(value.micros()) => Ok(value),
             _ => check_timestamp(truncate_local(unit, value.micros())).map(Datum::Timestamp),
         })
     }
 }
 
+/// `date_trunc` of a unit and an instant, in a zone of the caller's choice.
+pub(super) fn truncate_in(zone: &TimeZone, a: &[Datum<'_>]) -> Result<Datum<'static>> {
+    let unit = recognize::<Truncate>(a[0].str(), &Timestamptz)?;
+    truncate_instant(unit, a[1].micros(), zone).map(Datum::Timestamptz)
+}
+
 /// Within a day the offset is kept, so the two hours that share a reading stay apart.
 fn truncate_instant(unit: Unit, instant: i64, zone: &TimeZone) -> Result<i64> {
+    if is_infinite(instant) {
+        return Ok(instant);
+    }
     let offset = i64::from(zone.offset_at(instant)) * MICROS_PER_SECOND;
     let local = truncate_local(unit, instant + offset);
     if unit <= Unit::Hour {
@@ -294,18 +271,18 @@ fn truncate_instant(unit: Unit, instant: i64, zone: &TimeZone) -> Result<i64> {
 
 fn truncate_local(unit: Unit, local: i64) -> i128 {
     if unit <= Unit::Hour {
-        return (local - local.rem_euclid(unit.micros())).into();
+        return (local - local.rem_euclid(micros_in(unit))).into();
     }
     let days = local.div_euclid(MICROS_PER_DAY) as i32;
     let first_day = match unit {
         Unit::Day => days.into(),
-        Unit::Week => (days - days_since_monday(days)).into(),
+        Unit::Week => i64::from(days) - days_since_monday(days.into()),
         _ => {
             // Centuries and millennia start in a year that ends in 1.
             let origin = if unit >= Unit::Century { 12 } else { 0 };
             let date = CivilDate::from_days(days);
             let months = date.year * 12 + i32::from(date.month) - 1;
-            let months = months - (months - origin).rem_euclid(unit.months());
+            let months = months - (months - origin).rem_euclid(months_in(unit));
             let (year, month) = (months.div_euclid(12), months.rem_euclid(12) as u8 + 1);
             CivilDate { year, month, day: 1 }.to_days()
         }
@@ -319,9 +296,9 @@ fn truncate_interval(unit: Unit, interval: Interval) -> Option<Interval> {
         Unit::Week => return None,
         _ if interval.is_infinite() => interval,
         _ if unit <= Unit::Hour => {
-            Interval { months, days, micros: micros - micros % unit.micros() }
+            Interval { months, days, micros: micros - micros % micros_in(unit) }
         }
         Unit::Day => Interval { months, days, micros: 0 },
-        _ => Interval { months: months - months % unit.months(), days: 0, micros: 0 },
+        _ => Interval { months: months - months % months_in(unit), days: 0, micros: 0 },
     })
 }
