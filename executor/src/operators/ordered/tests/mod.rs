@@ -112,7 +112,11 @@ impl Table {
     fn new(seed: u64, append_only: bool) -> Table {
         let mut random = StdRng::seed_from_u64(seed);
         let spread = *[3, 40, 1000].choose(&mut random).unwrap();
-        let padding = "x".repeat(*[0, 0, 200, KEY_PREFIX_BYTES + 9].choose(&mut random).unwrap());
+        let padding = "x".repeat(match seed % 7 {
+            0 => KEY_PREFIX_BYTES + 9,
+            1 | 2 => 200,
+            _ => 0,
+        });
         Table { random, rows: Vec::new(), append_only, spread, padding }
     }
 

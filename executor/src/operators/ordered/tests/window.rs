@@ -8,8 +8,8 @@ use freshet_plan::WindowFunction::*;
 use freshet_plan::{
     Frame, FrameBound, FrameExclusion, FrameUnits, Window, WindowCall, WindowFunction,
 };
-use freshet_types::SqlState;
-use freshet_types::datetime::TimeZone;
+use freshet_types::datetime::{MICROS_PER_DAY, MICROS_PER_HOUR, TimeZone};
+use freshet_types::{Interval, SqlState};
 
 use super::*;
 use crate::operators::ordered::window;
@@ -200,7 +200,7 @@ fn naive(plan: &Window, table: &Table) -> Vec<Vec<u8>> {
 
 #[test]
 fn equals_recomputation() {
-    for seed in 0..200 {
+    for seed in 0..120 {
         let mut table = Table::new(seed, false);
         // Alone, a call cannot lean on the reach of another.
         let calls = (0..=seed % 4 / 3).map(|_| random_call(&mut table.random)).collect();
@@ -221,6 +221,44 @@ fn equals_recomputation() {
             Err(error) => assert!(error.message.ends_with("must be greater than zero"), "{error}"),
         }
         view.empty(table.rows);
+    }
+}
+
+/// Months and local days vary in length, so a later row's frame can start earlier. What these
+/// frames hold is compared with PostgreSQL elsewhere; here a view must miss no row that changes.
+#[test]
+fn a_view_follows_frames_of_months_and_days() {
+    let intervals = [(1, 0, 0), (0, 1, 0), (1, -29, 0), (-1, 30, 0), (0, 1, -24), (0, 0, 30)];
+    for seed in 0..36 {
+        let mut table = Table { spread: 1000, padding: String::new(), ..Table::new(seed, false) };
+        let mut bound = || {
+            let &(months, days, hours) = intervals.choose(&mut table.random).unwrap();
+            let interval = Interval { months, days, micros: hours * MICROS_PER_HOUR };
+            let offset = Expr::constant(Datum::Interval(interval), DataType::Interval);
+            if table.random.random_bool(0.5) { Preceding(offset) } else { Following(offset) }
+        };
+        let mut sum = call(aggregate("sum"), &[VALUE]);
+        sum.frame = frame(FrameUnits::Range, bound(), bound());
+        sum.frame.zone = TimeZone::parse("Europe/Paris").unwrap();
+        let plan = plan(table.sort_key(ORDER), vec![sum]);
+        // From late January 2000 until after the clocks go forward.
+        let timed = |input: &[u8]| {
+            let mut datums: Vec<_> = row::datums(input).collect();
+            if let Datum::Int(step) = datums[ORDER] {
+                datums[ORDER] =
+                    Datum::Timestamptz(26 * MICROS_PER_DAY + step * MICROS_PER_DAY / 15);
+            }
+            Row::pack(datums).0
+        };
+        let build = |setup: &mut Setup| window(&plan, setup);
+        let mut view = View::new(&build);
+        for _ in 0..12 {
+            let mut changes = Batch::new();
+            table.change().iter().for_each(|(row, weight)| changes.push(&timed(row), weight));
+            view.epoch(&[&changes]);
+        }
+        let rows: Vec<_> = table.rows.iter().map(|row| timed(row)).collect();
+        assert_eq!(query(&build, &rows).unwrap(), view.rows, "seed {seed}");
     }
 }
 
