@@ -1,8 +1,13 @@
 //! A plan as text: one line for each operator, with its inputs indented below it.
 
-use freshet_expr::Expr;
+use std::ops::Bound;
 
-use crate::{Aggregate, AggregateCall, Join, Plan, Scan, SortKey};
+use freshet_expr::{Comparison, Expr};
+
+use crate::{
+    Aggregate, AggregateCall, Apply, ApplyKind, Frame, FrameBound, FrameExclusion, FrameUnits,
+    Join, JoinKind, Plan, Scan, SetCall, SortKey, TopN, Window, WindowCall, WindowFunction,
+};
 
 /// A computed column is named by its expression, cut to this many characters.
 const MAX_NAME_CHARS: usize = 60;
@@ -13,149 +18,318 @@ impl Plan {
     /// A name for each output column: that of a relation's column, or else the expression.
     pub fn column_names(&self) -> Vec<String> {
         let inputs = self.inputs().into_iter().flat_map(Plan::column_names).collect();
-        self.output_names(inputs, false)
+        Names { columns: inputs, arguments: &[] }.of_outputs(self, false)
     }
 
     /// The lines that EXPLAIN shows.
     pub fn explain(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        self.write_lines(0, self.scans().len() > 1, &mut lines);
-        lines
+        let mut text = Text { lines: Vec::new(), qualify: self.scans().len() > 1 };
+        text.write(self, 0, &[]);
+        text.lines
     }
+}
 
-    /// Adds the lines of this operator and those below it, and returns its columns' names.
-    fn write_lines(&self, depth: usize, qualify: bool, lines: &mut Vec<String>) -> Vec<String> {
-        let own = lines.len();
-        lines.push("  ".repeat(depth));
-        let mut names = Vec::new();
-        for input in self.inputs() {
-            names.extend(input.write_lines(depth + 1, qualify, lines));
+struct Text {
+    lines: Vec<String>,
+    /// Whether a column is named with its relation.
+    qualify: bool,
+}
+
+impl Text {
+    /// Adds the lines of an operator and those below it, and returns its columns' names.
+    fn write(&mut self, plan: &Plan, depth: usize, arguments: &[String]) -> Vec<String> {
+        let own = self.lines.len();
+        self.lines.push("  ".repeat(depth));
+        let mut names = Names { columns: Vec::new(), arguments };
+        if let Plan::Apply(apply) = plan {
+            names.columns = self.write(&apply.left, depth + 1, arguments);
+            let passed = apply.arguments.iter().map(|value| format!("outer {}", names.of(value)));
+            let passed: Vec<String> =
+                passed.map(|name| name.replace("outer outer", "outer")).collect();
+            names.columns.extend(self.write(&apply.right, depth + 1, &passed));
+        } else {
+            for input in plan.inputs() {
+                names.columns.extend(self.write(input, depth + 1, arguments));
+            }
         }
-        lines[own].push_str(self.line(&names).trim_end_matches([':', ' ']));
-        self.output_names(names, qualify)
+        self.lines[own].push_str(names.line(plan).trim_end_matches([':', ' ']));
+        names.of_outputs(plan, self.qualify)
     }
+}
 
-    fn output_names(&self, inputs: Vec<String>, qualify: bool) -> Vec<String> {
-        match self {
+/// What one operator can refer to.
+struct Names<'a> {
+    /// The columns of all its inputs, from left to right.
+    columns: Vec<String>,
+    /// The arguments of the subquery that it is in.
+    arguments: &'a [String],
+}
+
+impl Names<'_> {
+    fn of_outputs(mut self, plan: &Plan, qualify: bool) -> Vec<String> {
+        let numbered = |prefix: &str, count| (1..=count).map(|n| format!("{prefix}{n}")).collect();
+        let added: Vec<String> = match plan {
             Plan::Scan(scan) => {
                 let prefix = if qualify { format!("{}.", scan.name) } else { String::new() };
                 scan.fields.iter().map(|field| format!("{prefix}{}", field.name)).collect()
             }
-            Plan::Values { types, .. } => (1..=types.len()).map(|n| format!("column{n}")).collect(),
-            Plan::Project { outputs, .. } => {
-                let name = |output: &Expr| match output.as_column() {
-                    Some(column) => inputs[column].clone(),
-                    None => shorten(show(output, &inputs)),
-                };
-                outputs.iter().map(name).collect()
-            }
+            Plan::Values { types, .. } => numbered("column", types.len()),
+            Plan::Shared { name, types, .. } => numbered(&format!("{name}.column"), types.len()),
+            Plan::Project { outputs, .. } => return outputs.iter().map(|o| self.of(o)).collect(),
             Plan::Aggregate(Aggregate { group, calls, .. }) => {
-                let results = calls.iter().map(|call| shorten(call_text(call, &inputs)));
-                group.iter().map(|&column| inputs[column].clone()).chain(results).collect()
+                let results = calls.iter().map(|call| shorten(self.aggregate_call(call)));
+                return group.iter().map(|&c| self.columns[c].clone()).chain(results).collect();
             }
-            _ => inputs,
-        }
+            Plan::Window(window) => {
+                window.calls.iter().map(|c| shorten(self.window_call(c))).collect()
+            }
+            Plan::ProjectSet { calls, .. } => {
+                let fields = calls.iter().flat_map(|call| call.function.fields());
+                fields.map(|field| field.name.to_string()).chain(["ordinality".into()]).collect()
+            }
+            Plan::Join(Join { kind: JoinKind::Mark, left, .. })
+            | Plan::Apply(Apply { kind: ApplyKind::Exists | ApplyKind::Any, left, .. }) => {
+                self.columns.truncate(left.width());
+                let earlier = self.columns.iter().filter(|name| name.starts_with("found")).count();
+                vec![if earlier == 0 { "found".into() } else { format!("found{}", earlier + 1) }]
+            }
+            Plan::With { value, .. } => return self.columns.split_off(value.width()),
+            _ => {
+                self.columns.truncate(plan.width());
+                Vec::new()
+            }
+        };
+        self.columns.extend(added);
+        self.columns
     }
 
-    fn line(&self, names: &[String]) -> String {
-        match self {
-            Plan::Scan(scan) => scan_line(scan),
-            Plan::Union(_)
-            | Plan::ProjectSet { .. }
-            | Plan::TopN(_)
-            | Plan::Window(_)
-            | Plan::DynamicFilter(_)
-            | Plan::Apply(_)
-            | Plan::With { .. }
-            | Plan::Recursive { .. }
-            | Plan::Shared { .. } => String::new(),
+    fn line(&self, plan: &Plan) -> String {
+        match plan {
+            Plan::Scan(scan) => self.scan(scan),
             Plan::Values { rows, .. } => {
                 let shown = rows.iter().take(MAX_ROWS_SHOWN);
-                let shown = list(shown.map(|row| format!("({})", show_all(row, names))));
+                let shown = list(shown.map(|row| format!("({})", self.show_all(row))));
                 match rows.len().saturating_sub(MAX_ROWS_SHOWN) {
                     0 => format!("Values: {shown}"),
                     more => format!("Values: {shown} and {more} more"),
                 }
             }
-            Plan::Filter { predicate, .. } => format!("Filter: {}", show(predicate, names)),
-            Plan::Project { outputs, .. } => format!("Project: {}", show_all(outputs, names)),
-            Plan::Join(join) => join_line(join, names),
+            Plan::Filter { predicate, .. } => format!("Filter: {}", self.show(predicate)),
+            Plan::Project { outputs, .. } => format!("Project: {}", self.show_all(outputs)),
+            Plan::Join(join) => self.join(join),
             Plan::Aggregate(Aggregate { group, calls, .. }) => {
-                let calls = list(calls.iter().map(|call| call_text(call, names)));
-                match group.is_empty() {
-                    true => format!("Aggregate: {calls}"),
-                    false => format!("Aggregate by {}: {calls}", column_list(group, names)),
-                }
+                let calls = list(calls.iter().map(|call| self.aggregate_call(call)));
+                format!("Aggregate{}: {calls}", clause(" by ", self.list(group)))
             }
-            Plan::Sort { keys, .. } => format!("Sort: {}", order_text(keys, names)),
-            Plan::Limit { limit, offset, .. } => {
-                let limit = limit.as_ref().map_or("all".to_owned(), |limit| show(limit, names));
-                match offset {
-                    Some(offset) => format!("Limit: {limit} offset {}", show(offset, names)),
-                    None => format!("Limit: {limit}"),
-                }
+            Plan::Sort { keys, .. } => format!("Sort: {}", self.order(keys)),
+            Plan::Limit { limit, offset, ties, .. } => {
+                let [limit, offset] = [limit, offset].map(|n| n.as_ref().map(|n| self.show(n)));
+                format!("Limit: {}", counts(limit, offset, !ties.is_empty()))
             }
+            Plan::Union(_) => "Union All".into(),
+            Plan::ProjectSet { calls, .. } => {
+                let call = |SetCall { function, arguments }: &SetCall| {
+                    format!("{}({})", function.name(), self.list(arguments))
+                };
+                format!("Expand: {}", list(calls.iter().map(call)))
+            }
+            Plan::TopN(TopN { partition, order, limit, offset, with_ties, .. }) => {
+                let offset = (*offset > 0).then(|| offset.to_string());
+                let counts = counts(limit.map(|limit| limit.to_string()), offset, *with_ties);
+                format!("Top {counts}{}", self.arrangement(partition, order))
+            }
+            Plan::Window(Window { partition, order, calls, .. }) => {
+                let calls =
+                    list(calls.iter().map(|call| self.window_call(call) + &self.frame(call)));
+                format!("Window{}: {calls}", self.arrangement(partition, order))
+            }
+            Plan::DynamicFilter(filter) => {
+                let (column, bound) =
+                    (&self.columns[filter.column], &self.columns[filter.input.width()]);
+                format!("Dynamic Filter: {column} {} {bound}", symbol(filter.comparison))
+            }
+            Plan::Apply(Apply { kind, arguments, guard, .. }) => {
+                let each = match arguments.is_empty() {
+                    true => "once".into(),
+                    false => format!("for each {}", self.show_all(arguments)),
+                };
+                let guard = guard.as_ref().map(|guard| self.show(guard)).unwrap_or_default();
+                format!("{kind:?} Subquery {each}{}", clause(" where ", guard))
+            }
+            Plan::With { id, body, .. } => format!("With {}", shared_name(body, *id).unwrap_or("")),
+            Plan::Recursive { id, step, distinct, .. } => {
+                let all = if *distinct { "" } else { " All" };
+                format!("Recursive Union{all}: {}", shared_name(step, *id).unwrap_or(""))
+            }
+            Plan::Shared { name, .. } => format!("Read {name}"),
         }
     }
-}
 
-fn scan_line(scan: &Scan) -> String {
-    let used = scan.fields.iter().zip(&scan.used).filter(|(_, used)| **used);
-    let used = list(used.map(|(field, _)| field.name.clone()));
-    let lookup = scan.key.iter().zip(&scan.lookup);
-    let lookup =
-        lookup.map(|(&key, value)| format!("{} = {}", scan.fields[key].name, show(value, &[])));
-    match scan.lookup.is_empty() {
-        true => format!("Scan {}: {used}", scan.name),
-        false => format!("Scan {} at {}: {used}", scan.name, list(lookup)),
-    }
-}
-
-fn join_line(join: &Join, names: &[String]) -> String {
-    let (left, right) = names.split_at(join.left.width());
-    let keys = list(join.keys.iter().map(|&(l, r)| format!("{} = {}", left[l], right[r])));
-    let keys = if keys.is_empty() { "without keys".to_owned() } else { format!("on {keys}") };
-    let residual = join.residual.as_ref().map(|residual| show(residual, names));
-    format!("{:?} Join {keys}: {}", join.kind, residual.unwrap_or_default())
-}
-
-fn call_text(call: &AggregateCall, names: &[String]) -> String {
-    let mut text = format!("{}(", call.function.name());
-    match call.arguments.is_empty() {
-        true => text.push('*'),
-        false => text.push_str(&column_list(&call.arguments, names)),
-    }
-    if !call.order.is_empty() {
-        text.push_str(&format!(" ORDER BY {}", order_text(&call.order, names)));
-    }
-    match call.filter {
-        Some(filter) => format!("{text}) FILTER (WHERE {})", names[filter]),
-        None => text + ")",
-    }
-}
-
-fn order_text(keys: &[SortKey], names: &[String]) -> String {
-    list(keys.iter().map(|key| {
-        let direction = match (key.descending, key.nulls_first) {
-            (false, false) => "",
-            (false, true) => " NULLS FIRST",
-            (true, true) => " DESC",
-            (true, false) => " DESC NULLS LAST",
+    fn scan(&self, scan: &Scan) -> String {
+        let used = scan.fields.iter().zip(&scan.used).filter(|(_, used)| **used);
+        let used = list(used.map(|(field, _)| field.name.clone()));
+        let test = |position: usize, symbol: &str, value: &Expr| {
+            format!("{} {symbol} {}", scan.fields[scan.key[position]].name, self.show(value))
         };
-        format!("{}{direction}", names[key.column])
-    }))
+        let lookup = scan.lookup.iter().enumerate().map(|(at, value)| test(at, "=", value));
+        let range = scan.range.iter().zip([">", "<"]).filter_map(|(end, symbol)| match end {
+            Bound::Included(value) => Some(test(scan.lookup.len(), &format!("{symbol}="), value)),
+            Bound::Excluded(value) => Some(test(scan.lookup.len(), symbol, value)),
+            Bound::Unbounded => None,
+        });
+        format!("Scan {}{}: {used}", scan.name, clause(" at ", list(lookup.chain(range))))
+    }
+
+    fn join(&self, join: &Join) -> String {
+        let (left, right) = self.columns.split_at(join.left.width());
+        let keys = join.keys.iter().zip(&join.null_safe).map(|(&(l, r), &null_safe)| {
+            let equals = if null_safe { "IS NOT DISTINCT FROM" } else { "=" };
+            format!("{} {equals} {}", left[l], right[r])
+        });
+        let keys =
+            if join.keys.is_empty() { "without keys".into() } else { format!("on {}", list(keys)) };
+        let residual = join.residual.as_ref().map(|residual| self.show(residual));
+        format!("{:?} Join {keys}: {}", join.kind, residual.unwrap_or_default())
+    }
+
+    fn aggregate_call(&self, call: &AggregateCall) -> String {
+        let distinct = if call.distinct { "DISTINCT " } else { "" };
+        let arguments =
+            if call.arguments.is_empty() { "*".into() } else { self.list(&call.arguments) };
+        let order = clause(" ORDER BY ", self.order(&call.order));
+        format!(
+            "{}({distinct}{arguments}{order}){}",
+            call.function.name(),
+            self.filter(call.filter)
+        )
+    }
+
+    fn window_call(&self, call: &WindowCall) -> String {
+        let name = match &call.function {
+            WindowFunction::RowNumber => "row_number",
+            WindowFunction::Rank => "rank",
+            WindowFunction::DenseRank => "dense_rank",
+            WindowFunction::PercentRank => "percent_rank",
+            WindowFunction::CumeDist => "cume_dist",
+            WindowFunction::Ntile => "ntile",
+            WindowFunction::Lag => "lag",
+            WindowFunction::Lead => "lead",
+            WindowFunction::FirstValue => "first_value",
+            WindowFunction::LastValue => "last_value",
+            WindowFunction::NthValue => "nth_value",
+            WindowFunction::Aggregate(function) => function.name(),
+        };
+        let arguments = match call.function {
+            WindowFunction::Aggregate(_) if call.arguments.is_empty() => "*".into(),
+            _ => self.list(&call.arguments),
+        };
+        let nulls = if call.ignore_nulls { " IGNORE NULLS" } else { "" };
+        format!("{name}({arguments}){nulls}{}", self.filter(call.filter))
+    }
+
+    /// Nothing for the frame that SQL assumes.
+    fn frame(&self, call: &WindowCall) -> String {
+        let Frame { units, start, end, exclusion, .. } = &call.frame;
+        let exclusion = match exclusion {
+            FrameExclusion::NoOthers => "",
+            FrameExclusion::CurrentRow => " EXCLUDE CURRENT ROW",
+            FrameExclusion::Group => " EXCLUDE GROUP",
+            FrameExclusion::Ties => " EXCLUDE TIES",
+        };
+        let units = match (units, start, end, exclusion) {
+            (FrameUnits::Range, FrameBound::UnboundedPreceding, FrameBound::CurrentRow, "") => {
+                return String::new();
+            }
+            (FrameUnits::Range, ..) => "RANGE",
+            (FrameUnits::Rows, ..) => "ROWS",
+            (FrameUnits::Groups, ..) => "GROUPS",
+        };
+        let [start, end] = [start, end].map(|bound| match bound {
+            FrameBound::UnboundedPreceding => "UNBOUNDED PRECEDING".into(),
+            FrameBound::Preceding(offset) => format!("{} PRECEDING", self.show(offset)),
+            FrameBound::CurrentRow => "CURRENT ROW".into(),
+            FrameBound::Following(offset) => format!("{} FOLLOWING", self.show(offset)),
+            FrameBound::UnboundedFollowing => "UNBOUNDED FOLLOWING".into(),
+        });
+        format!(" {units} BETWEEN {start} AND {end}{exclusion}")
+    }
+
+    fn filter(&self, column: Option<usize>) -> String {
+        column.map(|column| format!(" FILTER (WHERE {})", self.columns[column])).unwrap_or_default()
+    }
+
+    fn arrangement(&self, partition: &[usize], order: &[SortKey]) -> String {
+        clause(" per ", self.list(partition)) + &clause(" by ", self.order(order))
+    }
+
+    fn order(&self, keys: &[SortKey]) -> String {
+        list(keys.iter().map(|key| {
+            let direction = match (key.descending, key.nulls_first) {
+                (false, false) => "",
+                (false, true) => " NULLS FIRST",
+                (true, true) => " DESC",
+                (true, false) => " DESC NULLS LAST",
+            };
+            format!("{}{direction}", self.columns[key.column])
+        }))
+    }
+
+    /// The name of a column that holds `expr`.
+    fn of(&self, expr: &Expr) -> String {
+        match expr.as_column() {
+            Some(column) => self.columns[column].clone(),
+            None => shorten(self.show(expr)),
+        }
+    }
+
+    fn show(&self, expr: &Expr) -> String {
+        if self.arguments.is_empty() {
+            return expr.display(&self.columns).to_string();
+        }
+        let mut expr = expr.clone();
+        expr.rewrite(&mut |node| {
+            if let Expr::Outer { index, data_type } = node {
+                *node = Expr::column(self.columns.len() + *index, data_type.clone());
+            }
+        });
+        expr.display(&[&self.columns[..], self.arguments].concat()).to_string()
+    }
+
+    fn show_all(&self, exprs: &[Expr]) -> String {
+        list(exprs.iter().map(|expr| self.show(expr)))
+    }
+
+    fn list(&self, columns: &[usize]) -> String {
+        list(columns.iter().map(|&column| self.columns[column].clone()))
+    }
 }
 
-fn show(expr: &Expr, names: &[String]) -> String {
-    expr.display(names).to_string()
+/// The name by which `plan` reads the rows that have this id.
+fn shared_name(plan: &Plan, wanted: u32) -> Option<&str> {
+    match plan {
+        Plan::Shared { id, name, .. } if *id == wanted => Some(name),
+        _ => plan.inputs().into_iter().find_map(|input| shared_name(input, wanted)),
+    }
 }
 
-fn show_all(exprs: &[Expr], names: &[String]) -> String {
-    list(exprs.iter().map(|expr| show(expr, names)))
+fn counts(limit: Option<String>, offset: Option<String>, with_ties: bool) -> String {
+    let limit = limit.unwrap_or_else(|| "all".into());
+    let ties = if with_ties { " with ties" } else { "" };
+    format!("{limit}{ties}{}", clause(" offset ", offset.unwrap_or_default()))
 }
 
-fn column_list(columns: &[usize], names: &[String]) -> String {
-    list(columns.iter().map(|&column| names[column].clone()))
+fn symbol(comparison: Comparison) -> &'static str {
+    match comparison {
+        Comparison::Less => "<",
+        Comparison::LessOrEqual => "<=",
+        Comparison::Greater => ">",
+        Comparison::GreaterOrEqual => ">=",
+    }
+}
+
+/// `text` after the words that introduce it, or nothing if it is empty.
+fn clause(words: &str, text: String) -> String {
+    if text.is_empty() { text } else { format!("{words}{text}") }
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

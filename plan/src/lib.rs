@@ -3,6 +3,7 @@
 //! The binder builds a [`Plan`] that follows the text. [`optimize`] or [`optimize_view`] turns it
 //! into the one that runs. Walks recurse, so whoever builds a plan bounds its depth.
 
+mod edit;
 mod explain;
 mod node;
 mod pass;

@@ -1,8 +1,9 @@
 //! The relational operators.
 //!
 //! Columns are named by position. Only filters, projections, constant rows, subqueries and a
-//! join's residual hold expressions over rows; every other operator takes plain columns, computed by a projection below it.
-//! A view's plan is stored with the view, so the names in this file are part of the data format.
+//! join's residual hold expressions over rows; every other operator takes plain columns, computed
+//! by a projection below it. A view's plan is stored with the view, so the names in this file are
+//! part of the data format.
 
 use std::ops::Bound;
 
@@ -133,7 +134,8 @@ pub struct TopN {
     pub partition: Vec<usize>,
     /// The order within a partition.
     pub order: Vec<SortKey>,
-    /// Columns that order, ascending, the rows that `order` leaves equal. Optimization fills it.
+    /// Columns that order, ascending, the rows that `order` leaves equal. In a view, optimization
+    /// fills it with a key of the input.
     pub ties: Vec<usize>,
     /// How many rows to take; `None` for all.
     pub limit: Option<u64>,

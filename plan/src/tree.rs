@@ -102,9 +102,10 @@ impl Plan {
     pub fn width(&self) -> usize {
         match self {
             Plan::Scan(scan) => scan.fields.len(),
-            Plan::Values { types, .. } => types.len(),
+            Plan::Values { types, .. } | Plan::Shared { types, .. } => types.len(),
             Plan::Project { outputs, .. } => outputs.len(),
             Plan::Join(join) if join.kind.gives_pairs() => join.left.width() + join.right.width(),
+            Plan::Join(join) => join.left.width() + usize::from(join.kind == JoinKind::Mark),
             Plan::Aggregate(aggregate) => aggregate.group.len() + aggregate.calls.len(),
             Plan::Filter { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => {
                 input.width()
@@ -168,11 +169,13 @@ impl Plan {
         match self {
             Plan::Scan(scan) => scan.append_only,
             Plan::Values { .. } => true,
-            Plan::Filter { input, .. } | Plan::Project { input, .. } | Plan::Sort { input, .. } => {
-                input.append_only()
-            }
-            Plan::Join(join) => {
-                join.kind == JoinKind::Inner && join.left.append_only() && join.right.append_only()
+            Plan::Filter { .. }
+            | Plan::Project { .. }
+            | Plan::ProjectSet { .. }
+            | Plan::Sort { .. }
+            | Plan::Union(_)
+            | Plan::Join(Join { kind: JoinKind::Inner | JoinKind::Semi, .. }) => {
+                self.inputs().into_iter().all(Plan::append_only)
             }
             _ => false,
         }
@@ -250,18 +253,5 @@ impl Plan {
             }
             _ => {}
         }
-    }
-
-    /// Calls `rewrite` on every operator, inputs first.
-    pub(crate) fn rewrite(&mut self, rewrite: &mut impl FnMut(&mut Plan)) {
-        for input in self.inputs_mut() {
-            input.rewrite(rewrite);
-        }
-        rewrite(self);
-    }
-
-    /// Moves the plan out, for a pass to put another in its place.
-    pub(crate) fn take(&mut self) -> Plan {
-        std::mem::replace(self, Plan::Values { rows: Vec::new(), types: Vec::new() })
     }
 }

@@ -16,7 +16,7 @@ pub struct Window {
     pub partition: Vec<usize>,
     /// The order within a partition. Rows that it leaves equal are *peers*.
     pub order: Vec<SortKey>,
-    /// Columns that order peers, ascending. Optimization fills it.
+    /// Columns that order peers, ascending. In a view, optimization fills it with a key of the input.
     pub ties: Vec<usize>,
     /// What to compute for each row.
     pub calls: Vec<WindowCall>,

@@ -21,7 +21,7 @@ pub(super) fn nodes(expr: &Expr) -> usize {
 
 fn is_leaf(expr: &Expr) -> bool {
     match expr {
-        Expr::Column { .. } | Expr::Parameter { .. } => true,
+        Expr::Column { .. } | Expr::Parameter { .. } | Expr::Outer { .. } => true,
         Expr::Constant { value, .. } => value.0.len() <= MAX_LEAF_BYTES,
         _ => false,
     }

@@ -1,31 +1,65 @@
 //! Orders inner joins so that no cross product is formed where an equality could avoid it.
 //!
-//! There are no statistics, so the written order is kept otherwise: the next relation is the
-//! first that an equality ties to those already joined.
+//! There are no statistics, so the written order is kept otherwise: the next relation is the first
+//! that an equality ties to those already joined. When there is none, another group is begun, and
+//! the groups are joined last.
 
 use std::collections::BTreeSet;
 
 use freshet_expr::Expr;
 
-use crate::{JoinKind, Plan};
+use super::inline;
+use super::predicate::{self, equated};
+use crate::edit::{remapped, substituted};
+use crate::{Join, JoinKind, Plan};
+
+/// A projection with a larger expression keeps the joins below it apart from those above.
+const MAX_LIFTED_NODES: usize = 32;
 
 pub(super) fn run(plan: &mut Plan) {
-    if !is_cluster(plan) {
+    if matches!(plan, Plan::Project { .. }) || !is_cluster(plan, true) {
         return plan.inputs_mut().into_iter().for_each(run);
     }
     let mut cluster = Cluster::default();
-    cluster.absorb(plan.take());
+    let outputs = cluster.absorb(plan.take(), true);
     cluster.relations.iter_mut().for_each(run);
-    *plan = cluster.into_plan();
+    *plan = cluster.into_plan(outputs);
 }
 
-fn is_cluster(plan: &Plan) -> bool {
+/// Whether there is an inner join below filters and projections that may all move above it.
+///
+/// A projection that computes something moves only if that may remove a product, and then no
+/// second one below it does, which bounds the growth of expressions.
+fn is_cluster(plan: &Plan, may_compute: bool) -> bool {
     match plan {
-        Plan::Join(join) => join.kind == JoinKind::Inner && join.keys.is_empty(),
-        Plan::Filter { input, .. } => is_cluster(input),
+        Plan::Join(Join { kind: JoinKind::Inner, residual, .. }) => {
+            residual.iter().all(Expr::is_immutable)
+        }
+        Plan::Filter { input, predicate } => {
+            predicate.is_immutable() && is_cluster(input, may_compute)
+        }
+        Plan::Project { input, outputs } if !computes(outputs) => is_cluster(input, may_compute),
+        Plan::Project { input, outputs } => {
+            let is_small = |output| inline::nodes(output) <= MAX_LIFTED_NODES;
+            may_compute
+                && outputs.iter().all(|output| is_small(output) && output.is_immutable())
+                && is_cluster(input, false)
+                && has_product(input)
+        }
         _ => false,
     }
 }
+
+fn computes(outputs: &[Expr]) -> bool {
+    outputs.iter().any(|output| output.as_column().is_none())
+}
+
+fn has_product(plan: &Plan) -> bool {
+    let is_product = matches!(plan, Plan::Join(Join { residual: None, .. }));
+    is_cluster(plan, false) && (is_product || plan.inputs().into_iter().any(has_product))
+}
+
+type Relations = BTreeSet<usize>;
 
 /// Adjacent inner joins and their filters, as a product of relations and its conditions.
 #[derive(Default)]
@@ -36,66 +70,108 @@ struct Cluster {
     conditions: Vec<Expr>,
 }
 
-impl Cluster {
-    fn absorb(&mut self, plan: Plan) {
-        let start = self.owners.len();
-        let condition = match (is_cluster(&plan), plan) {
-            (true, Plan::Filter { input, predicate }) => {
-                self.absorb(*input);
-                Some(predicate)
-            }
-            (true, Plan::Join(join)) => {
-                self.absorb(*join.left);
-                self.absorb(*join.right);
-                join.residual
-            }
-            (_, relation) => {
-                self.owners.resize(start + relation.width(), self.relations.len());
-                self.relations.push(relation);
-                None
-            }
-        };
-        if let Some(mut condition) = condition {
-            condition.remap_columns(|column| start + column);
-            self.conditions.extend(condition.into_conjuncts());
-        }
+/// The relations that a cluster's conditions read.
+struct Ties {
+    /// Those of one operand of an equality and those of the other, both ways round.
+    equalities: Vec<(Relations, Relations)>,
+    conditions: Vec<Relations>,
+}
+
+impl Ties {
+    fn by_equality(&self, joined: &[usize], next: &[usize]) -> bool {
+        let within = |read: &Relations, part: &[usize]| read.iter().all(|r| part.contains(r));
+        self.equalities.iter().any(|(from, to)| within(to, next) && within(from, joined))
     }
 
-    fn order(&self) -> Vec<usize> {
-        let reads = |side: &Expr| -> BTreeSet<usize> {
-            side.columns().into_iter().map(|column| self.owners[column]).collect()
+    fn by_any_condition(&self, joined: &[usize], next: &[usize]) -> bool {
+        let meets = |read: &Relations, part: &[usize]| part.iter().any(|r| read.contains(r));
+        self.conditions.iter().any(|read| meets(read, next) && meets(read, joined))
+    }
+}
+
+impl Cluster {
+    /// Returns the columns of `plan` as expressions over the product.
+    fn absorb(&mut self, plan: Plan, may_compute: bool) -> Vec<Expr> {
+        let (outputs, condition) = match (is_cluster(&plan, may_compute), plan) {
+            (true, Plan::Filter { input, predicate }) => {
+                (self.absorb(*input, may_compute), Some(predicate))
+            }
+            (true, Plan::Project { input, outputs }) => {
+                let below = self.absorb(*input, may_compute && !computes(&outputs));
+                (outputs.into_iter().map(|output| substituted(output, &below)).collect(), None)
+            }
+            (true, Plan::Join(join)) => {
+                let mut outputs = self.absorb(*join.left, may_compute);
+                outputs.extend(self.absorb(*join.right, may_compute));
+                (outputs, join.residual)
+            }
+            (_, relation) => {
+                let (start, columns) = (self.owners.len(), relation.columns());
+                self.owners.resize(start + columns.len(), self.relations.len());
+                self.relations.push(relation);
+                (columns.into_iter().map(|own| remapped(own, |c| start + c)).collect(), None)
+            }
         };
-        let equalities = self.conditions.iter().filter_map(Expr::as_equality);
-        let ties: Vec<_> = equalities
-            .flat_map(|(a, b)| [(reads(a), reads(b)), (reads(b), reads(a))])
-            .filter(|(from, to)| !from.is_empty() && to.len() == 1)
+        if let Some(condition) = condition {
+            self.conditions.extend(predicate::split(substituted(condition, &outputs)));
+        }
+        outputs
+    }
+
+    fn ties(&self) -> Ties {
+        let reads = |expr: &Expr| -> Relations {
+            expr.columns().into_iter().map(|column| self.owners[column]).collect()
+        };
+        let equalities = self.conditions.iter().filter_map(equated);
+        let equalities: BTreeSet<_> = equalities
+            .flat_map(|[a, b]| [(reads(a), reads(b)), (reads(b), reads(a))])
+            .filter(|(from, to)| !from.is_empty() && !to.is_empty())
             .collect();
-        let mut order = Vec::new();
-        let mut waiting: BTreeSet<usize> = (0..self.relations.len()).collect();
-        while let Some(&first) = waiting.first() {
-            let ready = ties.iter().filter(|(from, _)| from.is_disjoint(&waiting));
-            let tied = ready.flat_map(|(_, to)| to).filter(|to| waiting.contains(to)).min();
-            let next = tied.copied().unwrap_or(first);
-            waiting.remove(&next);
-            order.push(next);
+        let conditions: BTreeSet<_> = self.conditions.iter().map(reads).collect();
+        Ties { equalities: Vec::from_iter(equalities), conditions: Vec::from_iter(conditions) }
+    }
+
+    /// The groups in the order in which they are joined, each with its relations in theirs.
+    fn order(&self) -> Vec<Vec<usize>> {
+        let ties = self.ties();
+        let mut waiting: Vec<usize> = (0..self.relations.len()).collect();
+        let mut groups = Vec::new();
+        while !waiting.is_empty() {
+            let mut group = vec![waiting.remove(0)];
+            while let Some(at) = waiting.iter().position(|&next| ties.by_equality(&group, &[next]))
+            {
+                group.push(waiting.remove(at));
+            }
+            groups.push(group);
+        }
+        let mut order = vec![groups.remove(0)];
+        while !groups.is_empty() {
+            let joined = order.concat();
+            let tied = groups.iter().position(|next| ties.by_equality(&joined, next));
+            let tied =
+                tied.or_else(|| groups.iter().position(|g| ties.by_any_condition(&joined, g)));
+            order.push(groups.remove(tied.unwrap_or(0)));
         }
         order
     }
 
-    /// A chain of products in the chosen order, with the columns put back in the written one.
-    fn into_plan(mut self) -> Plan {
+    /// Products in the chosen order, under a filter for pushdown to take apart.
+    fn into_plan(mut self, mut outputs: Vec<Expr>) -> Plan {
         let order = self.order();
         let mut moved_to = vec![0; self.owners.len()];
-        let columns = order.iter().flat_map(|relation| {
+        let columns = order.iter().flatten().flat_map(|relation| {
             let first = self.owners.partition_point(|owner| owner < relation);
             first..self.owners.partition_point(|owner| owner <= relation)
         });
         columns.enumerate().for_each(|(new, old)| moved_to[old] = new);
-        for condition in &mut self.conditions {
-            condition.remap_columns(|column| moved_to[column]);
+        for expr in self.conditions.iter_mut().chain(&mut outputs) {
+            expr.remap_columns(|column| moved_to[column]);
         }
-        let relations = order.iter().map(|&relation| self.relations[relation].take());
-        let product = relations.reduce(|left, right| left.join(JoinKind::Inner, right, None));
-        product.expect("a cluster holds a join").filter(self.conditions).select(moved_to)
+        let product = |left: Plan, right| left.join(JoinKind::Inner, right, None);
+        let groups = order.iter().filter_map(|group| {
+            group.iter().map(|&relation| self.relations[relation].take()).reduce(product)
+        });
+        let joined = groups.reduce(product).expect("a cluster holds a join");
+        joined.filter(self.conditions).project(outputs)
     }
 }

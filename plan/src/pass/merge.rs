@@ -1,6 +1,7 @@
-//! Merges adjacent projections and drops those that change nothing, since each one packs a row.
+//! Merges adjacent unions, and adjacent projections, dropping those that change nothing.
 //!
-//! Two stay apart if merging would compute something costly twice, or nest too deeply.
+//! Each projection packs a row. Two stay apart only if merging would compute something costly
+//! twice, or nest too deeply.
 
 use freshet_expr::Expr;
 
@@ -12,6 +13,10 @@ const MAX_MERGED_DEPTH: usize = 64;
 
 pub(super) fn run(plan: &mut Plan) {
     plan.rewrite(&mut |plan| {
+        if let Plan::Union(inputs) = plan {
+            let branches = |input| if let Plan::Union(inner) = input { inner } else { vec![input] };
+            *inputs = inputs.drain(..).flat_map(branches).collect();
+        }
         let Plan::Project { input, outputs } = plan else { return };
         while let Plan::Project { input: below, outputs: inner } = &mut **input
             && may_merge(outputs, inner)

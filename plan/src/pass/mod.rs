@@ -1,27 +1,45 @@
 //! The passes, and the order in which they run. Each keeps the plan's rows and columns.
+//!
+//! Until [`join_keys`] has run, all of a join's condition is in its residual.
 
+mod decorrelate;
+mod dynamic_filter;
+mod facts;
 mod fold;
 mod inline;
+mod join_keys;
 mod join_order;
 mod key;
-mod lookup;
 mod merge;
+mod order;
+mod predicate;
 mod prune;
 mod pushdown;
+mod scan;
+mod sink;
 
-use freshet_types::Result;
+use freshet_types::{Error, Result};
 
+use self::pushdown::Stage;
 use crate::Plan;
 
-/// Decide which operators there are, and so what identifies a row.
-const ARRANGE: [fn(&mut Plan); 3] = [fold::run, join_order::run, pushdown::run];
-/// Remove the work that no output needs. Merging brings constants together, so folding recurs.
-const TRIM: [fn(&mut Plan); 3] = [prune::run, merge::run, fold::run];
+/// What a plan is optimized for.
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    /// To run once. An expression that fails ends the query.
+    Query,
+    /// To be kept up to date. An expression that fails gives NULL.
+    View,
+}
 
-/// Optimizes a plan that runs once, over a snapshot.
+/// Optimizes a plan that runs once, over a snapshot. Its joins must have no keys yet.
 pub fn optimize(mut plan: Plan) -> Plan {
-    ARRANGE.iter().chain(&TRIM).for_each(|pass| pass(&mut plan));
-    lookup::run(&mut plan);
+    fold::run(&mut plan);
+    arrange(&mut plan, Target::Query).expect("a query may keep any subquery as it is");
+    join_keys::run(&mut plan);
+    prune::run(&mut plan, Target::Query);
+    scan::run(&mut plan);
+    tidy(&mut plan);
     plan
 }
 
@@ -34,10 +52,60 @@ pub struct ViewPlan {
     pub key: Vec<usize>,
 }
 
-/// Optimizes a plan that is to be kept up to date. Refuses one that sorts or has a limit.
+/// Optimizes a plan that is to be kept up to date. Its joins must have no keys yet.
 pub fn optimize_view(mut plan: Plan) -> Result<ViewPlan> {
-    ARRANGE.iter().for_each(|pass| pass(&mut plan));
-    let key = key::run(&mut plan)?;
-    TRIM.iter().for_each(|pass| pass(&mut plan));
+    refuse_sharing(&plan)?;
+    scan::forget_indexes(&mut plan);
+    fold::run(&mut plan);
+    order::run(&mut plan)?;
+    arrange(&mut plan, Target::View)?;
+    prune::run(&mut plan, Target::View);
+    join_keys::run(&mut plan);
+    let key = key::run(&mut plan);
+    prune::run(&mut plan, Target::View);
+    tidy(&mut plan);
     Ok(ViewPlan { plan, key })
+}
+
+fn refuse_sharing(plan: &Plan) -> Result<()> {
+    if plan.any(&|plan| matches!(plan, Plan::Recursive { .. })) {
+        return Err(Error::unsupported("WITH RECURSIVE in a materialized view")
+            .with_hint("Use a plain view or a SELECT, or write out a fixed number of joins."));
+    }
+    if plan.any(&|plan| matches!(plan, Plan::With { .. } | Plan::Shared { .. })) {
+        return Err(Error::unsupported("a materialized WITH query in a materialized view")
+            .with_hint("Make the WITH query a materialized view of its own."));
+    }
+    Ok(())
+}
+
+/// Decides which operators there are, and so what identifies a row.
+fn arrange(plan: &mut Plan, target: Target) -> Result<()> {
+    if plan.any(&|plan| matches!(plan, Plan::Apply(_))) {
+        // Decorrelation may copy the outer plan, which should by then be as narrow as it can be.
+        prune::run(plan, Target::Query);
+        order_joins(plan);
+        pushdown::run(plan, Stage::Early);
+        sink::run(plan);
+        decorrelate::run(plan, target)?;
+        fold::run(plan);
+    }
+    if plan.any(&|plan| matches!(plan, Plan::Join(_))) {
+        order_joins(plan);
+    }
+    pushdown::run(plan, Stage::Last);
+    sink::run(plan);
+    Ok(())
+}
+
+/// Pushdown comes first, as it shows which outer joins are really inner ones.
+fn order_joins(plan: &mut Plan) {
+    pushdown::run(plan, Stage::Early);
+    join_order::run(plan);
+}
+
+/// Merging brings constants together, so folding recurs.
+fn tidy(plan: &mut Plan) {
+    merge::run(plan);
+    fold::run(plan);
 }

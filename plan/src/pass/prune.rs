@@ -1,18 +1,16 @@
-//! Removes the columns that nothing reads.
+//! Removes the columns that nothing reads, and the operators that give nothing else.
 //!
-//! Joins, aggregates and sorts keep their input rows, so theirs are cut to exactly what is needed.
-//! A scan keeps its width and only learns which columns are used.
-
-use std::collections::BTreeSet;
+//! Operators that keep their input rows have them cut to exactly what is needed. A scan keeps its
+//! width and only learns which columns are used.
 
 use freshet_expr::Expr;
 
-use crate::{Aggregate, AggregateCall, Join, Plan};
+use super::{Target, dynamic_filter};
+use crate::edit::Columns;
+use crate::{Apply, ApplyKind, Join, JoinKind, Plan};
 
-type Columns = BTreeSet<usize>;
-
-pub(super) fn run(plan: &mut Plan) {
-    prune(plan, (0..plan.width()).collect());
+pub(super) fn run(plan: &mut Plan, target: Target) {
+    target.keep_all(plan);
 }
 
 /// The former positions of the columns that a plan still gives, in ascending order.
@@ -28,76 +26,151 @@ impl Kept {
     }
 }
 
-/// Leaves `plan` with the needed columns and perhaps others.
-fn prune(plan: &mut Plan, mut needed: Columns) -> Kept {
-    match plan {
-        Plan::Scan(scan) => {
-            scan.used = (0..scan.fields.len()).map(|column| needed.contains(&column)).collect();
-            Kept((0..scan.fields.len()).collect())
-        }
-        Plan::Values { rows, types } => {
-            rows.iter_mut().for_each(|row| retain(row, &needed, 0));
-            retain(types, &needed, 0);
-            Kept(Vec::from_iter(needed))
-        }
-        Plan::Filter { input, predicate } => {
-            needed.extend(predicate.columns());
-            let kept = prune(input, needed);
-            kept.renumber(predicate);
-            kept
-        }
-        Plan::Project { input, outputs } => {
-            retain(outputs, &needed, 0);
-            let kept = prune(input, outputs.iter().flat_map(Expr::columns).collect());
-            outputs.iter_mut().for_each(|output| kept.renumber(output));
-            Kept(Vec::from_iter(needed))
-        }
-        Plan::Join(join) => prune_join(join, needed),
-        Plan::Aggregate(aggregate) => prune_aggregate(aggregate, needed),
-        Plan::Sort { input, keys } => {
-            needed.extend(keys.iter().map(|key| key.column));
-            let kept = narrow(input, needed);
-            keys.iter_mut().for_each(|key| key.column = kept.position(key.column));
-            kept
-        }
-        Plan::Limit { input, .. } => prune(input, needed),
-        _ => Kept((0..plan.width()).collect()),
+impl Target {
+    fn keep_all(self, plan: &mut Plan) -> Kept {
+        self.prune(plan, (0..plan.width()).collect())
     }
-}
 
-/// Leaves `plan` with the needed columns and no others.
-fn narrow(plan: &mut Plan, needed: Columns) -> Kept {
-    let kept = prune(plan, needed.clone());
-    if kept.0.len() > needed.len() {
-        *plan = plan.take().select(needed.iter().map(|&column| kept.position(column)));
+    /// Leaves `plan` with the needed columns and no others.
+    fn narrow(self, plan: &mut Plan, needed: Columns) -> Kept {
+        let kept = self.prune(plan, needed.clone());
+        if kept.0.len() > needed.len() {
+            *plan = plan.take().select(needed.iter().map(|&column| kept.position(column)));
+        }
+        Kept(Vec::from_iter(needed))
     }
-    Kept(Vec::from_iter(needed))
-}
 
-fn prune_join(join: &mut Join, mut needed: Columns) -> Kept {
-    let boundary = join.left.width();
-    needed.extend(join.keys.iter().flat_map(|&(left, right)| [left, boundary + right]));
-    needed.extend(join.residual.iter().flat_map(Expr::columns));
-    let left = narrow(&mut join.left, needed.range(..boundary).copied().collect());
-    let right = narrow(&mut join.right, needed.range(boundary..).map(|c| c - boundary).collect());
-    join.keys.iter_mut().for_each(|key| *key = (left.position(key.0), right.position(key.1)));
-    let kept = Kept(Vec::from_iter(needed));
-    join.residual.iter_mut().for_each(|residual| kept.renumber(residual));
-    kept
-}
-
-fn prune_aggregate(aggregate: &mut Aggregate, mut needed: Columns) -> Kept {
-    let Aggregate { input, group, calls } = aggregate;
-    needed.extend(0..group.len());
-    retain(calls, &needed, group.len());
-    let mut read: Vec<&mut usize> = group.iter_mut().collect();
-    for AggregateCall { function: _, arguments, distinct: _, filter, order } in calls {
-        read.extend(arguments.iter_mut().chain(filter));
-        read.extend(order.iter_mut().map(|key| &mut key.column));
+    /// Leaves `plan` with the needed columns and perhaps others.
+    fn prune(self, plan: &mut Plan, mut needed: Columns) -> Kept {
+        self.drop_unneeded(plan, &needed);
+        match plan {
+            Plan::Scan(scan) => {
+                scan.used = (0..scan.fields.len()).map(|column| needed.contains(&column)).collect();
+                Kept((0..scan.fields.len()).collect())
+            }
+            Plan::Values { rows, types } => {
+                rows.iter_mut().for_each(|row| retain(row, &needed, 0));
+                retain(types, &needed, 0);
+                Kept(Vec::from_iter(needed))
+            }
+            Plan::Filter { input, predicate } => {
+                needed.extend(predicate.columns());
+                let kept = self.prune(input, needed);
+                kept.renumber(predicate);
+                kept
+            }
+            Plan::Project { input, outputs } => {
+                retain(outputs, &needed, 0);
+                let kept = self.prune(input, outputs.iter().flat_map(Expr::columns).collect());
+                outputs.iter_mut().for_each(|output| kept.renumber(output));
+                Kept(Vec::from_iter(needed))
+            }
+            Plan::Join(join) => self.prune_join(join, needed),
+            Plan::Apply(apply) => self.prune_apply(apply, needed),
+            Plan::Union(inputs) => {
+                inputs.iter_mut().for_each(|input| _ = self.narrow(input, needed.clone()));
+                Kept(Vec::from_iter(needed))
+            }
+            Plan::With { value, body, .. } => {
+                self.keep_all(value);
+                self.prune(body, needed)
+            }
+            Plan::Recursive { .. } | Plan::Shared { .. } => {
+                plan.inputs_mut().into_iter().for_each(|input| _ = self.keep_all(input));
+                Kept((0..plan.width()).collect())
+            }
+            _ => self.prune_by_own_columns(plan, needed),
+        }
     }
-    let kept = narrow(input, read.iter().map(|column| **column).collect());
-    read.into_iter().for_each(|column| *column = kept.position(*column));
-    Kept(Vec::from_iter(needed))
+
+    /// Replaces the operators whose own columns are not needed. The others keep their positions.
+    fn drop_unneeded(self, plan: &mut Plan, needed: &Columns) {
+        let adds_nothing = |input: &Plan| needed.range(input.width()..).next().is_none();
+        loop {
+            *plan = match plan {
+                Plan::Window(window) if adds_nothing(&window.input) => window.input.take(),
+                Plan::Join(Join { kind: JoinKind::Mark, left, .. })
+                | Plan::Apply(Apply {
+                    kind: ApplyKind::Scalar | ApplyKind::Exists | ApplyKind::Any,
+                    left,
+                    ..
+                }) if adds_nothing(left) => left.take(),
+                Plan::Join(join) if self == Target::View => {
+                    match dynamic_filter::replace(join, needed) {
+                        Some(filter) => filter,
+                        None => return,
+                    }
+                }
+                _ => return,
+            };
+        }
+    }
+
+    /// Prunes an operator that names the columns of its first input by position alone.
+    fn prune_by_own_columns(self, plan: &mut Plan, mut needed: Columns) -> Kept {
+        let width = plan.first_input().width();
+        let passed = if matches!(plan, Plan::Aggregate(_)) { 0 } else { width };
+        match plan {
+            Plan::Aggregate(aggregate) => {
+                needed.extend(0..aggregate.group.len());
+                retain(&mut aggregate.calls, &needed, aggregate.group.len());
+            }
+            Plan::Window(window) => retain(&mut window.calls, &needed, width),
+            Plan::ProjectSet { .. } => needed.extend(width..plan.width()),
+            Plan::DynamicFilter(filter) => _ = self.keep_all(&mut filter.bound),
+            _ => {}
+        }
+        let added = needed.split_off(&passed);
+        needed.extend(plan.own_columns().into_iter().map(|column| *column));
+        let mut kept = match plan {
+            Plan::Limit { input, .. } => self.prune(input, needed),
+            _ => self.narrow(plan.first_input(), needed),
+        };
+        plan.own_columns().into_iter().for_each(|column| *column = kept.position(*column));
+        kept.0.retain(|&column| column < passed);
+        kept.0.extend(added);
+        kept
+    }
+
+    fn prune_join(self, join: &mut Join, mut needed: Columns) -> Kept {
+        let boundary = join.left.width();
+        if !join.kind.gives_pairs() {
+            needed.remove(&boundary);
+        }
+        needed.extend(join.keys.iter().flat_map(|&(left, right)| [left, boundary + right]));
+        needed.extend(join.residual.iter().flat_map(Expr::columns));
+        let on_right = needed.range(boundary..).map(|column| column - boundary).collect();
+        let mut left = self.narrow(&mut join.left, needed.range(..boundary).copied().collect());
+        let right = self.narrow(&mut join.right, on_right);
+        join.keys.iter_mut().for_each(|key| *key = (left.position(key.0), right.position(key.1)));
+        let pairs = Kept(Vec::from_iter(needed));
+        join.residual.iter_mut().for_each(|residual| pairs.renumber(residual));
+        left.0.extend((join.kind == JoinKind::Mark).then_some(boundary));
+        if join.kind.gives_pairs() { pairs } else { left }
+    }
+
+    fn prune_apply(self, apply: &mut Apply, mut needed: Columns) -> Kept {
+        let boundary = apply.left.width();
+        let added = needed.split_off(&boundary);
+        let on_right = added.iter().filter(|_| apply.kind != ApplyKind::Exists);
+        self.narrow(&mut apply.right, on_right.map(|column| column - boundary).collect());
+
+        let mut used = Vec::new();
+        apply.right.replace_outer(&mut |former, data_type| {
+            let index = used.iter().position(|&known| known == former).unwrap_or_else(|| {
+                used.push(former);
+                used.len() - 1
+            });
+            Expr::Outer { index, data_type: data_type.clone() }
+        });
+        apply.arguments = used.into_iter().map(|former| apply.arguments[former].clone()).collect();
+
+        needed.extend(apply.arguments.iter().chain(&apply.guard).flat_map(Expr::columns));
+        let mut kept = self.narrow(&mut apply.left, needed);
+        apply.arguments.iter_mut().chain(&mut apply.guard).for_each(|expr| kept.renumber(expr));
+        kept.0.extend(added);
+        kept
+    }
 }
 
 /// Keeps the items that give needed columns, the first item giving column `first`.
