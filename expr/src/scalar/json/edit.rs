@@ -3,6 +3,7 @@
 //! A change at a path rewrites only the innermost container, and copies the text around it.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
 use freshet_types::DataType::{self, Bool, Int4, Jsonb, Text};
 use freshet_types::jsonb::{self, Kind};
@@ -10,7 +11,8 @@ use freshet_types::{Datum, Result, error};
 
 use super::convert::Writer;
 use super::{
-    Form, OBJECT, element, is_string, kind, offset_of, parse_index, write_array, write_list,
+    FEW_KEYS_BYTES, Form, OBJECT, contents, element, is_string, keys, kind, offset_of, parse_index,
+    write_array, write_list,
 };
 use crate::function::Table;
 use crate::kernel::{Context, Value};
@@ -27,8 +29,17 @@ pub(super) fn register(table: &mut Table) {
         without(a[0].bytes(), |name| is_string(name, a[1].bytes()), context)
     });
     table.add("-", [&Jsonb, texts], Jsonb, |a, context| {
-        let keys = || a[1].elements().filter(|key| !key.is_null());
-        without(a[0].bytes(), |name| keys().any(|key| is_string(name, key.bytes())), context)
+        if a[1].bytes().len() <= FEW_KEYS_BYTES {
+            return without(
+                a[0].bytes(),
+                |name| keys(a[1]).any(|key| is_string(name, key)),
+                context,
+            );
+        }
+        let unwanted: HashSet<&[u8]> = keys(a[1]).collect();
+        let is_unwanted =
+            |name: &[u8]| contents(name).is_some_and(|name| unwanted.contains(&*name));
+        without(a[0].bytes(), is_unwanted, context)
     });
     table.add("-", [Jsonb, Int4], Jsonb, |a, context| match kind(a[0].bytes()) {
         Kind::Array => {

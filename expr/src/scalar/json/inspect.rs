@@ -1,10 +1,12 @@
 //! Operators and functions that look inside a document.
 
+use std::collections::HashSet;
+
 use freshet_types::DataType::{self, Bool, Bytea, Int4, Json, Jsonb, Text};
 use freshet_types::jsonb::{self, Kind, raw};
 use freshet_types::{Arena, Datum, Result, SqlState, error};
 
-use super::{Form, both, element, is_string, kind, parse_index};
+use super::{FEW_KEYS_BYTES, Form, both, contents, element, is_string, keys, kind, parse_index};
 use crate::function::Table;
 use crate::kernel::{Context, Value};
 
@@ -60,15 +62,16 @@ fn register_containment(table: &mut Table, texts: &DataType) {
         jsonb::contains(a[1].bytes(), a[0].bytes()).map(Datum::Bool)
     });
     for name in ["?", "jsonb_exists"] {
-        table.add(name, [Jsonb, Text], Bool, |a, _| Ok(Datum::Bool(has(a[0], a[1])))).infallible();
+        table
+            .add(name, [Jsonb, Text], Bool, |a, _| Ok(Datum::Bool(has(a[0].bytes(), a[1].bytes()))))
+            .infallible();
     }
     for (name, all) in
         [("?|", false), ("jsonb_exists_any", false), ("?&", true), ("jsonb_exists_all", true)]
     {
         table
             .add(name, [&Jsonb, texts], Bool, move |a, _| {
-                let mut keys = a[1].elements().filter(|key| !key.is_null());
-                Ok(Datum::Bool(keys.all(|key| has(a[0], key) == all) == all))
+                Ok(Datum::Bool(has_keys(a[0].bytes(), a[1], all)))
             })
             .infallible();
     }
@@ -111,14 +114,22 @@ fn follow<'a>(
     Ok(Some(part))
 }
 
-/// Whether the text is a key of an object, an element of an array, or the document itself.
-fn has(document: Datum<'_>, text: Datum<'_>) -> bool {
-    let (document, text) = (document.bytes(), text.bytes());
-    match kind(document) {
-        Kind::Object => jsonb::field(document, text).is_some(),
-        Kind::Array => jsonb::elements(document).any(|value| is_string(value, text)),
-        _ => is_string(document, text),
-    }
+/// Where `?` looks: at an object's keys, an array's elements, or else the document itself.
+fn names(document: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let keys = jsonb::members(document).map(|(key, _)| key);
+    keys.chain(jsonb::elements(document)).chain([document])
+}
+
+fn has(document: &[u8], key: &[u8]) -> bool {
+    names(document).any(|name| is_string(name, key))
+}
+
+/// Whether the document has all the keys, or else any of them.
+fn has_keys(document: &[u8], wanted: Datum<'_>, all: bool) -> bool {
+    let many: Option<HashSet<Vec<u8>>> = (wanted.bytes().len() > FEW_KEYS_BYTES)
+        .then(|| names(document).filter_map(contents).collect());
+    let is_there = |key| many.as_ref().map_or_else(|| has(document, key), |set| set.contains(key));
+    if all { keys(wanted).all(is_there) } else { keys(wanted).any(is_there) }
 }
 
 fn array_length(document: &[u8]) -> Result<Datum<'static>> {

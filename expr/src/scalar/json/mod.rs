@@ -16,7 +16,10 @@ use freshet_types::jsonb::{self, Kind, raw};
 use freshet_types::{Arena, DataType, Datum, Result};
 
 use crate::function::Table;
-use crate::kernel::check_size;
+use crate::kernel::{Value, check_size};
+
+/// Past this size, an array of keys is matched through a hash table and not pair by pair.
+const FEW_KEYS_BYTES: usize = 256;
 
 pub(super) fn register(table: &mut Table) {
     build::register(table);
@@ -95,6 +98,16 @@ fn kind(document: &[u8]) -> Kind {
 /// Whether a value in canonical text is the string `text`.
 fn is_string(value: &[u8], text: &[u8]) -> bool {
     jsonb::kind(value) == Kind::String && jsonb::string_bytes(value).eq(text.iter().copied())
+}
+
+/// What a value in canonical text says, if it is a string.
+fn contents(value: &[u8]) -> Option<Vec<u8>> {
+    (jsonb::kind(value) == Kind::String).then(|| jsonb::string_bytes(value).collect())
+}
+
+/// The keys of a `text[]`, without its NULLs.
+fn keys(array: Datum<'_>) -> impl Iterator<Item = &[u8]> {
+    array.elements().filter(|key| !key.is_null()).map(Value::bytes)
 }
 
 /// An array's element, counted from 0, or from the end if `index` is negative.

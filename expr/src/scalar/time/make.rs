@@ -53,7 +53,7 @@ fn date(a: &[Datum<'_>]) -> Result<i32> {
     let (given, month, day) = (a[0].int(), a[1].int(), a[2].int());
     let year = given + i64::from(given < 0);
     let out_of_range =
-        |what| error!(DatetimeFieldOverflow, "{what} out of range: {year}-{month:02}-{day:02}");
+        |what| error!(DatetimeFieldOverflow, "{what} out of range: {given}-{month:02}-{day:02}");
     let narrow = |field: i64| u8::try_from(field).unwrap_or(0);
     let date = CivilDate { year: year as i32, month: narrow(month), day: narrow(day) };
     if given == 0 || !date.is_valid() {

@@ -359,7 +359,9 @@ fn set(slot: &mut i64, value: i64, keyword: &Keyword) -> Result<()> {
 }
 
 fn invalid(text: &[u8], keyword: &Keyword) -> Error {
-    let (text, name) = (String::from_utf8_lossy(text), keyword.written());
+    // The field's width may cut a character in two.
+    let text = text.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let name = keyword.written();
     error!(InvalidDatetimeFormat, "invalid value \"{text}\" for \"{name}\"")
 }
 
