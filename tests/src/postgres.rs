@@ -23,7 +23,7 @@ const SETTINGS: [&str; 7] = [
     "jit=off",
 ];
 
-/// A PostgreSQL server with locale C, encoding UTF-8 and time zone UTC.
+/// A PostgreSQL server whose databases have the locale C.UTF-8 and the time zone UTC.
 pub struct Postgres {
     _process: Process,
     _scratch: Scratch,
@@ -46,7 +46,9 @@ impl Postgres {
         let connect = |database| {
             Sql::connect(&config(&self.port, database)).expect("could not connect to PostgreSQL")
         };
-        connect("postgres").execute(&format!("CREATE DATABASE {name} TEMPLATE template0"));
+        connect("postgres").execute(&format!(
+            "CREATE DATABASE {name} TEMPLATE template0 LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'"
+        ));
         connect(&name)
     }
 

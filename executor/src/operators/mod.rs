@@ -91,6 +91,11 @@ impl Setup {
         }
     }
 
+    /// The most output that an operator may make all at once.
+    fn max_output_bytes(&self) -> usize {
+        if self.durable { 1 << 30 } else { self.budget.limit_bytes }
+    }
+
     fn cache<T: Entry>(&self) -> Cache<T> {
         Cache::new(&self.budget, self.fresh)
     }

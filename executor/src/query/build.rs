@@ -15,10 +15,12 @@ use crate::operators::lists::ListColumns;
 use crate::operators::{
     Aggregator, Constants, Expander, Joiner, Operator, Setup, map_operators, ordered, split_map,
 };
+use crate::state::cache::Budget;
 
 /// The part that gives the rows of `plan`, with no references to lists in them.
 pub fn build(plan: &Plan, scope: &Scope) -> Result<Box<dyn Pull>> {
-    Builder { scope: scope.clone(), setup: Setup::one_shot() }.resolved(plan)
+    let budget = Budget::new(scope.whole.account.limit_bytes());
+    Builder { scope: scope.clone(), setup: Setup { budget, ..Setup::one_shot() } }.resolved(plan)
 }
 
 /// Part of a query being built. Lists are read as late as possible, so that a filter or a limit
@@ -151,7 +153,7 @@ impl Builder {
         let joiner = Box::new(Joiner::new(join, &mut self.setup));
         let joined = self.drive(joiner, inputs).without_finish();
         Ok(match last_port {
-            Some(_) => Rows::new(joined),
+            Some(_) => Rows::new(joined.unless_last_is_empty()),
             None => Rows::new(Net(Some(joined), self.scope.charge())),
         })
     }

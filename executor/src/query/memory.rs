@@ -36,6 +36,11 @@ impl Account {
         Arc::new(Account { memory, used_bytes: 0.into() })
     }
 
+    /// The most that the query may hold.
+    pub fn limit_bytes(&self) -> usize {
+        self.memory.limit_bytes / 2
+    }
+
     /// Adds to the query's use and to the total, and gives both. Wrapping addition subtracts.
     fn add(&self, bytes: usize) -> [usize; 2] {
         [&self.used_bytes, &self.memory.used_bytes]

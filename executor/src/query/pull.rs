@@ -42,6 +42,8 @@ pub struct Drive {
     rows: Batch,
     next_row: usize,
     needs_finish: bool,
+    /// Whether to look for a row of the last input before reading any other.
+    peeks: bool,
     charge: Charge,
 }
 
@@ -51,18 +53,49 @@ impl Drive {
         inputs: Vec<(usize, Box<dyn Pull>)>,
         charge: Charge,
     ) -> Drive {
-        Drive { operator, inputs, rows: Batch::new(), next_row: 0, needs_finish: true, charge }
+        Drive {
+            operator,
+            inputs,
+            rows: Batch::new(),
+            next_row: 0,
+            needs_finish: true,
+            peeks: false,
+            charge,
+        }
     }
 
     /// For an operator that holds nothing back, so that finishing would only save its state.
     pub fn without_finish(self) -> Drive {
         Drive { needs_finish: false, ..self }
     }
+
+    /// For an operator that gives nothing if its last input is empty. The other inputs are then
+    /// not read, so they cost nothing and raise no error.
+    pub fn unless_last_is_empty(self) -> Drive {
+        Drive { peeks: true, ..self }
+    }
+
+    fn peek(&mut self, context: &mut Context) -> Result<()> {
+        let Some((port, mut input)) = self.inputs.pop() else { return Ok(()) };
+        while let Some(rows) = input.next(context)? {
+            if !rows.is_empty() {
+                let parts: [Box<dyn Pull>; 2] = [Box::new(Some(rows)), input];
+                self.inputs.push((port, Box::new(VecDeque::from(parts))));
+                return Ok(());
+            }
+            context.cancel.check()?;
+        }
+        self.inputs.clear();
+        Ok(())
+    }
 }
 
 impl Pull for Drive {
     fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
         context.cancel.check()?;
+        if std::mem::take(&mut self.peeks) {
+            self.peek(context)?;
+        }
         let mut output = Batch::new();
         while let Some((port, input)) = self.inputs.first_mut() {
             if self.next_row < self.rows.len() {

@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 /// The memory that all caches share.
 #[derive(Debug)]
 pub struct Budget {
-    limit_bytes: usize,
+    pub limit_bytes: usize,
     used_bytes: AtomicUsize,
     caches: AtomicUsize,
 }

@@ -30,14 +30,11 @@ use crate::operators::{Context, Operator, Setup};
 use crate::state::bag;
 use crate::threads::Cancel;
 
-/// The most that the calls may give in one epoch or query. A list over a growing frame makes this
-/// quadratic in the input, and it is all in memory at once.
-const MAX_RESULT_BYTES: usize = 1 << 30;
-
 /// Computes a [`Window`].
 pub struct Windower {
     calls: Vec<Call>,
     arrivals: Arrivals,
+    max_result_bytes: usize,
     /// `None` in a query.
     state: Option<State>,
 }
@@ -85,7 +82,12 @@ impl Windower {
             checkpoints: Checkpoints::new(setup),
             reach: Reach::new(&calls, &plan.input),
         });
-        Windower { calls, arrivals: Arrivals::new(&plan.partition, &plan.order, &plan.ties), state }
+        Windower {
+            calls,
+            arrivals: Arrivals::new(&plan.partition, &plan.order, &plan.ties),
+            max_result_bytes: setup.max_output_bytes(),
+            state,
+        }
     }
 }
 
@@ -102,7 +104,12 @@ impl Operator for Windower {
     }
 
     fn finish(&mut self, output: &mut Batch, context: &mut Context) -> Result<()> {
-        let mut pass = Pass { calls: &self.calls, arena: Arena::new(), result_bytes: 0 };
+        let mut pass = Pass {
+            calls: &self.calls,
+            arena: Arena::new(),
+            result_bytes: 0,
+            max_result_bytes: self.max_result_bytes,
+        };
         let Some(state) = &mut self.state else {
             // PostgreSQL checks the offsets even if there are no rows.
             for call in &self.calls {
@@ -171,6 +178,9 @@ struct Pass<'a> {
     calls: &'a [Call],
     arena: Arena,
     result_bytes: usize,
+    /// A list over a growing frame makes the results quadratic in the input, and they are all in
+    /// memory at once.
+    max_result_bytes: usize,
 }
 
 impl Pass<'_> {
@@ -219,13 +229,10 @@ impl Pass<'_> {
                 Ok(())
             })?;
             self.arena.reset();
-            if self.result_bytes > MAX_RESULT_BYTES {
-                let limit = MAX_RESULT_BYTES >> 30;
-                return Err(error!(
-                    ProgramLimitExceeded,
-                    "window function results exceed {limit} GiB"
-                )
-                .with_hint("Use smaller partitions or frames."));
+            if self.result_bytes > self.max_result_bytes {
+                let limit = self.max_result_bytes >> 20;
+                return Err(error!(OutOfMemory, "window function results exceed {limit} MiB")
+                    .with_hint("Use smaller partitions or frames."));
             }
         }
         Ok(())
