@@ -4,7 +4,7 @@ use freshet_types::{Error, error};
 
 /// The stack that suffices, in an unoptimized build, to parse, bind, copy, explain, serialize,
 /// deserialize and drop anything that the limits let through.
-pub const STACK_BYTES: usize = 8 << 20;
+pub const STACK_BYTES: usize = 32 << 20;
 
 /// The size of the text given to one call of `parse`.
 pub(crate) const MAX_TEXT_BYTES: usize = 8 << 20;
@@ -13,7 +13,16 @@ pub(crate) const MAX_CHAIN_TOKENS: usize = 10_000;
 /// Levels of expressions and subqueries. A run of ANDs or of ORs is one level.
 pub(crate) const MAX_NESTING: usize = 200;
 /// Tables, subqueries and references to WITH queries.
-pub(crate) const MAX_RELATIONS: usize = 100;
+pub(crate) const MAX_RELATIONS: usize = 1000;
+/// Operators on the longest path through a query's plan. A run of UNIONs is one.
+pub(crate) const MAX_PLAN_DEPTH: usize = 1000;
+/// The grouping sets that one GROUP BY stands for.
+pub(crate) const MAX_GROUPING_SETS: usize = 4096;
+/// Subqueries and calls of aggregate, window and set-returning functions that differ in more than
+/// their arguments.
+pub(crate) const MAX_DEFERRED: usize = 4000;
+/// A longer name is cut.
+pub(crate) const MAX_NAME_BYTES: usize = 63;
 /// Columns of a table or a select list.
 pub(crate) const MAX_COLUMNS: usize = 1600;
 /// Columns of all the relations in one FROM clause.

@@ -1,22 +1,24 @@
 //! The names of types, with their modifiers, and casts to them.
 
 use freshet_expr::{Coercion, Expr};
-use freshet_types::{DataType, Error, Result, error};
-use sqlparser::ast::{self, CharacterLength, ExactNumberInfo, TimezoneInfo};
+use freshet_types::{DataType, Error, Field, Modifier, Result, error};
+use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
 
 use super::coerce::Operand;
+use super::query::check_width;
 use super::{Binder, name};
+use crate::parse::syntax::Name;
 
 const MAX_VARCHAR_LENGTH: u64 = 10_485_760;
 const MAX_NUMERIC_PRECISION: u64 = 1000;
+/// Times hold microseconds.
+const MAX_TIME_PRECISION: u8 = 6;
 
 /// Types that PostgreSQL has and that sqlparser does not know by keyword.
 const UNSUPPORTED: &[&str] = &[
     "bigserial",
-    "bpchar",
     "cidr",
     "inet",
-    "jsonpath",
     "macaddr",
     "money",
     "name",
@@ -29,14 +31,23 @@ const UNSUPPORTED: &[&str] = &[
     "xml",
 ];
 
-/// A limit on the values of a type.
-#[derive(Clone, Copy)]
-pub(super) enum Modifier {
-    Length(u32),
-    Digits { precision: u32, scale: i32 },
+/// The type that a name means. An array has the modifier of its elements.
+pub(super) fn resolve(mut written: &ast::DataType) -> Result<(DataType, Option<Modifier>)> {
+    use ArrayElemTypeDef::{Qualified, SquareBracket};
+    let mut dimensions = 0;
+    // As in PostgreSQL, a size between the brackets means nothing.
+    while let ast::DataType::Array(SquareBracket(element, _) | Qualified(element, _)) = written {
+        (written, dimensions) = (element, dimensions + 1);
+    }
+    let (mut data_type, modifier) = element(written)?;
+    for _ in 0..dimensions {
+        data_type = DataType::array(data_type);
+        data_type.check_size()?;
+    }
+    Ok((data_type, modifier))
 }
 
-pub(super) fn resolve(written: &ast::DataType) -> Result<(DataType, Option<Modifier>)> {
+fn element(written: &ast::DataType) -> Result<(DataType, Option<Modifier>)> {
     use TimezoneInfo::{Tz, WithTimeZone, WithoutTimeZone};
     use ast::DataType as Ast;
     let data_type = match written {
@@ -57,23 +68,66 @@ pub(super) fn resolve(written: &ast::DataType) -> Result<(DataType, Option<Modif
             return Ok((DataType::Numeric, numeric_modifier(digits)?));
         }
         Ast::Varchar(length) | Ast::CharacterVarying(length) | Ast::CharVarying(length) => {
-            return Ok((DataType::Varchar, length.as_ref().map(varchar_modifier).transpose()?));
+            let modifier = length.as_ref().map(|length| length_modifier("varchar", length));
+            return Ok((DataType::Varchar, modifier.transpose()?));
+        }
+        Ast::Char(length) | Ast::Character(length) => {
+            let modifier = length.as_ref().map(|length| length_modifier("char", length));
+            return Ok((DataType::Char, modifier.transpose()?.or(Some(Modifier::Length(1)))));
         }
         Ast::String(None) => DataType::Varchar,
         Ast::Text => DataType::Text,
         Ast::Bytea => DataType::Bytea,
         Ast::Date => DataType::Date,
-        // Times hold microseconds, so a precision of six limits nothing.
-        Ast::Time(None | Some(6), TimezoneInfo::None | WithoutTimeZone) => DataType::Time,
-        Ast::Timestamp(None | Some(6), TimezoneInfo::None | WithoutTimeZone) => DataType::Timestamp,
-        Ast::Timestamp(None | Some(6), WithTimeZone | Tz) => DataType::Timestamptz,
-        Ast::Interval { fields: None, precision: None | Some(6) } => DataType::Interval,
+        Ast::Time(digits, TimezoneInfo::None | WithoutTimeZone) => {
+            return Ok((DataType::Time, precision(*digits)));
+        }
+        Ast::Timestamp(digits, TimezoneInfo::None | WithoutTimeZone) => {
+            return Ok((DataType::Timestamp, precision(*digits)));
+        }
+        Ast::Timestamp(digits, WithTimeZone | Tz) => {
+            return Ok((DataType::Timestamptz, precision(*digits)));
+        }
+        Ast::Interval { fields: None, precision: digits } => {
+            return Ok((DataType::Interval, precision(*digits)));
+        }
         Ast::Uuid => DataType::Uuid,
+        Ast::JSON => DataType::Json,
         Ast::JSONB => DataType::Jsonb,
+        Ast::Struct(fields, _) => structure(fields)?,
         Ast::Custom(name, modifiers) if modifiers.is_empty() => custom(name)?,
         other => return Err(unsupported(other)),
     };
     Ok((data_type, None))
+}
+
+fn structure(written: &[ast::StructField]) -> Result<DataType> {
+    check_width(written.len())?;
+    let mut fields: Vec<Field> = Vec::new();
+    for ast::StructField { field_name, field_type, options: _ } in written {
+        let name = field_name.as_ref().map(|name| Name::from(name).text).unwrap_or_default();
+        if fields.iter().any(|field| field.name == name) {
+            return Err(error!(DuplicateColumn, "field \"{name}\" specified more than once"));
+        }
+        fields.push(Field::new(name, unmodified(field_type)?));
+    }
+    let data_type = DataType::structure(fields);
+    data_type.check_size().map(|()| data_type)
+}
+
+/// The type of a field, which has nowhere to keep a modifier.
+pub(super) fn unmodified(written: &ast::DataType) -> Result<DataType> {
+    match resolve(written)? {
+        (data_type, None) => Ok(data_type),
+        _ => Err(Error::unsupported("a length or precision for a field")
+            .with_hint("Use the type without it, such as varchar or numeric.")),
+    }
+}
+
+/// A precision of six or more limits nothing.
+pub(super) fn precision(digits: Option<u64>) -> Option<Modifier> {
+    let digits = u8::try_from(digits?).ok().filter(|&digits| digits < MAX_TIME_PRECISION)?;
+    Some(Modifier::Precision(digits))
 }
 
 /// The type of this name in `pg_type`.
@@ -95,18 +149,17 @@ fn unsupported(written: &ast::DataType) -> Error {
     use ast::DataType as Ast;
     // Printing a type recurses, and `int[][]...` is as deep as it is long.
     if matches!(written, Ast::Array(_)) {
-        return Error::unsupported("an array type").with_hint("Use jsonb.");
+        return Error::unsupported("this form of array type").with_hint("Write it as type[].");
     }
     let error = Error::unsupported(format!("type {}", written.to_string().to_lowercase()));
     match written {
-        Ast::JSON => error.with_hint("Use jsonb."),
-        Ast::Char(_) | Ast::Character(_) => error.with_hint("Use varchar."),
-        Ast::Timestamp(Some(_), _) => error.with_hint("Leave the precision out."),
+        Ast::Time(..) => error.with_hint("Use time or timestamptz."),
+        Ast::Interval { .. } => error.with_hint("Use interval."),
         _ => error,
     }
 }
 
-fn varchar_modifier(length: &CharacterLength) -> Result<Modifier> {
+fn length_modifier(name: &str, length: &CharacterLength) -> Result<Modifier> {
     let problem = match *length {
         CharacterLength::IntegerLength { length: length @ 1..=MAX_VARCHAR_LENGTH, unit: None } => {
             return Ok(Modifier::Length(length as u32));
@@ -115,9 +168,9 @@ fn varchar_modifier(length: &CharacterLength) -> Result<Modifier> {
         CharacterLength::IntegerLength { length: _, unit: None } => {
             format!("cannot exceed {MAX_VARCHAR_LENGTH}")
         }
-        _ => return Err(Error::unsupported(format!("type varchar({length})"))),
+        _ => return Err(Error::unsupported(format!("type {name}({length})"))),
     };
-    Err(error!(InvalidParameterValue, "length for type varchar {problem}"))
+    Err(error!(InvalidParameterValue, "length for type {name} {problem}"))
 }
 
 fn numeric_modifier(digits: &ExactNumberInfo) -> Result<Option<Modifier>> {
@@ -132,7 +185,7 @@ fn numeric_modifier(digits: &ExactNumberInfo) -> Result<Option<Modifier>> {
     } else if scale.unsigned_abs() > most {
         format!("scale {scale} must be between -{most} and {most}")
     } else {
-        return Ok(Some(Modifier::Digits { precision: precision as u32, scale: scale as i32 }));
+        return Ok(Some(Modifier::Numeric { precision: precision as u32, scale: scale as i32 }));
     };
     Err(error!(InvalidParameterValue, "NUMERIC {problem}"))
 }
@@ -144,11 +197,12 @@ impl Binder<'_> {
         operand: Operand,
         (target, modifier): (DataType, Option<Modifier>),
     ) -> Result<Expr> {
+        target.check_size()?;
         let expr = self.coerce(operand, &target, Coercion::Explicit)?;
+        let expr = expr.with_date_order(self.context.style.date_order);
         Ok(match modifier {
             None => expr,
-            Some(Modifier::Length(length)) => expr.fit_varchar(length, Coercion::Explicit),
-            Some(Modifier::Digits { precision, scale }) => expr.fit_numeric(precision, scale),
+            Some(modifier) => expr.fit(&modifier, Coercion::Explicit),
         })
     }
 }

@@ -1,38 +1,45 @@
 //! The name that PostgreSQL gives an output column that has no alias.
 
-use sqlparser::ast::Expr;
+use sqlparser::ast::{self, AccessExpr, BinaryOperator, Expr};
 
 use super::data_type;
-use super::function::trim_function;
 use crate::parse::syntax::Name;
 
-pub(super) fn of(mut expr: &Expr) -> String {
+/// `subquery` is the name of the column of the last subquery in the expression.
+pub(super) fn of(mut expr: &Expr, subquery: Option<&str>) -> String {
     // The outermost cast or CASE names the column only if nothing inside it has a name.
     let mut fallback = None;
-    let type_name = |written| data_type::resolve(written).ok().map(|found| found.0.short_name());
     let own = loop {
         let (inner, weak) = match expr {
             Expr::Identifier(name) => return Name::from(name).text,
             Expr::CompoundIdentifier(names) if !names.is_empty() => {
                 return Name::from(&names[names.len() - 1]).text;
             }
-            Expr::Function(function) => match function.name.0.last().and_then(|p| p.as_ident()) {
-                Some(name) => return Name::from(name).text,
-                None => break None,
-            },
-            Expr::Nested(inner) | Expr::Collate { expr: inner, .. } => (Some(inner), None),
-            Expr::Cast { expr, data_type, .. } => (Some(expr), type_name(data_type)),
-            Expr::Case { else_result, .. } => (else_result.as_ref(), Some("case")),
+            Expr::Function(ast::Function { name, .. }) | Expr::QualifiedWildcard(name, _) => {
+                match name.0.last().and_then(|part| part.as_ident()) {
+                    Some(name) => return Name::from(name).text,
+                    None => break None,
+                }
+            }
+            Expr::CompoundFieldAccess { root, access_chain } => {
+                let field = access_chain.iter().rev().find_map(|access| match access {
+                    AccessExpr::Dot(field) => Some(field),
+                    AccessExpr::Subscript(_) => None,
+                });
+                (Some(field.unwrap_or(root)), None)
+            }
+            Expr::Nested(inner) | Expr::Collate { expr: inner, .. } => (Some(&**inner), None),
+            Expr::Cast { expr, data_type, .. } => (Some(&**expr), type_name(data_type)),
+            Expr::Case { else_result, .. } => (else_result.as_deref(), Some("case")),
             Expr::TypedString(typed) => (None, type_name(&typed.data_type)),
             Expr::Interval(_) => (None, Some("interval")),
-            Expr::Extract { .. } => break Some("extract"),
-            Expr::Ceil { .. } => break Some("ceil"),
-            Expr::Floor { .. } => break Some("floor"),
-            Expr::Position { .. } => break Some("position"),
-            Expr::Substring { shorthand: true, .. } => break Some("substr"),
-            Expr::Substring { .. } => break Some("substring"),
-            Expr::Trim { trim_where, .. } => break Some(trim_function(trim_where.as_ref())),
+            Expr::Subquery(_) => break subquery,
+            Expr::Exists { negated: false, .. } => break Some("exists"),
+            Expr::Array(_) => break Some("array"),
+            Expr::Tuple(_) => break Some("row"),
             Expr::AtTimeZone { .. } => break Some("timezone"),
+            Expr::IsNormalized { negated: false, .. } => break Some("is_normalized"),
+            Expr::BinaryOp { op: BinaryOperator::Overlaps, .. } => break Some("overlaps"),
             _ => break None,
         };
         fallback = fallback.or(weak);
@@ -40,4 +47,11 @@ pub(super) fn of(mut expr: &Expr) -> String {
         expr = inner;
     };
     own.or(fallback).unwrap_or("?column?").to_owned()
+}
+
+fn type_name(written: &ast::DataType) -> Option<&'static str> {
+    match written {
+        ast::DataType::Interval { .. } => Some("interval"),
+        _ => data_type::resolve(written).ok().map(|(found, _)| found.innermost().short_name()),
+    }
 }

@@ -1,10 +1,10 @@
 //! Where an expression or its operator stands in the text, for errors.
 //!
 //! sqlparser keeps positions only for names and literals. The rest are found by counting tokens
-//! back from the nearest of those.
+//! back from the nearest of those, as are the clauses that the parser sets aside.
 
-use sqlparser::ast::{self, CastKind, Expr};
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+use sqlparser::ast::{self, CastKind, Expr, SetExpr};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Whitespace};
 
 use crate::parse::{is_word, position};
 
@@ -12,16 +12,97 @@ use crate::parse::{is_word, position};
 #[derive(Clone, Copy)]
 pub(super) struct Locator<'a>(pub &'a [TokenWithSpan]);
 
-impl Locator<'_> {
+impl<'a> Locator<'a> {
     /// Where an expression starts, inside any parentheses.
-    pub fn start(self, expr: &Expr) -> Option<usize> {
-        let mut tokens = self.0[self.first_token(expr)?..].iter();
-        tokens.find(|token| token.token != Token::LParen).map(|token| position(token.span))
+    pub fn start(self, mut expr: &Expr) -> Option<usize> {
+        loop {
+            expr = match (expr, left_operand(expr)) {
+                (Expr::Nested(inner), _) => inner,
+                (_, Some(left)) => left,
+                (_, None) => return Some(position(self.0.get(self.first_token(expr)?)?.span)),
+            };
+        }
+    }
+
+    /// Where the operator starts that ends just before the bracket of a subquery, such as `NOT IN`.
+    pub fn operator_before_query(self, query: &ast::Query, tokens: usize) -> Option<usize> {
+        Some(position(self.0[self.query_token(query)?.checked_sub(tokens + 1)?].span))
+    }
+
+    /// The words of a CORRESPONDING clause before the right operand of a set operation.
+    pub fn corresponding(self, right: &SetExpr) -> Vec<&'a str> {
+        self.body_token(right).map_or_else(Vec::new, |index| self.asides_before(index))
+    }
+
+    /// The words of the EXCLUDE clause in the window that `keyword` introduces after `name`.
+    pub fn exclusion(self, name: usize, keyword: &str) -> Vec<&'a str> {
+        let (mut depth, mut is_inside) = (0, false);
+        let close = (self.index_of(name)..self.0.len()).find(|&index| {
+            let token = &self.0[index].token;
+            depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
+            is_inside |= depth == 0 && is_word(token, keyword);
+            is_inside && depth == 0 && *token == Token::RParen
+        });
+        close.map_or_else(Vec::new, |index| self.asides_before(index))
+    }
+
+    /// Whether the statement could use a relation of one of these names as a whole row. Besides
+    /// where it is introduced, the name must then appear with no column after it.
+    pub fn may_name_row(self, names: &[&str]) -> bool {
+        let mut seen = vec![false; names.len()];
+        self.0.iter().enumerate().any(|(index, token)| {
+            let Token::Word(word) = &token.token else { return false };
+            let is_qualifier = matches!(self.0.get(index + 1..index + 3), Some([dot, next])
+                if dot.token == Token::Period && next.token != Token::Mul);
+            let mut found = names.iter().zip(&mut seen);
+            !is_qualifier
+                && found.any(|(name, seen)| {
+                    name.eq_ignore_ascii_case(&word.value) && std::mem::replace(seen, true)
+                })
+        })
+    }
+
+    fn asides_before(self, index: usize) -> Vec<&'a str> {
+        let is_aside = |token: &&TokenWithSpan| matches!(token.token, Token::Whitespace(_));
+        let count = self.0[..index].iter().rev().take_while(is_aside).count();
+        let words = self.0[index - count..index].iter().filter_map(|token| match &token.token {
+            Token::Whitespace(Whitespace::MultiLineComment(word)) => Some(word.as_str()),
+            _ => None,
+        });
+        words.collect()
+    }
+
+    fn query_token(self, query: &ast::Query) -> Option<usize> {
+        match &query.with {
+            Some(with) => Some(self.index_of(position(with.with_token.0.span))),
+            None => self.body_token(&query.body),
+        }
+    }
+
+    fn body_token(self, mut body: &SetExpr) -> Option<usize> {
+        let (anchor, before) = loop {
+            match body {
+                SetExpr::SetOperation { left, .. } => body = left,
+                SetExpr::Query(inner) => return self.query_token(inner)?.checked_sub(1),
+                SetExpr::Select(select) => break (select.select_token.0.span, 0),
+                SetExpr::Values(values) => break (values.rows.first()?.opening_token.0.span, 1),
+                SetExpr::Table(table) => {
+                    break (table.schema_name.as_ref().or(table.table_name.as_ref())?.span, 1);
+                }
+                _ => return None,
+            }
+        };
+        self.index_of(position(anchor)).checked_sub(before)
     }
 
     /// Where the operator starts that ends just before `right`, such as `+` or `NOT IN (`.
     pub fn operator_before(self, right: &Expr, tokens: usize) -> Option<usize> {
         Some(position(self.0[self.first_token(right)?.checked_sub(tokens)?].span))
+    }
+
+    /// Where the token before the one at `start` starts.
+    pub fn before(self, start: usize) -> Option<usize> {
+        Some(position(self.0[self.index_of(start).checked_sub(1)?].span))
     }
 
     /// Where the word CAST or the `::` of a cast stands.
@@ -72,15 +153,15 @@ impl Locator<'_> {
                 }
                 Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } => (inner, 1),
                 Expr::Interval(interval) => (&interval.value, 1),
-                Expr::Cast { kind: CastKind::DoubleColon, expr, .. } => (expr, 0),
-                Expr::Cast { expr, .. }
-                | Expr::Ceil { expr, .. }
-                | Expr::Floor { expr, .. }
-                | Expr::Position { expr, .. }
-                | Expr::Substring { expr, .. } => (expr, 2),
-                Expr::Extract { expr, .. } => (expr, 4),
-                Expr::Trim { trim_where, trim_what, expr, .. } => {
-                    (trim_what.as_ref().unwrap_or(expr), 2 + usize::from(trim_where.is_some()))
+                Expr::Cast { kind: CastKind::Cast, expr, .. } => (expr, 2),
+                Expr::Tuple(fields) => (fields.first()?, 1),
+                Expr::Array(array) => (array.elem.first()?, 1 + usize::from(array.named)),
+                Expr::Prefixed { prefix, .. } => break prefix.span,
+                Expr::QualifiedWildcard(name, _) => break name.0.first()?.as_ident()?.span,
+                Expr::Subquery(query) => return self.query_token(query)?.checked_sub(before + 1),
+                Expr::Exists { subquery, negated } => {
+                    let before = before + 2 + usize::from(*negated);
+                    return self.query_token(subquery)?.checked_sub(before);
                 }
                 other => (left_operand(other)?, 0),
             };
@@ -107,6 +188,11 @@ fn left_operand(expr: &Expr) -> Option<&Expr> {
         | Expr::Between { expr: left, .. }
         | Expr::Like { expr: left, .. }
         | Expr::ILike { expr: left, .. }
+        | Expr::SimilarTo { expr: left, .. }
+        | Expr::IsJson { expr: left, .. }
+        | Expr::IsNormalized { expr: left, .. }
+        | Expr::Cast { kind: CastKind::DoubleColon, expr: left, .. }
+        | Expr::CompoundFieldAccess { root: left, .. }
         | Expr::Collate { expr: left, .. }
         | Expr::AtTimeZone { timestamp: left, .. } => Some(left),
         _ => None,

@@ -1,31 +1,37 @@
 //! Statement to command: names are resolved, types inferred, and plans built and optimized.
 //!
 //! Errors are PostgreSQL's, with its SQLSTATE and position.
+//!
+//! An expression is bound in one walk, over the row that FROM gives. Whatever in it needs an
+//! operator of its own, such as a subquery or an aggregate, is left as a placeholder (`deferred`),
+//! and becomes that operator when the expression is put into a plan (`lower`).
 
-mod aggregate;
+mod call;
 mod coerce;
 mod data_type;
+mod deferred;
 mod expression;
 mod from;
-mod function;
 mod label;
-mod literal;
 mod locate;
+mod lower;
 mod name;
-mod operator;
+mod outer;
 mod query;
 mod scope;
-mod select;
 mod statement;
 
 use freshet_expr::Expr;
+use freshet_plan::Plan;
 use freshet_types::datetime::TimeZone;
 use freshet_types::{DataType, Error, Result, error};
 
+use self::deferred::Deferrals;
 use self::locate::Locator;
+use self::outer::Outer;
 use self::query::WithQuery;
 pub use self::statement::Context;
-use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, MAX_RELATIONS, too_complex};
+use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, MAX_PLAN_DEPTH, MAX_RELATIONS, too_complex};
 use crate::{Bound, Statement};
 
 /// Resolves a statement. A parameter whose type is `None` or not listed takes it from its use.
@@ -42,6 +48,8 @@ pub fn bind(
         reads_clock: false,
         streaming: None,
         with_queries: Vec::new(),
+        outer: Outer::default(),
+        deferred: Deferrals::default(),
         nesting: 0,
         relations: 0,
         copied_nodes: 0,
@@ -67,6 +75,8 @@ struct Binder<'a> {
     streaming: Option<&'static str>,
     /// Those in scope, the innermost last.
     with_queries: Vec<WithQuery>,
+    outer: Outer,
+    deferred: Deferrals,
     nesting: usize,
     relations: usize,
     copied_nodes: usize,
@@ -107,6 +117,20 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
+    /// A counted copy of an expression.
+    fn copy_expr(&mut self, expr: &Expr) -> Result<Expr> {
+        self.count_copy(weight(expr)).map(|()| expr.clone())
+    }
+
+    /// A counted copy of a plan.
+    fn copy_plan(&mut self, plan: &Plan) -> Result<Plan> {
+        let mut copy = plan.clone();
+        let mut nodes = 0;
+        copy.visit_expressions(&mut |expr| nodes += weight(expr));
+        self.count_copy(nodes)?;
+        self.count_relations(leaves(plan)).map(|()| copy)
+    }
+
     /// Refuses what only a query that runs once may do.
     fn refuse_if_streaming(&self, feature: &str) -> Result<()> {
         match self.streaming {
@@ -122,6 +146,30 @@ fn weight(expr: &Expr) -> usize {
         Expr::Constant { value, .. } => 1 + value.0.len() / size_of::<Expr>(),
         _ => 1 + expr.children().map(weight).sum::<usize>(),
     }
+}
+
+fn leaves(plan: &Plan) -> usize {
+    plan.inputs().into_iter().map(leaves).sum::<usize>().max(1)
+}
+
+/// Refuses a plan too deep for the walks over it.
+fn check_depth(plan: &Plan) -> Result<()> {
+    let mut level = vec![plan];
+    for _ in 0..MAX_PLAN_DEPTH {
+        level = level.into_iter().flat_map(Plan::inputs).collect();
+        if level.is_empty() {
+            return Ok(());
+        }
+    }
+    Err(too_complex(format!("Its plan may be {MAX_PLAN_DEPTH} operators deep.")))
+}
+
+/// The position of `item`, which is added if it is new.
+fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|other| *other == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
 }
 
 /// Refuses the first of these clauses that is present.

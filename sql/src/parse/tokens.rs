@@ -7,8 +7,18 @@ use freshet_types::{Error, Result, error};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
-use super::dialect::Freshet;
-use crate::limits::{MAX_CHAIN_TOKENS, MAX_RELATIONS, too_complex};
+use super::dialect::{Freshet, retag};
+use crate::limits::{MAX_CHAIN_TOKENS, MAX_NAME_BYTES, MAX_RELATIONS, too_complex};
+
+/// Words to which sqlparser gives a grammar of their own, and that are plain names in PostgreSQL.
+#[rustfmt::skip]
+const PLAIN_NAMES: &[Keyword] = {
+    use Keyword::*;
+    &[
+        CEIL, CONVERT, CUBE, DIV, FLOOR, GLOB, MATCH, MEMBER, REGEXP, RLIKE, ROLLUP, SUBSTR, TOP,
+        UNNEST, XOR,
+    ]
+};
 
 /// The text being parsed, addressed by position.
 pub(super) struct Text(Vec<char>);
@@ -76,18 +86,55 @@ pub(super) fn tokenize(sql: &str, text: &Text) -> Result<Vec<TokenWithSpan>> {
         text.slice(token.span).iter().all(|&character| "+-*/<>=~!@#%^&|`?".contains(character))
     };
     let mut tokens = Vec::new();
-    while let Some(token) = raw.next() {
+    while let Some(mut token) = raw.next() {
         if is_operator(&token) {
             let mut run = token.span;
             while let Some(next) = raw.next_if(|n| n.span.start == run.end && is_operator(n)) {
                 run.end = next.span.end;
             }
             push_operators(&mut tokens, text.slice(run), position(run));
-        } else {
-            push_token(&mut tokens, token)?;
+            continue;
         }
+        // Strings with only white space between them, a line break among it, are one string.
+        while let Token::SingleQuotedString(value) = &mut token.token
+            && let Some(next) = raw.next_if(|next| {
+                let gap = text.slice(Span::new(token.span.end, next.span.start));
+                matches!(next.token, Token::SingleQuotedString(_))
+                    && gap.contains(&'\n')
+                    && gap.iter().all(char::is_ascii_whitespace)
+            })
+        {
+            value.push_str(string_value(&next.token).unwrap_or_default());
+            token.span.end = next.span.end;
+        }
+        join_unicode_name(&mut tokens, &mut token)?;
+        push_token(&mut tokens, token)?;
     }
-    Ok(tokens)
+    Ok(retag(tokens))
+}
+
+/// Makes one token of `U&"d\0061ta"`, whose `U` and `&` are the last of `tokens`.
+fn join_unicode_name(tokens: &mut Vec<TokenWithSpan>, token: &mut TokenWithSpan) -> Result<()> {
+    let (Token::Word(word), [.., prefix, sign]) = (&mut token.token, tokens.as_slice()) else {
+        return Ok(());
+    };
+    let is_joined = word.quote_style.is_some()
+        && is_word(&prefix.token, "u")
+        && matches!(&sign.token, Token::CustomBinaryOperator(sign) if sign == "&")
+        && position(prefix.span) + 2 == position(token.span);
+    if !is_joined {
+        return Ok(());
+    }
+    token.span.start = prefix.span.start;
+    tokens.truncate(tokens.len() - 2);
+    let literal = format!("U&'{}'", word.value.replace('\'', "''"));
+    match Tokenizer::new(&Freshet, &literal).tokenize().as_deref() {
+        Ok([Token::UnicodeStringLiteral(name)]) if !name.contains('\0') => {
+            word.value.clone_from(name);
+            Ok(())
+        }
+        _ => Err(error!(SyntaxError, "invalid Unicode escape").at(position(token.span))),
+    }
 }
 
 /// sqlparser's own messages may quote the text, which may hold a credential.
@@ -136,7 +183,6 @@ fn push_operators(tokens: &mut Vec<TokenWithSpan>, run: &[char], mut start: usiz
 }
 
 fn push_token(tokens: &mut Vec<TokenWithSpan>, mut token: TokenWithSpan) -> Result<()> {
-    use Keyword::{DIV, GLOB, MATCH, MEMBER, REGEXP, RLIKE, TOP, XOR};
     let start = position(token.span);
     let previous = tokens.last();
     let is_label = previous.is_some_and(|p| p.token == Token::Period || is_word(&p.token, "as"));
@@ -150,9 +196,9 @@ fn push_token(tokens: &mut Vec<TokenWithSpan>, mut token: TokenWithSpan) -> Resu
             let number = previous.map(|previous| position(previous.span));
             return Err(error!(SyntaxError, "trailing junk after numeric literal").at(number));
         }
-        // Other dialects' keywords, which are plain names in PostgreSQL.
         Token::Word(word) => {
-            if matches!(word.keyword, DIV | GLOB | MATCH | MEMBER | REGEXP | RLIKE | TOP | XOR) {
+            word.value.truncate(word.value.floor_char_boundary(MAX_NAME_BYTES));
+            if PLAIN_NAMES.contains(&word.keyword) {
                 word.keyword = Keyword::NoKeyword;
             }
         }

@@ -55,10 +55,10 @@ impl<'a> Binder<'a> {
         let excess = first.get(targets.len()).and_then(|excess| self.locate.start(excess));
         fit_targets(targets, first.len()).map_err(|error| error.at(excess))?;
         let scope = Scope::default();
-        let mut site = Site::new(&scope, "VALUES");
+        let site = Site::new(&scope, "VALUES");
         let rows = written.into_iter().map(|row| {
             let values = row.iter().zip(targets.iter());
-            values.map(|(value, target)| self.assigned(value, target.column, &mut site)).collect()
+            values.map(|(value, target)| self.assigned(value, target.column, &site)).collect()
         });
         let rows = rows.collect::<Result<_>>()?;
         Ok(Plan::Values { rows, types: types(targets) })
@@ -76,12 +76,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Binds a value for a column. No column has a default, so DEFAULT is NULL.
-    fn assigned(
-        &mut self,
-        written: &'a ast::Expr,
-        column: &Column,
-        site: &mut Site,
-    ) -> Result<Expr> {
+    fn assigned(&mut self, written: &'a ast::Expr, column: &Column, site: &Site) -> Result<Expr> {
         if is_default(written) {
             return Ok(Expr::null(column.data_type.clone()));
         }
@@ -126,7 +121,7 @@ impl<'a> Binder<'a> {
             };
             let name = name::unqualified(target)?;
             let (index, column) = column_named(table, &name)?;
-            let value = self.assigned(value, column, &mut Site::new(&scope, "UPDATE"))?;
+            let value = self.assigned(value, column, &Site::new(&scope, "UPDATE"))?;
             if new[index].replace(value).is_some() {
                 let name = name.text;
                 return Err(error!(SyntaxError, "multiple assignments to same column \"{name}\""));
@@ -184,7 +179,10 @@ impl<'a> Binder<'a> {
                 .with_detail("The table is APPEND ONLY."));
         }
         let Input { plan, scope } = Input::scan(table).aliased(alias)?;
-        let plan = plan.filter(self.where_clause(selection, &scope)?);
+        let plan = {
+            let predicate = self.where_clause(selection, &scope)?;
+            self.filter(plan, predicate)?
+        };
         Ok((table, Input { plan, scope }))
     }
 

@@ -3,6 +3,7 @@
 mod ddl;
 mod dml;
 mod relation;
+mod session;
 mod show;
 
 use freshet_catalog::Catalog;

@@ -4,13 +4,10 @@ use std::ops::Bound::Unbounded;
 use std::sync::Arc;
 
 use freshet_catalog::Object;
-use freshet_expr::Expr;
 use freshet_plan::{Plan, Scan};
 use freshet_types::{Field, Result};
 
 use crate::bind::Binder;
-use crate::bind::coerce::Operand;
-use crate::bind::expression::Site;
 use crate::bind::from::Input;
 use crate::bind::scope::Scope;
 
@@ -42,16 +39,5 @@ impl Binder<'_> {
     pub(in crate::bind) fn read_relation(&mut self, object: &Arc<Object>) -> Result<(Plan, Scope)> {
         let Input { plan, scope } = Input::scan(object);
         Ok((plan, scope))
-    }
-
-    /// Inlines a call of a user's function, taking the operands, if there is one of this name.
-    pub(in crate::bind) fn user_function(
-        &mut self,
-        _schema: Option<&str>,
-        _name: &str,
-        _operands: &mut Vec<Operand>,
-        _site: &mut Site,
-    ) -> Result<Option<Expr>> {
-        Ok(None)
     }
 }

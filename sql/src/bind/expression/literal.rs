@@ -2,16 +2,16 @@
 
 use freshet_expr::Expr;
 use freshet_types::{DataType, Datum, Error, Result, error};
-use sqlparser::ast::{self, DateTimeField, UnaryOperator};
+use sqlparser::ast::{self, UnaryOperator};
 
-use super::coerce::{Operand, Value};
-use super::select::unnested;
-use super::{Binder, data_type, refuse};
+use super::unnested;
+use crate::bind::coerce::{Operand, Value};
+use crate::bind::{Binder, data_type, refuse};
 use crate::limits::MAX_PARAMETERS;
 use crate::parse::position;
 
 /// The text of a negated number. The sign is part of the literal, so that -2147483648 is an integer.
-pub(super) fn signed_number(expr: &ast::Expr) -> Option<String> {
+pub fn signed_number(expr: &ast::Expr) -> Option<String> {
     let ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } = expr else { return None };
     match &unnested(expr) {
         ast::Expr::Value(ast::ValueWithSpan {
@@ -21,7 +21,7 @@ pub(super) fn signed_number(expr: &ast::Expr) -> Option<String> {
     }
 }
 
-fn string(value: &ast::Value) -> Option<&str> {
+pub(super) fn string(value: &ast::Value) -> Option<&str> {
     match value {
         ast::Value::SingleQuotedString(text)
         | ast::Value::EscapedStringLiteral(text)
@@ -70,7 +70,6 @@ impl<'a> Binder<'a> {
         let Ok(number @ 1..=MAX_PARAMETERS) = digits.parse() else {
             return Err(error!(UndefinedParameter, "there is no parameter {name}"));
         };
-        self.refuse_if_streaming("a parameter")?;
         if self.parameters.len() < number {
             self.parameters.resize(number, None);
         }
@@ -85,44 +84,15 @@ impl<'a> Binder<'a> {
     ) -> Result<Expr> {
         let ast::TypedString { data_type, value, uses_odbc_syntax } = typed;
         refuse(&[(*uses_odbc_syntax, "ODBC syntax")])?;
-        let target = data_type::resolve(data_type)?;
+        let mut target = data_type::resolve(data_type)?;
+        // Only here does a bare `char` not mean `char(1)`.
+        if matches!(data_type, ast::DataType::Char(None) | ast::DataType::Character(None)) {
+            target.1 = None;
+        }
         let expr = string(&value.value)
             .ok_or_else(|| error!(SyntaxError, "syntax error").with_detail("Expected a string."))
             .and_then(|text| self.constant(text, &target.0))
             .map_err(|error| error.at(position(value.span)))?;
         self.cast(Operand { value: Value::Typed(expr), written }, target)
-    }
-
-    /// `INTERVAL '1 day'`, or `INTERVAL '1' DAY` with a whole number.
-    pub(super) fn interval(&self, interval: &ast::Interval) -> Result<Expr> {
-        use DateTimeField::{Day, Hour, Minute, Month, Second, Year};
-        let ast::Interval {
-            value: written,
-            leading_field,
-            leading_precision,
-            last_field,
-            fractional_seconds_precision,
-        } = interval;
-        refuse(&[
-            (leading_precision.or(*fractional_seconds_precision).is_some(), "INTERVAL precision"),
-            (last_field.is_some(), "INTERVAL ... TO"),
-        ])?;
-        let text = match &**written {
-            ast::Expr::Value(value) => string(&value.value),
-            _ => None,
-        };
-        let parsed = match (text, leading_field) {
-            (None, _) => Err(error!(SyntaxError, "syntax error").with_detail("Expected a string.")),
-            (Some(text), None) => self.constant(text, &DataType::Interval),
-            (Some(text), Some(unit @ (Year | Month | Day | Hour | Minute | Second)))
-                if text.trim().parse::<i64>().is_ok()
-                    || (*unit == Second && text.trim().parse::<f64>().is_ok()) =>
-            {
-                self.constant(&format!("{text} {unit}"), &DataType::Interval)
-            }
-            (Some(_), Some(unit)) => Err(Error::unsupported(format!("this INTERVAL ... {unit}"))
-                .with_hint("Put the units inside the quotes.")),
-        };
-        parsed.map_err(|error| error.at(self.locate.start(written)))
     }
 }

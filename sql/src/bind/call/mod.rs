@@ -1,0 +1,163 @@
+//! Function calls: telling the kinds apart, and binding those of scalar and set-returning functions.
+
+mod aggregate;
+mod arguments;
+mod frame;
+mod window;
+
+use freshet_expr::{AggregateFunction, Coercion, Expr, SetFunction, can_cast};
+use freshet_types::{DataType, Result, error};
+use sqlparser::ast::{self, FunctionArguments};
+
+pub(super) use self::arguments::Call;
+pub(super) use self::window::NamedWindow;
+use super::coerce::Operand;
+use super::deferred::Deferred;
+use super::expression::{Site, is_keyword, text};
+use super::{Binder, data_type, name};
+use crate::parse::syntax::Name;
+
+/// The name by which the tables of built-in functions would know a function.
+pub(super) fn built_in_name(path: &[Name]) -> Result<String> {
+    Ok(match name::split(path)? {
+        (None | Some("pg_catalog"), name) => name.to_owned(),
+        // No function has such a name, so resolving it gives the usual error.
+        (Some(schema), name) => format!("{schema}.{name}"),
+    })
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn function(&mut self, function: &'a ast::Function, site: &Site) -> Result<Expr> {
+        if let FunctionArguments::Subquery(query) = &function.args {
+            return self.array_subquery(query, site);
+        }
+        let call = Call::of(function)?;
+        let name = built_in_name(&call.path)?;
+        if let Some(over) = &function.over {
+            return self.window_function(&name, &call, over, site);
+        }
+        if AggregateFunction::is_aggregate(&name) {
+            return self.aggregate(&name, &call, site);
+        }
+        if window::is_window_function(&name) {
+            return Err(window::needs_over(&name));
+        }
+        if matches!(&function.name.0[..], [only] if only.as_ident().is_some_and(|n| is_keyword(n, "grouping")))
+        {
+            return self.grouping(&call, site);
+        }
+        self.plain_call(&call, None, site, site)
+    }
+
+    /// A call that is neither an aggregate nor a window function, with perhaps a further argument
+    /// before those that are written. The arguments stand at `inner`.
+    pub(super) fn plain_call(
+        &mut self,
+        call: &Call<'a>,
+        first: Option<Expr>,
+        site: &Site,
+        inner: &Site,
+    ) -> Result<Expr> {
+        let name = &built_in_name(&call.path)?;
+        let mut operands = self.arguments(name, call, inner)?;
+        if let (Some(first), Some(next)) = (first, operands.first()) {
+            operands.insert(0, next.replaced(first));
+        }
+        let expr = if call.is_variadic {
+            self.variadic(name, operands)?
+        } else if let Some(expr) = self.user_function(&call.path, &operands, site)? {
+            expr
+        } else if SetFunction::exists(name) {
+            let expr = self.set_function(name, operands)?;
+            site.check_set().map(|()| expr)?
+        } else {
+            self.scalar_function(name, operands)?
+        };
+        call.refuse_aggregate_syntax(name)?;
+        // A retraction evaluates the call again, and must get the value it retracts.
+        if !expr.is_immutable() {
+            self.refuse_if_streaming(&format!("the volatile function {name}"))?;
+        }
+        Ok(expr)
+    }
+
+    fn set_function(&mut self, name: &str, mut operands: Vec<Operand>) -> Result<Expr> {
+        self.settle_rows(&mut operands)?;
+        let function = SetFunction::resolve(name, &self.types_of(&operands), self.zone())?;
+        let arguments = self.coerce_all(operands, function.argument_types())?;
+        self.defer_set(function, arguments)
+    }
+
+    fn defer_set(&mut self, function: SetFunction, arguments: Vec<Expr>) -> Result<Expr> {
+        let result = match function.fields() {
+            [only] => only.data_type.clone(),
+            fields => DataType::structure(fields.to_vec()),
+        };
+        self.deferred.defer(Deferred::Set(function), arguments, result)
+    }
+
+    /// The placeholder for `generate_series(first, last)`.
+    pub(super) fn series(&mut self, first: Expr, last: Expr) -> Result<Expr> {
+        let types = [&first, &last].map(|bound| Some(bound.data_type().clone()));
+        let function = SetFunction::resolve("generate_series", &types, self.zone())?;
+        self.defer_set(function, vec![first, last])
+    }
+
+    fn scalar_function(&mut self, name: &str, mut operands: Vec<Operand>) -> Result<Expr> {
+        match (name, operands.as_slice()) {
+            ("coalesce", [_, ..]) => {
+                let operands = self.unify("COALESCE", operands)?.1;
+                return self.conditional("COALESCE", Expr::Coalesce(operands));
+            }
+            ("pg_typeof", [_]) => return self.type_name(operands.remove(0)),
+            ("age", [only]) => {
+                let local = self.type_of(only) == Some(DataType::Timestamp);
+                let data_type = if local { DataType::Timestamp } else { DataType::Timestamptz };
+                if let Some(today) = self.session_value("current_date")? {
+                    let midnight = today.cast(&data_type, Coercion::Implicit, self.zone())?;
+                    operands.insert(0, only.replaced(midnight));
+                }
+            }
+            (_, []) => {
+                if let Some(value) = self.session_value(name)? {
+                    return Ok(value);
+                }
+            }
+            ("current_timestamp" | "localtimestamp" | "localtime" | "current_time", [digits]) => {
+                let digits = arguments::whole_number(digits.written).ok_or_else(|| {
+                    error!(SyntaxError, "the precision of {name} must be an integer constant")
+                })?;
+                if let Some(now) = self.session_value(name)? {
+                    let precision = data_type::precision(Some(digits)).into_iter();
+                    return Ok(precision.fold(now, |now, to| now.fit(&to, Coercion::Explicit)));
+                }
+            }
+            // A type's name casts, as in `date(created_at)`.
+            (_, [only]) => {
+                if let Some(target) = data_type::by_short_name(name)
+                    && self.type_of(only).is_none_or(|source| {
+                        source == target || can_cast(&source, &target, Coercion::Explicit)
+                    })
+                {
+                    return self.cast(operands.remove(0), (target, None));
+                }
+            }
+            _ => {}
+        }
+        self.call_function(name, operands)
+    }
+
+    fn type_name(&mut self, operand: Operand) -> Result<Expr> {
+        if self.type_of(&operand).is_none() && !operand.is_row() {
+            return Ok(text("unknown"));
+        }
+        let value = self.settle(operand)?;
+        let name = text(&value.data_type().to_string());
+        if !self.deferred.holds(&value, |_| true) {
+            return Ok(name);
+        }
+        // An aggregate or a set in the argument still decides what rows there are.
+        let branches = vec![(value.is_null_datum(), name.clone())];
+        Ok(Expr::Case { branches, otherwise: name.into() })
+    }
+}
