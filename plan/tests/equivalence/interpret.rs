@@ -97,7 +97,11 @@ impl Interpreter<'_> {
     }
 
     fn join(self, join: &Join) -> Result<Vec<Row>> {
-        let (left, right) = (self.run(&join.left)?, self.run(&join.right)?);
+        let left = self.run(&join.left)?;
+        if left.is_empty() && !join.kind.preserves()[1] {
+            return Ok(left);
+        }
+        let right = self.run(&join.right)?;
         let mut unmatched = BTreeSet::from_iter(0..right.len());
         let mut rows = Vec::new();
         for l in left {

@@ -1,6 +1,6 @@
 //! Random plans give the same rows before and after optimization, and a view's key is unique.
 //!
-//! `PLANS=100000` tries more of them.
+//! `PLANS=100000` tries more of them, and `FIRST_SEED=5` others.
 
 mod generate;
 mod interpret;
@@ -19,9 +19,10 @@ fn count(plan: &Plan, counts: fn(&Plan) -> bool) -> usize {
 
 #[test]
 fn optimization_keeps_the_rows_and_keys_are_unique() {
-    let plans = std::env::var("PLANS").map_or(4000, |plans| plans.parse().unwrap());
+    let setting = |name, default| std::env::var(name).map_or(default, |set| set.parse().unwrap());
+    let (first, plans): (u64, u64) = (setting("FIRST_SEED", 0), setting("PLANS", 4000));
     let (mut with_rows, mut with_subqueries) = (0, 0);
-    for seed in 0..plans {
+    for seed in first..first + plans {
         let mut generator = Generator::new(seed);
         let tables = generator.tables();
         let plan = generator.plan(1 + seed as usize % 4);
