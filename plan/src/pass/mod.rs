@@ -10,6 +10,7 @@ mod inline;
 mod join_keys;
 mod join_order;
 mod key;
+mod lookup_join;
 mod merge;
 mod order;
 mod predicate;
@@ -36,6 +37,7 @@ enum Target {
 pub fn optimize(mut plan: Plan) -> Plan {
     fold::run(&mut plan);
     arrange(&mut plan, Target::Query).expect("a query may keep any subquery as it is");
+    lookup_join::run(&mut plan);
     join_keys::run(&mut plan);
     prune::run(&mut plan, Target::Query);
     scan::run(&mut plan);

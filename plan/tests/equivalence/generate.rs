@@ -78,6 +78,7 @@ impl Generator {
             2 => Expr::or([self.predicate(width), self.predicate(width)]),
             3 => left.test(Test::IsNull),
             4 => self.predicate(width).negate(),
+            9 => Expr::or([0; 3].map(|_| operator("=", left.clone(), integer(self.value())))),
             5..=8 if self.arguments > 0 => operator("=", left, self.argument()),
             _ => self.comparison(left, right),
         }
@@ -229,7 +230,11 @@ impl Generator {
             Scalar => right.project(vec![value]),
             Any => {
                 let sought = self.argument();
-                right.project(vec![self.comparison(sought, value)])
+                let mut fields = vec![self.comparison(sought, value)];
+                if self.below(3) == 0 {
+                    fields.push(operator("=", self.argument(), self.scalar(right.width())));
+                }
+                right.project(vec![Expr::and(fields)])
             }
             _ => right,
         };

@@ -97,11 +97,14 @@ impl Interpreter<'_> {
     }
 
     fn join(self, join: &Join) -> Result<Vec<Row>> {
-        let left = self.run(&join.left)?;
-        if left.is_empty() && !join.kind.preserves()[1] {
-            return Ok(left);
+        let (left, right) = (self.run(&join.left), self.run(&join.right));
+        // One side need not be read, and so cannot fail, if the other has no rows for it.
+        if (left == Ok(Vec::new()) && !join.kind.preserves()[1])
+            || (right == Ok(Vec::new()) && join.kind == JoinKind::Inner)
+        {
+            return Ok(Vec::new());
         }
-        let right = self.run(&join.right)?;
+        let (left, right) = (left?, right?);
         let mut unmatched = BTreeSet::from_iter(0..right.len());
         let mut rows = Vec::new();
         for l in left {

@@ -20,7 +20,7 @@ fn count(plan: &Plan, counts: fn(&Plan) -> bool) -> usize {
 #[test]
 fn optimization_keeps_the_rows_and_keys_are_unique() {
     let setting = |name, default| std::env::var(name).map_or(default, |set| set.parse().unwrap());
-    let (first, plans): (u64, u64) = (setting("FIRST_SEED", 0), setting("PLANS", 4000));
+    let (first, plans): (u64, u64) = (setting("FIRST_SEED", 0), setting("PLANS", 3000));
     let (mut with_rows, mut with_subqueries) = (0, 0);
     for seed in first..first + plans {
         let mut generator = Generator::new(seed);

@@ -4,11 +4,12 @@
 //! then reduced to what decides the answer, which seldom changes.
 
 use freshet_expr::{Comparison, Expr};
+use freshet_types::datetime::TimeZone;
 use freshet_types::{DataType, Datum, Result};
 
 use super::lifted::{Lifted, are_apart, separate};
 use super::{Subquery, call};
-use crate::edit::Columns;
+use crate::edit::{Columns, reads_no_column};
 use crate::pass::facts::has_exactly_one_row;
 use crate::pass::predicate::{compared, operands, respects_equality, with_operand};
 use crate::{JoinKind, Plan, TopN};
@@ -26,23 +27,53 @@ impl Subquery {
     /// True if the test is true of some row, or else NULL if it is NULL of some row.
     pub(super) fn any(&self, left: Plan, right: Plan) -> Result<Plan> {
         let mut outputs = left.columns();
-        let column = |index| Expr::column(index, DataType::Bool);
-        let mut matching = self.lift(right)?;
-        let mut unknown = matching.clone();
-        matching.filter(column(0), self.target);
-
-        // The operands are expressions over the lifted plan's own columns.
-        let causes = causes_of_null(&unknown.outputs[0]);
-        unknown.outputs = unknown.plan.columns();
-        let is_unknown = Expr::or((0..causes.len()).map(column));
-        unknown.project(causes, self.target);
-        unknown.filter(is_unknown, self.target);
-
-        let plan = self.mark(self.mark(left, matching, false), unknown, true);
-        let null_if_unknown =
-            Expr::And(vec![column(outputs.len() + 1), Expr::null(DataType::Bool)]);
-        outputs.push(Expr::Or(vec![column(outputs.len()), null_if_unknown]));
+        let mut rows = self.lift(right)?;
+        let test = std::mem::replace(&mut rows.outputs, rows.plan.columns()).remove(0);
+        let mut plan = self.mark(left, self.only(rows.clone(), [test.clone()]), false);
+        for unknown in self.unknown(rows, &test)? {
+            plan = self.mark(plan, unknown, true);
+        }
+        let mut marks = plan.columns().into_iter().skip(outputs.len());
+        let found = marks.next().expect("the first mark says whether the test is true");
+        let null_if_unknown = Expr::and([Expr::or(marks), Expr::null(DataType::Bool)]);
+        outputs.push(Expr::or([found, null_if_unknown]));
         Ok(plan.project(outputs))
+    }
+
+    /// The rows of which `test` is NULL, in parts that are each cheap to join with.
+    fn unknown(&self, mut rows: Lifted, test: &Expr) -> Result<Vec<Lifted>> {
+        let are_null = |operands: Vec<&Expr>| -> Vec<Expr> {
+            operands.into_iter().map(|operand| operand.clone().is_null_datum()).collect()
+        };
+        let is_null = test.clone().is_null_datum();
+        let test = if let Some([negated]) = operands(test, "NOT") { negated } else { test };
+        if let Some(operands) = compared_operands(test) {
+            // The outer rows then meet at most two others: a NULL, and any value.
+            rows.project(are_null(operands.iter().collect()), self.target);
+            let either = Expr::or([0, 1].map(|index| Expr::column(index, DataType::Bool)));
+            return Ok(vec![self.only(rows, [either])]);
+        }
+        let fields: Option<Vec<&[Expr]>> = match test {
+            Expr::And(fields) | Expr::Or(fields) => fields.iter().map(compared_operands).collect(),
+            _ => None,
+        };
+        let operands = fields.into_iter().flatten().flatten();
+        let (outer, inner): (Vec<&Expr>, Vec<&Expr>) = operands.partition(|o| reads_no_column(o));
+        if outer.is_empty() {
+            return Ok(vec![self.only(rows, [is_null])]);
+        }
+        // Of two rows that are compared, one must hold a NULL, which few do. Written as an equality,
+        // that demand on the outer row becomes a key of the join.
+        let inner_nulls = self.only(rows.clone(), [Expr::or(are_null(inner)), is_null.clone()]);
+        let truth = rows.plan.hold([Expr::boolean(true)]).remove(0);
+        rows.outputs = rows.plan.columns();
+        let has_null = Expr::operator("=", vec![truth, Expr::or(are_null(outer))], &TimeZone::UTC)?;
+        Ok(vec![inner_nulls, self.only(rows, [has_null, is_null])])
+    }
+
+    fn only<const N: usize>(&self, mut rows: Lifted, predicates: [Expr; N]) -> Lifted {
+        rows.filter(Expr::and(predicates), self.target);
+        rows
     }
 
     /// Adds to `left` whether `right` has a row. `repeats` says that many of those are alike.
@@ -79,14 +110,9 @@ fn without_trimmings(mut plan: Plan) -> Plan {
     }
 }
 
-/// Booleans of which one is true exactly when `test` is NULL.
-fn causes_of_null(test: &Expr) -> Vec<Expr> {
-    if let Some([negated]) = operands(test, "NOT") {
-        return causes_of_null(negated);
-    }
-    let compared = ["=", "<>", "<", "<=", ">", ">="].into_iter().find_map(|op| operands(test, op));
-    let causes = compared.unwrap_or(std::slice::from_ref(test));
-    causes.iter().map(|cause| cause.clone().is_null_datum()).collect()
+/// The operands, if `test` is a comparison, which is NULL exactly when one of them is.
+fn compared_operands(test: &Expr) -> Option<&[Expr]> {
+    ["=", "<>", "<", "<=", ">", ">="].into_iter().find_map(|name| operands(test, name))
 }
 
 /// Keeps one of the rows that the conditions cannot tell apart.

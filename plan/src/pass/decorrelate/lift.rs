@@ -10,7 +10,7 @@ use super::lifted::{Arguments, Lifted, arguments, separate};
 use super::{Subquery, better_per_row};
 use crate::edit::{Columns, is_correlated, reads_only, substituted};
 use crate::pass::predicate::{respects_equality, with_operand};
-use crate::pass::{Target, inline, order};
+use crate::pass::{Target, facts, inline, order};
 use crate::{Aggregate, JoinKind, Plan, TopN, Window};
 
 /// A larger output is computed before others are built on it, so that copies do not multiply.
@@ -106,13 +106,8 @@ impl Subquery {
                 || (reads_only(condition, |c| grouped.contains(&c)) && respects_equality(condition))
         };
         // Functions and subqueries may fail for rows that the conditions would have dropped.
-        let is_unsafe = self.target == Target::Query
-            && input.open
-            && match &*plan {
-                Plan::Apply(apply) => apply.right.is_correlated(),
-                _ => grouped.is_none(),
-            };
-        if is_unsafe
+        let can_fail = grouped.is_none() && facts::can_fail(plan);
+        if (self.target == Target::Query && input.open && can_fail)
             || !wanted.is_empty()
             || read.iter().any(|&column| input.outputs[column].as_column().is_none())
             || grouped.iter().any(|g| !input.conditions.iter().all(|c| selects_groups(g, c)))

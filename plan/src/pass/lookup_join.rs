@@ -1,0 +1,178 @@
+//! Makes a query look rows up by key, instead of reading a whole relation to join it with few rows.
+//!
+//! The join becomes a subquery that is run for each of those rows. A list of values for a key
+//! column is such a join too.
+
+use freshet_expr::Expr;
+use freshet_types::{DataType, Datum};
+
+use super::facts::{fixed_by, has_at_most_one_row};
+use super::predicate::{conditions, conjuncts, with_operand};
+use super::pushdown::{self, Stage};
+use crate::edit::{Columns, is_correlated, reads_no_column, remapped};
+use crate::{Aggregate, Apply, ApplyKind, Join, JoinKind, Plan, Scan, SortKey, TopN, Window};
+
+/// A look-up costs as much as scanning many rows, and nothing says how many there are.
+const MAX_LOOKUPS: usize = 1000;
+
+pub(super) fn run(plan: &mut Plan) {
+    plan.rewrite(&mut |plan| {
+        let replacement = match plan {
+            Plan::Join(join) => replace_join(join),
+            Plan::Filter { input, predicate } => replace_list(input, predicate),
+            _ => None,
+        };
+        if let Some(replacement) = replacement {
+            *plan = replacement;
+        }
+    });
+}
+
+fn replace_join(join: &mut Join) -> Option<Plan> {
+    let on = conditions(&join.residual);
+    if join.kind.preserves()[1] || !on.iter().all(|on| on.is_immutable() && !is_correlated(on)) {
+        return None;
+    }
+    let (boundary, other) = (join.left.width(), join.right.width());
+    let pairs = on.iter().filter_map(Expr::as_equality);
+    let pairs = pairs.filter_map(|(a, b)| a.as_column().zip(b.as_column()));
+    let pairs =
+        pairs.map(|(a, b)| (a.min(b), a.max(b))).filter(|&(a, b)| a < boundary && b >= boundary);
+    let (left, right): (Columns, Columns) = pairs.map(|(a, b)| (a, b - boundary)).unzip();
+    if can_seek(&join.right, &right, &[]) && has_few_rows(&join.left) {
+        return Some(look_up(
+            join.kind,
+            join.left.take(),
+            join.right.take(),
+            join.residual.take()?,
+        ));
+    }
+    if join.kind == JoinKind::Inner && can_seek(&join.left, &left, &[]) && has_few_rows(&join.right)
+    {
+        let swap = |column| if column < boundary { column + other } else { column - boundary };
+        let on = remapped(join.residual.take()?, swap);
+        let swapped = look_up(join.kind, join.right.take(), join.left.take(), on);
+        return Some(swapped.select((0..boundary + other).map(swap)));
+    }
+    None
+}
+
+/// For a filter on a scan that holds `column IN (values)`.
+fn replace_list(input: &mut Plan, predicate: &Expr) -> Option<Plan> {
+    let all = conjuncts(predicate);
+    let usable = |(position, conjunct)| {
+        let (column, values) = as_list(conjunct)?;
+        can_seek(input, &Columns::from([column]), all).then_some((position, values))
+    };
+    if !matches!(input, Plan::Scan(_)) || !predicate.is_immutable() || is_correlated(predicate) {
+        return None;
+    }
+    let (position, values) = all.iter().enumerate().find_map(usable)?;
+    let value = Expr::column(0, values[0].data_type().clone());
+    let types = vec![value.data_type().clone()];
+    let values =
+        Plan::Values { rows: values.into_iter().map(|v| vec![v.clone()]).collect(), types };
+    let keys = vec![SortKey { column: 0, descending: false, nulls_first: false }];
+    let values = Plan::Sort { input: Box::new(values.distinct([value.clone()])), keys };
+
+    let mut on: Vec<Expr> = all.iter().map(|on| remapped(on.clone(), |c| c + 1)).collect();
+    let first = on[position].children().next()?.clone();
+    on[position] = with_operand(first, 1, value);
+    let width = input.width();
+    Some(look_up(JoinKind::Inner, values, input.take(), Expr::and(on)).select(1..=width))
+}
+
+/// The column and the values of `column = a OR column = b ...`, if the values have one type.
+fn as_list(predicate: &Expr) -> Option<(usize, Vec<&Expr>)> {
+    let Expr::Or(arms) = predicate else { return None };
+    let (column, first) = arms.first()?.as_equality()?;
+    let values = arms.iter().map(|arm| {
+        let (own, value) = arm.as_equality()?;
+        let suits = reads_no_column(value) && !value.can_fail();
+        (suits && own == column && value.data_type() == first.data_type()).then_some(value)
+    });
+    column.as_column().zip(values.collect())
+}
+
+fn look_up(kind: JoinKind, left: Plan, right: Plan, mut on: Expr) -> Plan {
+    let arguments = left.columns();
+    let width = arguments.len();
+    on.rewrite(&mut |node| {
+        if let Expr::Column { index, data_type } = node {
+            *node = match index.checked_sub(width) {
+                Some(own) => Expr::column(own, data_type.clone()),
+                None => Expr::Outer { index: *index, data_type: data_type.clone() },
+            };
+        }
+    });
+    let mut right = right.filter([on]);
+    pushdown::run(&mut right, Stage::Last);
+    let apply = |kind| {
+        Plan::Apply(Apply { kind, left: left.into(), right: right.into(), arguments, guard: None })
+    };
+    let found = Expr::column(width, DataType::Bool);
+    match kind {
+        JoinKind::Inner => apply(ApplyKind::Inner),
+        JoinKind::Semi => apply(ApplyKind::Exists).filter([found]).select(0..width),
+        JoinKind::Anti => apply(ApplyKind::Exists).filter([found.negate()]).select(0..width),
+        JoinKind::Mark => apply(ApplyKind::Exists),
+        _ => apply(ApplyKind::Left),
+    }
+}
+
+/// Whether the rows are few, or were themselves looked up for few.
+fn has_few_rows(plan: &Plan) -> bool {
+    match plan {
+        Plan::Values { rows, .. } => rows.len() <= MAX_LOOKUPS,
+        Plan::Limit { limit: Some(limit), .. } => {
+            matches!(limit.as_constant(), Some(Datum::Int(count)) if count <= MAX_LOOKUPS as i64)
+        }
+        Plan::Filter { input, .. }
+        | Plan::Project { input, .. }
+        | Plan::Sort { input, .. }
+        | Plan::Apply(Apply { left: input, .. })
+            if has_few_rows(input) =>
+        {
+            true
+        }
+        Plan::Aggregate(aggregate) if has_few_rows(&aggregate.input) => true,
+        Plan::Project { .. } | Plan::Sort { .. } => false,
+        _ => has_at_most_one_row(plan),
+    }
+}
+
+/// Whether values for these columns would narrow the one scan of `plan`, beyond what `filter` does.
+fn can_seek(plan: &Plan, columns: &Columns, filter: &[Expr]) -> bool {
+    let below = |input, place: &dyn Fn(usize) -> Option<usize>| {
+        can_seek(input, &columns.iter().filter_map(|&column| place(column)).collect(), &[])
+    };
+    let is_repeatable = |expr: &Expr| expr.is_immutable() && !is_correlated(expr);
+    if columns.is_empty() || !plan.own_expressions().all(is_repeatable) {
+        return false;
+    }
+    match plan {
+        Plan::Scan(scan) => narrows(scan, columns, filter),
+        Plan::Filter { input, predicate } => can_seek(input, columns, conjuncts(predicate)),
+        Plan::Project { input, outputs } => below(input, &|column| outputs[column].as_column()),
+        Plan::Aggregate(Aggregate { input, group, .. }) => below(input, &|c| group.get(c).copied()),
+        Plan::TopN(TopN { input, partition, .. })
+        | Plan::Window(Window { input, partition, .. }) => {
+            below(input, &|column| partition.contains(&column).then_some(column))
+        }
+        _ => false,
+    }
+}
+
+fn narrows(scan: &Scan, columns: &Columns, filter: &[Expr]) -> bool {
+    let is_fixed = |column: &Option<usize>| column.is_some_and(|c| fixed_by(filter, c).is_some());
+    let own: Vec<Option<usize>> = scan.key.iter().copied().map(Some).collect();
+    let known = own.iter().take_while(|column| is_fixed(column)).count();
+    let indexes = scan.indexes.iter().map(|index| {
+        index.scan.key.iter().map(|&column| index.columns[column].as_column()).collect()
+    });
+    let extends = |key: Vec<Option<usize>>| {
+        let next = key.iter().enumerate().find(|(_, column)| !is_fixed(column));
+        next.is_some_and(|(at, column)| at >= known && column.is_some_and(|c| columns.contains(&c)))
+    };
+    known < own.len() && indexes.chain([own]).any(extends)
+}
