@@ -239,3 +239,14 @@ fn the_manual_names_every_aggregate() {
         );
     }
 }
+
+#[test]
+fn overloads_are_listed_as_they_are_called() {
+    let listed = |wanted| -> Vec<String> {
+        let overloads = AggregateFunction::overloads().into_iter().filter(|it| it.0 == wanted);
+        overloads.map(|(_, parameters, result)| parameters.join(", ") + " -> " + &result).collect()
+    };
+    assert_eq!(listed("json_agg"), ["any -> json"]);
+    assert_eq!(listed("array_agg"), ["anyelement -> anyarray"]);
+    assert_eq!(listed("arg_min"), ["anyelement, any -> anyelement"]);
+}

@@ -67,6 +67,13 @@ impl AggregateFunction {
         names
     }
 
+    /// The name, the parameters and the result of each overload, as users write them.
+    pub fn overloads() -> Vec<(&'static str, Vec<String>, String)> {
+        let mut overloads: Vec<_> = table::all().iter().map(Definition::describe).collect();
+        overloads.dedup();
+        overloads
+    }
+
     /// Whether [`AggregateFunction::prepare_arguments`] has anything to do for this name.
     pub fn converts_arguments(name: &str) -> bool {
         table::named(name).any(|definition| definition.json_converter().is_some())

@@ -75,6 +75,32 @@ impl Placing {
 }
 
 impl Definition {
+    /// The name, the parameters and the result, as users see them.
+    pub(super) fn describe(&self) -> (&'static str, Vec<String>, String) {
+        let element = |at: usize| match &self.parameters[at] {
+            Any => Parameter::Element,
+            known => known.clone(),
+        };
+        let mut parameters = match self.operation {
+            Operation::List { format, .. } if self.json_converter().is_some() => {
+                vec![Any; 1 + usize::from(format.is_object())]
+            }
+            _ => self.parameters.clone(),
+        };
+        let result = match self.output {
+            Output::Of(ref data_type) => Of(data_type.clone()),
+            Output::Argument(at) => element(at),
+            Output::ArrayOf(at) => match element(at) {
+                Of(data_type) => Of(DataType::array(data_type)),
+                _ => Parameter::Array,
+            },
+        };
+        if let Output::Argument(at) | Output::ArrayOf(at) = self.output {
+            parameters[at] = element(at);
+        }
+        (self.name, parameters.iter().map(Parameter::to_string).collect(), result.to_string())
+    }
+
     /// The function that makes a JSON aggregate's values.
     pub(super) fn json_converter(&self) -> Option<&'static str> {
         let Operation::List { format, .. } = self.operation else { return None };
