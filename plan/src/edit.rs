@@ -54,6 +54,12 @@ impl Plan {
         held.into_iter().map(|column| columns[column].clone()).collect()
     }
 
+    /// As [`Plan::project`], but adds no operator if it would change nothing.
+    pub(crate) fn reshape(self, outputs: Vec<Expr>) -> Plan {
+        let is_same = outputs.iter().map(Expr::as_column).eq((0..self.width()).map(Some));
+        if is_same { self } else { self.project(outputs) }
+    }
+
     /// Groups the rows by these columns.
     pub(crate) fn aggregate(self, group: Vec<usize>, calls: Vec<AggregateCall>) -> Plan {
         Plan::Aggregate(Aggregate { input: Box::new(self), group, calls })

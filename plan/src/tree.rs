@@ -107,10 +107,24 @@ impl Plan {
             Plan::Join(join) if join.kind.gives_pairs() => join.left.width() + join.right.width(),
             Plan::Join(join) => join.left.width() + usize::from(join.kind == JoinKind::Mark),
             Plan::Aggregate(aggregate) => aggregate.group.len() + aggregate.calls.len(),
-            Plan::Filter { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => {
-                input.width()
+            Plan::Apply(Apply { kind: ApplyKind::Exists | ApplyKind::Any, left, .. }) => {
+                left.width() + 1
             }
-            _ => self.types().len(),
+            Plan::Apply(apply) => apply.left.width() + apply.right.width(),
+            Plan::Union(inputs) => inputs[0].width(),
+            Plan::ProjectSet { input, calls } => {
+                input.width()
+                    + calls.iter().map(|call| call.function.fields().len()).sum::<usize>()
+                    + 1
+            }
+            Plan::Window(window) => window.input.width() + window.calls.len(),
+            Plan::TopN(TopN { input, .. })
+            | Plan::DynamicFilter(DynamicFilter { input, .. })
+            | Plan::With { body: input, .. }
+            | Plan::Recursive { start: input, .. }
+            | Plan::Filter { input, .. }
+            | Plan::Sort { input, .. }
+            | Plan::Limit { input, .. } => input.width(),
         }
     }
 

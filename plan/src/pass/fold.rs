@@ -14,3 +14,12 @@ pub(super) fn run(plan: &mut Plan) {
         _ => {}
     });
 }
+
+/// Spares a query the input of a filter that no row passes. A view still depends on that input.
+pub(super) fn drop_unread(plan: &mut Plan) {
+    plan.rewrite(&mut |plan| {
+        if matches!(plan, Plan::Filter { predicate, .. } if *predicate == Expr::boolean(false)) {
+            *plan = Plan::Values { rows: Vec::new(), types: plan.types() };
+        }
+    });
+}

@@ -4,7 +4,7 @@
 //! that an equality ties to those already joined. When there is none, another group is begun, and
 //! the groups are joined last.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use freshet_expr::Expr;
 
@@ -60,6 +60,8 @@ fn has_product(plan: &Plan) -> bool {
 }
 
 type Relations = BTreeSet<usize>;
+/// For each relation that is not yet joined, the part that it will be joined with.
+type Waiting = BTreeMap<usize, usize>;
 
 /// Adjacent inner joins and their filters, as a product of relations and its conditions.
 #[derive(Default)]
@@ -78,14 +80,19 @@ struct Ties {
 }
 
 impl Ties {
-    fn by_equality(&self, joined: &[usize], next: &[usize]) -> bool {
-        let within = |read: &Relations, part: &[usize]| read.iter().all(|r| part.contains(r));
-        self.equalities.iter().any(|(from, to)| within(to, next) && within(from, joined))
+    /// The first of the waiting parts that an equality ties to the joined relations.
+    fn by_equality(&self, joined: &Relations, waiting: &Waiting) -> Option<usize> {
+        let ready = self.equalities.iter().filter(|(from, _)| from.is_subset(joined));
+        let parts = ready.filter_map(|(_, to)| {
+            let part = waiting.get(to.first()?)?;
+            to.iter().all(|relation| waiting.get(relation) == Some(part)).then_some(*part)
+        });
+        parts.min()
     }
 
-    fn by_any_condition(&self, joined: &[usize], next: &[usize]) -> bool {
-        let meets = |read: &Relations, part: &[usize]| part.iter().any(|r| read.contains(r));
-        self.conditions.iter().any(|read| meets(read, next) && meets(read, joined))
+    fn by_any_condition(&self, joined: &Relations, waiting: &Waiting) -> Option<usize> {
+        let ready = self.conditions.iter().filter(|read| !read.is_disjoint(joined));
+        ready.flatten().filter_map(|relation| waiting.get(relation)).min().copied()
     }
 }
 
@@ -134,23 +141,28 @@ impl Cluster {
     /// The groups in the order in which they are joined, each with its relations in theirs.
     fn order(&self) -> Vec<Vec<usize>> {
         let ties = self.ties();
-        let mut waiting: Vec<usize> = (0..self.relations.len()).collect();
-        let mut groups = Vec::new();
-        while !waiting.is_empty() {
-            let mut group = vec![waiting.remove(0)];
-            while let Some(at) = waiting.iter().position(|&next| ties.by_equality(&group, &[next]))
-            {
-                group.push(waiting.remove(at));
+        let mut waiting: Waiting = (0..self.relations.len()).map(|each| (each, each)).collect();
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        while let Some((first, _)) = waiting.pop_first() {
+            let (mut group, mut joined) = (vec![first], Relations::from([first]));
+            while let Some(next) = ties.by_equality(&joined, &waiting) {
+                waiting.remove(&next);
+                joined.insert(next);
+                group.push(next);
             }
             groups.push(group);
         }
-        let mut order = vec![groups.remove(0)];
-        while !groups.is_empty() {
-            let joined = order.concat();
-            let tied = groups.iter().position(|next| ties.by_equality(&joined, next));
-            let tied =
-                tied.or_else(|| groups.iter().position(|g| ties.by_any_condition(&joined, g)));
-            order.push(groups.remove(tied.unwrap_or(0)));
+
+        for (part, group) in groups.iter().enumerate() {
+            waiting.extend(group.iter().map(|&relation| (relation, part)));
+        }
+        let (mut order, mut joined) = (Vec::new(), Relations::new());
+        while let Some(&first) = waiting.values().next() {
+            let tied = ties.by_equality(&joined, &waiting);
+            let next = tied.or_else(|| ties.by_any_condition(&joined, &waiting)).unwrap_or(first);
+            waiting.retain(|_, part| *part != next);
+            joined.extend(&groups[next]);
+            order.push(std::mem::take(&mut groups[next]));
         }
         order
     }

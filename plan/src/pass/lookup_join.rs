@@ -3,14 +3,17 @@
 //! The join becomes a subquery that is run for each of those rows. A list of values for a key
 //! column is such a join too.
 
-use freshet_expr::Expr;
+use freshet_expr::{Expr, SetFunction};
+use freshet_types::datetime::TimeZone;
 use freshet_types::{DataType, Datum};
 
 use super::facts::{fixed_by, has_at_most_one_row};
-use super::predicate::{conditions, conjuncts, with_operand};
+use super::predicate::{conditions, conjuncts, operands};
 use super::pushdown::{self, Stage};
 use crate::edit::{Columns, is_correlated, reads_no_column, remapped};
-use crate::{Aggregate, Apply, ApplyKind, Join, JoinKind, Plan, Scan, SortKey, TopN, Window};
+use crate::{
+    Aggregate, Apply, ApplyKind, Join, JoinKind, Plan, Scan, SetCall, SortKey, TopN, Window,
+};
 
 /// A look-up costs as much as scanning many rows, and nothing says how many there are.
 const MAX_LOOKUPS: usize = 1000;
@@ -57,41 +60,48 @@ fn replace_join(join: &mut Join) -> Option<Plan> {
     None
 }
 
-/// For a filter on a scan that holds `column IN (values)`.
+/// For a filter on a scan that holds `column IN (values)` or `column = ANY (array)`.
 fn replace_list(input: &mut Plan, predicate: &Expr) -> Option<Plan> {
-    let all = conjuncts(predicate);
-    let usable = |(position, conjunct)| {
-        let (column, values) = as_list(conjunct)?;
-        can_seek(input, &Columns::from([column]), all).then_some((position, values))
-    };
     if !matches!(input, Plan::Scan(_)) || !predicate.is_immutable() || is_correlated(predicate) {
         return None;
     }
-    let (position, values) = all.iter().enumerate().find_map(usable)?;
-    let value = Expr::column(0, values[0].data_type().clone());
-    let types = vec![value.data_type().clone()];
-    let values =
-        Plan::Values { rows: values.into_iter().map(|v| vec![v.clone()]).collect(), types };
+    let all = conjuncts(predicate);
+    let is_key = |own: &Expr| can_seek(input, &own.as_column().into_iter().collect(), all);
+    let listed = |(position, conjunct)| Some((position, as_list(conjunct, &is_key)?));
+    let (position, (column, values)) = all.iter().enumerate().find_map(listed)?;
+    let value = values.columns().remove(0);
     let keys = vec![SortKey { column: 0, descending: false, nulls_first: false }];
     let values = Plan::Sort { input: Box::new(values.distinct([value.clone()])), keys };
 
-    let mut on: Vec<Expr> = all.iter().map(|on| remapped(on.clone(), |c| c + 1)).collect();
-    let first = on[position].children().next()?.clone();
-    on[position] = with_operand(first, 1, value);
+    let shifted = |expr: &Expr| remapped(expr.clone(), |column| column + 1);
+    let mut on: Vec<Expr> = all.iter().map(shifted).collect();
+    on[position] = Expr::operator("=", vec![shifted(column), value], &TimeZone::UTC).ok()?;
     let width = input.width();
     Some(look_up(JoinKind::Inner, values, input.take(), Expr::and(on)).select(1..=width))
 }
 
-/// The column and the values of `column = a OR column = b ...`, if the values have one type.
-fn as_list(predicate: &Expr) -> Option<(usize, Vec<&Expr>)> {
+/// A key column that must equal one of some values, and a plan that gives those.
+fn as_list<'e>(predicate: &'e Expr, is_key: &impl Fn(&Expr) -> bool) -> Option<(&'e Expr, Plan)> {
+    let is_known = |value: &Expr| reads_no_column(value) && !value.can_fail();
+    if let Some([column, array]) = operands(predicate, "= ANY") {
+        let given = Some(array.data_type().clone());
+        if !is_key(column) || !is_known(array) || array.data_type().dimensions() != 1 {
+            return None;
+        }
+        let function = SetFunction::resolve("unnest", &[given], &TimeZone::UTC).ok()?;
+        let input = Box::new(Plan::unit().project(vec![array.clone()]));
+        let calls = vec![SetCall { function, arguments: vec![0] }];
+        return Some((column, Plan::ProjectSet { input, calls }.select([1])));
+    }
     let Expr::Or(arms) = predicate else { return None };
-    let (column, first) = arms.first()?.as_equality()?;
-    let values = arms.iter().map(|arm| {
+    let (column, first) = arms.first()?.as_equality().filter(|(column, _)| is_key(column))?;
+    let rows = arms.iter().map(|arm| {
         let (own, value) = arm.as_equality()?;
-        let suits = reads_no_column(value) && !value.can_fail();
-        (suits && own == column && value.data_type() == first.data_type()).then_some(value)
+        let suits = own == column && is_known(value) && value.data_type() == first.data_type();
+        suits.then(|| vec![value.clone()])
     });
-    column.as_column().zip(values.collect())
+    let rows = rows.collect::<Option<_>>()?;
+    Some((column, Plan::Values { rows, types: vec![first.data_type().clone()] }))
 }
 
 fn look_up(kind: JoinKind, left: Plan, right: Plan, mut on: Expr) -> Plan {

@@ -37,6 +37,7 @@ enum Target {
 pub fn optimize(mut plan: Plan) -> Plan {
     fold::run(&mut plan);
     arrange(&mut plan, Target::Query).expect("a query may keep any subquery as it is");
+    fold::drop_unread(&mut plan);
     lookup_join::run(&mut plan);
     join_keys::run(&mut plan);
     prune::run(&mut plan, Target::Query);

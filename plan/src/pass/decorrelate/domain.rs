@@ -9,18 +9,19 @@ use std::cell::Cell;
 use freshet_expr::Expr;
 use freshet_types::{Error, Result};
 
-use super::lifted::identity;
+use super::lifted::{Arguments, identity};
 use super::{MAX_OPERATORS, better_per_row, too_complex};
 use crate::edit::{Columns, reads_only};
-use crate::pass::Target;
 use crate::pass::predicate::conjuncts;
+use crate::pass::{Target, facts};
 use crate::{Apply, ApplyKind, Join, JoinKind, Plan};
 
 /// Past this size a copy gives up the filters that it would take other relations to test.
 const MAX_EXACT_OPERATORS: usize = 48;
 
-pub(super) struct Domain {
-    outer: Plan,
+pub(super) struct Domain<'a> {
+    outer: &'a Plan,
+    arguments: Vec<Expr>,
     /// Set if the subquery should not run for the rows that it excludes.
     guard: Option<Expr>,
     can_fail: bool,
@@ -29,26 +30,28 @@ pub(super) struct Domain {
     copied: Cell<usize>,
 }
 
-impl Domain {
-    /// `can_fail` says whether the subquery can.
-    pub fn new(outer: &Plan, guard: Option<Expr>, can_fail: bool, target: Target) -> Domain {
-        let guard = guard.filter(|_| can_fail);
-        Domain { outer: outer.clone(), guard, can_fail, target, copied: 0.into() }
+impl Domain<'_> {
+    /// `arguments` are those of `apply`, made safe for the rows that its guard excludes.
+    pub fn new(apply: &Apply, arguments: Vec<Expr>, target: Target) -> Domain<'_> {
+        let can_fail = facts::can_fail(&apply.right);
+        let guard = apply.guard.clone().filter(|_| can_fail);
+        Domain { outer: &apply.left, arguments, guard, can_fail, target, copied: 0.into() }
     }
 
-    /// A plan whose first columns are these expressions over the outer rows, each row once.
-    pub fn values(&self, exprs: Vec<Expr>) -> Result<Plan> {
+    /// A plan whose first columns are the values of these arguments, each combination once.
+    pub fn values(&self, wanted: &Arguments) -> Result<Plan> {
+        let exprs: Vec<Expr> = wanted.iter().map(|&index| self.arguments[index].clone()).collect();
         let read: Columns = exprs.iter().flat_map(Expr::columns).collect();
         if read.is_empty() {
             return Ok(Plan::unit().project(exprs));
         }
         let guarded = read.iter().copied().chain(self.guard.iter().flat_map(Expr::columns));
-        let mut rows = copy(&self.outer, &guarded.collect(), false).plan.filter(self.guard.clone());
+        let mut rows = copy(self.outer, &guarded.collect(), false).plan.filter(self.guard.clone());
         if rows.operators() > MAX_EXACT_OPERATORS {
             if self.target == Target::Query && self.can_fail {
                 return Err(better_per_row());
             }
-            rows = copy(&self.outer, &read, true).plan;
+            rows = copy(self.outer, &read, true).plan;
         }
         self.admit(&rows)?;
         let spellings = exprs.iter().cloned().map(identity).filter(|text| !exprs.contains(text));

@@ -14,7 +14,7 @@ use crate::pass::facts::has_exactly_one_row;
 use crate::pass::predicate::{compared, operands, respects_equality, with_operand};
 use crate::{JoinKind, Plan, TopN};
 
-impl Subquery {
+impl Subquery<'_> {
     pub(super) fn exists(&self, mut left: Plan, right: Plan) -> Result<Plan> {
         let right = without_trimmings(right);
         if has_exactly_one_row(&right) {

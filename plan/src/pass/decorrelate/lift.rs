@@ -16,7 +16,7 @@ use crate::{Aggregate, JoinKind, Plan, TopN, Window};
 /// A larger output is computed before others are built on it, so that copies do not multiply.
 const MAX_LIFTED_NODES: usize = 64;
 
-impl Subquery {
+impl Subquery<'_> {
     pub(super) fn lift(&self, plan: Plan) -> Result<Lifted> {
         if !plan.is_correlated() {
             return Ok(Lifted::of(plan));
@@ -67,16 +67,12 @@ impl Subquery {
             if self.target == Target::Query && !lifted.has_equality() {
                 return Err(better_per_row());
             }
-            lifted = lifted.join_domain(self.domain_of(&wanted)?, &wanted);
+            lifted = lifted.join_domain(self.domain.values(&wanted)?, &wanted);
         }
         let outputs = lifted.outputs.iter().map(|output| lifted.with_bound(output.clone()));
         let outputs: Vec<Expr> = outputs.collect();
         lifted.outputs = lifted.plan.hold(outputs);
         Ok(lifted)
-    }
-
-    fn domain_of(&self, wanted: &Arguments) -> Result<Plan> {
-        self.domain.values(wanted.iter().map(|&index| self.arguments[index].clone()).collect())
     }
 
     fn lift_ordered(&self, mut plan: Plan) -> Result<Lifted> {
@@ -168,7 +164,7 @@ impl Subquery {
     fn lift_total(&self, plan: Plan) -> Result<Lifted> {
         let (groups, defaults) = self.lift_groups(plan)?;
         let wanted = groups.arguments();
-        let domain = Lifted::of(Plan::unit()).join_domain(self.domain_of(&wanted)?, &wanted);
+        let domain = Lifted::of(Plan::unit()).join_domain(self.domain.values(&wanted)?, &wanted);
         let mut lifted = self.join_lifted(JoinKind::Left, domain, groups, None)?;
         fill_in(&mut lifted.outputs, defaults);
         lifted.outputs = lifted.plan.hold(lifted.outputs);

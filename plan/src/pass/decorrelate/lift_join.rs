@@ -15,7 +15,7 @@ use crate::edit::{is_correlated, remapped, substituted};
 use crate::pass::predicate::{self, residual};
 use crate::{Join, JoinKind};
 
-impl Subquery {
+impl Subquery<'_> {
     pub(super) fn lift_join(&self, join: Join) -> Result<Lifted> {
         let (left, right) = (self.lift_small(*join.left)?, self.lift_small(*join.right)?);
         match join.kind {

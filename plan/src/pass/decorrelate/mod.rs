@@ -27,20 +27,15 @@ use crate::edit::{only_if, reads_no_column, remapped};
 use crate::{Aggregate, AggregateCall, Apply, ApplyKind, Join, JoinKind, Plan};
 
 /// Operators in a plan, once its subqueries are joins.
-const MAX_OPERATORS: usize = 5_000;
+const MAX_OPERATORS: usize = 10_000;
 /// Operators above one another. Every walk of a plan recurses.
-const MAX_DEPTH: usize = 800;
+const MAX_DEPTH: usize = 1_500;
 /// Nodes of the expressions that a plan may gain by copies of its parts.
 const MAX_COPIED_NODES: usize = 1_000_000;
 
 pub(super) fn run(plan: &mut Plan, target: Target) -> Result<()> {
-    let size = Size::of(plan);
-    let room = Size {
-        operators: MAX_OPERATORS.saturating_sub(size.operators),
-        nodes: MAX_COPIED_NODES,
-        depth: MAX_DEPTH,
-    };
-    Pass { target, room }.visit(plan, 0)
+    let operators = MAX_OPERATORS.saturating_sub(plan.operators());
+    Pass { target, operators, nodes: MAX_COPIED_NODES }.visit(plan, 0).map(drop)
 }
 
 #[derive(Clone, Copy)]
@@ -78,35 +73,47 @@ fn better_per_row() -> Error {
 
 struct Pass {
     target: Target,
-    /// How much the plan may still grow, and how deep it may be.
-    room: Size,
+    /// How many operators the plan may still gain.
+    operators: usize,
+    /// How many nodes its expressions may still gain.
+    nodes: usize,
 }
 
 impl Pass {
-    fn visit(&mut self, plan: &mut Plan, depth: usize) -> Result<()> {
-        plan.inputs_mut().into_iter().try_for_each(|input| self.visit(input, depth + 1))?;
-        let Plan::Apply(apply) = plan else { return Ok(()) };
+    /// Returns a bound on the depth of `plan`, which has `above` operators over it.
+    fn visit(&mut self, plan: &mut Plan, above: usize) -> Result<usize> {
+        let depths = plan.inputs_mut().into_iter().map(|input| self.visit(input, above + 1));
+        let depths: Vec<usize> = depths.collect::<Result<_>>()?;
+        let depth = 1 + depths.iter().max().unwrap_or(&0);
+        let Plan::Apply(apply) = plan else { return Ok(depth) };
         if self.target == Target::Query && runs_per_row(apply) {
-            return Ok(());
+            return Ok(depth);
         }
-        match self.replace(plan, depth) {
-            Err(_) if self.target == Target::Query => Ok(()),
-            outcome => outcome,
+        match self.replace(apply, above, depths[0]) {
+            Ok((joined, depth)) => {
+                *plan = joined;
+                Ok(depth)
+            }
+            Err(_) if self.target == Target::Query => Ok(depth),
+            Err(error) => Err(error),
         }
     }
 
-    /// Changes nothing if it fails.
-    fn replace(&mut self, plan: &mut Plan, depth: usize) -> Result<()> {
-        let before = Size::of(plan);
-        let Plan::Apply(apply) = plan else { return Ok(()) };
-        let joined = as_join(apply.clone(), self.target)?;
-        let after = Size::of(&joined);
-        let operators = (self.room.operators + before.operators).checked_sub(after.operators);
-        let nodes = (self.room.nodes + before.nodes).checked_sub(after.nodes);
-        let fits = operators.zip(nodes).filter(|_| depth + after.depth <= self.room.depth);
-        (self.room.operators, self.room.nodes) = fits.ok_or_else(too_complex)?;
-        *plan = joined;
-        Ok(())
+    /// Gives the joins and their depth. Takes the outer plan from `apply` only if it succeeds.
+    fn replace(&mut self, apply: &mut Apply, above: usize, below: usize) -> Result<(Plan, usize)> {
+        let mut joined = as_join(apply, self.target)?;
+        let (before, after) = (Size::of(&apply.right), Size::of(&joined));
+        let (mut hole, mut depth) = (&mut joined, below);
+        while !matches!(hole, Plan::Shared { .. }) {
+            (hole, depth) = (hole.first_input(), depth + 1);
+        }
+        let depth = depth.max(after.depth);
+        let operators = (self.operators + before.operators).checked_sub(after.operators);
+        let nodes = (self.nodes + before.nodes).checked_sub(after.nodes);
+        let fits = operators.zip(nodes).filter(|_| above + depth <= MAX_DEPTH);
+        (self.operators, self.nodes) = fits.ok_or_else(too_complex)?;
+        *hole = apply.left.take();
+        Ok((joined, depth))
     }
 }
 
@@ -127,39 +134,42 @@ fn runs_per_row(Apply { kind, left, right, guard, .. }: &Apply) -> bool {
 }
 
 /// One subquery on its way to being a join.
-struct Subquery {
+struct Subquery<'a> {
     target: Target,
     /// The value of each argument, over the outer rows.
     arguments: Vec<Expr>,
     /// A column of the outer rows.
     guard: Option<Expr>,
-    domain: Domain,
+    domain: Domain<'a>,
 }
 
-fn as_join(apply: Apply, target: Target) -> Result<Plan> {
-    let Apply { kind, mut left, right, mut arguments, guard } = apply;
+/// The joins that do the work of `apply`. Their leftmost leaf stands for its outer plan.
+fn as_join(apply: &Apply, target: Target) -> Result<Plan> {
+    let mut left = Plan::Shared { id: 0, name: String::new(), types: apply.left.types() };
     let width = left.width();
-    let guard = guard.map(|guard| left.hold([guard]).remove(0));
+    let mut arguments: Vec<Expr> =
+        apply.arguments.iter().map(|argument| under(&apply.guard, argument.clone())).collect();
+    let domain = Domain::new(apply, arguments.clone(), target);
+    let guard = apply.guard.clone().map(|guard| left.hold([guard]).remove(0));
     let is_constant = |expr: &Expr| reads_no_column(expr) && inline::may_copy(expr, 0);
-    let computed: Vec<&mut Expr> = arguments
-        .iter_mut()
-        .filter(|argument| !is_constant(argument) || argument.can_fail())
-        .collect();
-    let held = left.hold(computed.iter().map(|argument| under(&guard, Expr::clone(argument))));
+    let computed = arguments.iter_mut().filter(|value| !is_constant(value) || value.can_fail());
+    let computed: Vec<&mut Expr> = computed.collect();
+    let held = left.hold(computed.iter().map(|argument| Expr::clone(argument)));
     computed.into_iter().zip(held).for_each(|(argument, column)| *argument = column);
     let added = left.width();
-    let domain = Domain::new(&left, guard.clone(), facts::can_fail(&right), target);
+
     let subquery = Subquery { target, arguments, guard, domain };
-    let plan = match kind {
-        ApplyKind::Exists => subquery.exists(*left, *right)?,
-        ApplyKind::Inner => subquery.each_row(*left, *right)?,
-        _ if has_exactly_one_row(&right) => subquery.each_row(*left, *right)?,
-        ApplyKind::Any => subquery.any(*left, *right)?,
+    let right = Plan::clone(&apply.right);
+    let plan = match apply.kind {
+        ApplyKind::Exists => subquery.exists(left, right)?,
+        ApplyKind::Inner => subquery.each_row(left, right)?,
+        _ if has_exactly_one_row(&right) => subquery.each_row(left, right)?,
+        ApplyKind::Any => subquery.any(left, right)?,
         ApplyKind::Scalar if !has_at_most_one_row(&right) => {
-            subquery.each_row(*left, checked_single_row(*right)?)?
+            subquery.each_row(left, checked_single_row(right)?)?
         }
         ApplyKind::Scalar | ApplyKind::Left => {
-            subquery.join(*left, JoinKind::Left, subquery.lift(*right)?, None)
+            subquery.join(left, JoinKind::Left, subquery.lift(right)?, None)
         }
     };
     let results = added..plan.width();
@@ -196,7 +206,7 @@ fn checked_single_row(plan: Plan) -> Result<Plan> {
     Ok(counted.project(outputs.collect::<Result<_>>()?))
 }
 
-impl Subquery {
+impl Subquery<'_> {
     /// Each outer row beside each row of `right`. The operators at the top of `right` that work
     /// row by row move above the outer rows, where the arguments are at hand.
     fn each_row(&self, left: Plan, mut right: Plan) -> Result<Plan> {
@@ -214,7 +224,7 @@ impl Subquery {
             Plan::Project { input, outputs } => {
                 let mut all = left.columns();
                 all.extend(outputs.into_iter().map(|output| under(&self.guard, raised(output))));
-                Ok(self.each_row(left, *input)?.project(all))
+                Ok(self.each_row(left, *input)?.reshape(all))
             }
             Plan::Filter { input, predicate } => {
                 Ok(self.each_row(left, *input)?.filter([raised(predicate)]))
@@ -239,7 +249,7 @@ impl Subquery {
                 let plan = self.join(left, JoinKind::Left, groups, None);
                 let mut outputs = plan.columns();
                 lift::fill_in(&mut outputs[width..], defaults);
-                Ok(plan.project(outputs))
+                Ok(plan.reshape(outputs))
             }
             _ => Ok(self.join(left, JoinKind::Inner, self.lift(right)?, None)),
         }
@@ -253,7 +263,7 @@ impl Subquery {
         let (on, outputs) = pair(kind, left.columns(), left.width(), &right, condition);
         let on = predicate::residual(on.into_iter().map(|expr| self.resolve(expr)).collect());
         let outputs = outputs.into_iter().map(|expr| under(&self.guard, self.resolve(expr)));
-        left.join(kind, right.plan, on).project(outputs.collect())
+        left.join(kind, right.plan, on).reshape(outputs.collect())
     }
 
     /// Replaces the references to arguments by their values.
