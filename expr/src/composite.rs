@@ -53,8 +53,9 @@ impl Expr {
         }
     }
 
-    /// `self[from:to]`, of an array. Both ends are included, and either may be left out.
-    pub fn slice(self, from: Option<Expr>, to: Option<Expr>) -> Result<Expr> {
+    /// `self[from:to]`, with a pair for each dimension of an array that is to be cut.
+    /// Both ends are included, and either may be left out.
+    pub fn slice(self, bounds: Vec<[Option<Expr>; 2]>) -> Result<Expr> {
         let data_type = match self.data_type() {
             array @ DataType::Array(_) => array.clone(),
             DataType::Jsonb => {
@@ -62,9 +63,12 @@ impl Expr {
             }
             other => return Err(no_subscripts(other)),
         };
-        let from = from.map_or(Ok(integer(1)), position)?;
-        let to = to.map_or(Ok(integer(i32::MAX.into())), position)?;
-        Ok(Expr::internal("slice", vec![self, from, to], data_type))
+        let mut arguments = vec![self];
+        for [from, to] in bounds {
+            arguments.push(from.map_or(Ok(integer(1)), position)?);
+            arguments.push(to.map_or(Ok(integer(i32::MAX.into())), position)?);
+        }
+        Ok(Expr::internal("slice", arguments, data_type))
     }
 }
 

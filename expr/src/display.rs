@@ -87,7 +87,11 @@ impl<'e> Shown<'e> {
                 f.write_str("]")
             }
             "subscript" => write!(f, "{}[{}]", argument(0), argument(1)),
-            "slice" => write!(f, "{}[{}:{}]", argument(0), argument(1), argument(2)),
+            "slice" => {
+                argument(0).fmt(f)?;
+                let mut starts = (1..arguments.len()).step_by(2);
+                starts.try_for_each(|at| write!(f, "[{}:{}]", argument(at), argument(at + 1)))
+            }
             "field" => write!(f, "({}).{}", self.child(&arguments[0], false), field()),
             _ => self.call(f, name),
         }

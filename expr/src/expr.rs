@@ -247,17 +247,6 @@ impl Expr {
         Expr::internal(name, arguments, data_type)
     }
 
-    /// Fits a string to `varchar(length)`. An explicit cast cuts it; any other raises an error,
-    /// unless only spaces are lost.
-    pub fn fit_varchar(self, length: u32, coercion: Coercion) -> Expr {
-        self.fit(&Modifier::Length(length), coercion)
-    }
-
-    /// Rounds a numeric to `numeric(precision, scale)`, with an error if it does not fit.
-    pub fn fit_numeric(self, precision: u32, scale: i32) -> Expr {
-        self.fit(&Modifier::Numeric { precision, scale }, Coercion::Explicit)
-    }
-
     /// Calls a function that has one overload and needs no time zone.
     pub(crate) fn internal(name: &'static str, arguments: Vec<Expr>, data_type: DataType) -> Expr {
         Expr::Call { function: Function::only(name), arguments, data_type, zone: None }

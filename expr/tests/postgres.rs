@@ -97,7 +97,7 @@ fn build(
         let mut all = types.iter().enumerate().map(|(at, t)| argument(at, t.as_ref().unwrap()));
         return match (all.next().unwrap(), all.next(), all.next()) {
             (array, Some(index), None) => array.subscript(index),
-            (array, from, to) => array.slice(from, to),
+            (array, from, to) => array.slice(vec![[from, to]]),
         };
     }
     if let Some((operator, quantifier @ ("ANY" | "ALL"))) = name.split_once(' ') {

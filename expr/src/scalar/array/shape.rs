@@ -15,12 +15,7 @@ pub(super) fn register(table: &mut Table) {
         .add("subscript", [Array, Of(Int4)], Element, subscript)
         .written(Syntax::Internal)
         .infallible();
-    table
-        .add("slice", [Array, Of(Int4), Of(Int4)], Array, |a, _| {
-            Ok(slice(a[0], a[1].int(), a[2].int()))
-        })
-        .written(Syntax::Internal)
-        .infallible();
+    table.add("slice", [Array, Of(Int4)], Array, slice_all).written(Syntax::Internal).variadic();
     table.add("trim_array", [Array, Of(Int4)], Array, trim);
 
     for name in ["array_length", "array_upper"] {
@@ -61,6 +56,26 @@ fn number(count: Option<usize>) -> Datum<'static> {
 fn subscript<'a>(a: &[Datum<'a>], _: &mut Context<'a>) -> Result<Datum<'a>> {
     let found = usize::try_from(a[1].int() - 1).ok().and_then(|index| a[0].elements().nth(index));
     Ok(found.unwrap_or(Datum::Null))
+}
+
+/// After the array come the first and last position for each of some dimensions.
+fn slice_all<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    if let [array, first, last] = *a {
+        return Ok(slice(array, first.int(), last.int()));
+    }
+    let sliced = context.build(|out| push_slice(out, a[0], &a[1..]))?;
+    let is_hollow = row::leaves(sliced).next().is_none();
+    let has_dimensions = a.len() / 2 <= context.types[0].dimensions();
+    Ok(if is_hollow || !has_dimensions { Datum::Array(&[]) } else { row::datum(sliced, 0) })
+}
+
+fn push_slice(out: &mut Vec<u8>, value: Datum<'_>, bounds: &[Datum<'_>]) -> Result<()> {
+    let (Datum::Array(_), [first, last, inner @ ..]) = (value, bounds) else {
+        row::push(out, value);
+        return Ok(());
+    };
+    let mut kept = slice(value, first.int(), last.int()).elements();
+    row::push_array(out, |out| kept.try_for_each(|element| push_slice(out, element, inner)))
 }
 
 /// The elements from `first` to `last`, of those that exist.

@@ -1,7 +1,7 @@
 //! Names of columns and rows, `*`, and the fields and elements selected from a value.
 
 use freshet_expr::{Coercion, Expr, can_cast};
-use freshet_types::{DataType, Error, Result, error};
+use freshet_types::{DataType, Result, error};
 use sqlparser::ast::{self, AccessExpr, Subscript};
 
 use super::{Site, is_keyword};
@@ -119,21 +119,17 @@ impl<'a> Binder<'a> {
 
     fn select_from(&mut self, value: Expr, chain: &'a [AccessExpr], site: &Site) -> Result<Expr> {
         let Some((step, rest)) = chain.split_first() else { return Ok(value) };
+        let is_subscript = |step: &&AccessExpr| matches!(step, AccessExpr::Subscript(_));
         let is_slice = |step| matches!(step, &AccessExpr::Subscript(Subscript::Slice { .. }));
+        let (subscripts, after) = chain.split_at(chain.iter().take_while(is_subscript).count());
+        if subscripts.iter().any(is_slice) {
+            let bounds = subscripts.iter().map(|step| self.slice_bounds(step, site));
+            let value = value.slice(bounds.collect::<Result<_>>()?)?;
+            return self.nested(|binder| binder.select_from(value, after, site));
+        }
         let value = match step {
             AccessExpr::Dot(ast::Expr::Identifier(name)) if !is_keyword(name, "*") => {
                 field(value, &name.into())?
-            }
-            AccessExpr::Dot(_) => {
-                let message = "row expansion via \"*\" is not supported here";
-                return Err(error!(FeatureNotSupported, "{message}"));
-            }
-            AccessExpr::Subscript(_)
-                if matches!(rest.first(), Some(next @ AccessExpr::Subscript(_))
-                    if is_slice(step) || is_slice(next)) =>
-            {
-                return Err(Error::unsupported("a slice of several dimensions")
-                    .with_hint("Take one subscript at a time, as in (a[1])[2:3]."));
             }
             AccessExpr::Subscript(Subscript::Index { index }) => {
                 let index = match value.data_type() {
@@ -142,16 +138,25 @@ impl<'a> Binder<'a> {
                 };
                 value.subscript(index)?
             }
-            AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
-                if stride.is_some() {
-                    return Err(error!(SyntaxError, "syntax error at or near \":\""));
-                }
-                let [from, to] = [lower_bound, upper_bound]
-                    .map(|bound| bound.as_ref().map(|bound| self.array_index(bound, site)));
-                value.slice(from.transpose()?, to.transpose()?)?
+            _ => {
+                let message = "row expansion via \"*\" is not supported here";
+                return Err(error!(FeatureNotSupported, "{message}"));
             }
         };
         self.nested(|binder| binder.select_from(value, rest, site))
+    }
+
+    /// Beside a slice, `[n]` means `[:n]`.
+    fn slice_bounds(&mut self, step: &'a AccessExpr, site: &Site) -> Result<[Option<Expr>; 2]> {
+        let bounds = match step {
+            AccessExpr::Subscript(Subscript::Index { index }) => [None, Some(index)],
+            AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride: None }) => {
+                [lower_bound.as_ref(), upper_bound.as_ref()]
+            }
+            _ => return Err(error!(SyntaxError, "syntax error at or near \":\"")),
+        };
+        let [from, to] = bounds.map(|bound| bound.map(|bound| self.array_index(bound, site)));
+        Ok([from.transpose()?, to.transpose()?])
     }
 
     fn array_index(&mut self, written: &'a ast::Expr, site: &Site) -> Result<Expr> {
