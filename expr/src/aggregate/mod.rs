@@ -178,11 +178,6 @@ impl AggregateFunction {
         &self.arguments
     }
 
-    /// The type to cast the first argument to.
-    pub fn argument_type(&self) -> Option<&DataType> {
-        self.arguments.first()
-    }
-
     /// The type of the result.
     pub fn result_type(&self) -> &DataType {
         &self.result

@@ -12,6 +12,7 @@ use super::distinct::{Distinct, Interest};
 use super::extreme::{self, Extreme, Extremes};
 use super::list::{List, Lists};
 use super::percentile::{Percentile, Percentiles};
+use super::spellings::has_spellings;
 use super::{GroupKey, Input};
 use crate::operators::{Context, Setup};
 
@@ -77,7 +78,12 @@ impl Call {
                 true => (0..columns.len()).collect(),
                 false => order.iter().map(|by| by.column).collect(),
             };
-            let spellings = function.name() != "count" && input.may_lose_spellings(&columns);
+            let spellings = match function.name() {
+                "count" => false,
+                // It is told of a value again with every row, and must hear the same spelling.
+                "mode" => has_spellings(function.result_type()),
+                _ => input.may_lose_spellings(&columns),
+            };
             let interest = Interest { counts: is_mode, spellings, retractions: !input.append_only };
             Box::new(Distinct::new(compared, interest, setup))
         });

@@ -334,6 +334,24 @@ fn a_failing_call_gives_null_until_its_cause_leaves() {
 }
 
 #[test]
+fn an_object_is_null_while_it_has_a_null_key() {
+    let function = AggregateFunction::resolve("jsonb_object_agg", &[Some(Text), None]).unwrap();
+    let call = AggregateCall { function, arguments: vec![WORD, PIVOT], ..call("count", &[], &[]) };
+    let mut view = View::new(plan(&[], vec![call], false));
+    let [bad, good] =
+        ["NULL", "a"].map(|key| pack(["1", "1", "1", key, "1", "t", "1", "{}", "NULL"]));
+    assert!(view.change(&batch([(&good, 1), (&bad, 1)])).1);
+    assert!(view.change(&batch([(&good, -1)])).1);
+    assert_eq!(view.rows.keys().collect::<Vec<_>>(), [&[row::NULL]]);
+    view.aggregator = View::start(&view.plan, false, 0);
+    assert!(!view.change(&batch([(&good, 1), (&bad, -1)])).1);
+    assert_eq!(
+        view.rows.keys().collect::<Vec<_>>(),
+        [&Row::pack([Datum::Jsonb(br#"{"a": null}"#)]).0]
+    );
+}
+
+#[test]
 fn a_list_that_is_too_large_is_null_in_a_view_and_an_error_in_a_query() {
     let plan = plan(&[], vec![call("string_agg", &[WORD, WORD], &[])], false);
     let row = pack(["1", "1", "1", &"a".repeat(1000), "1", "true", "1", "{}", "1"]);
