@@ -1,5 +1,6 @@
 //! A plan as text: one line for each operator, with its inputs indented below it.
 
+use std::collections::HashMap;
 use std::ops::Bound;
 
 use freshet_expr::{Comparison, Expr};
@@ -18,12 +19,13 @@ impl Plan {
     /// A name for each output column: that of a relation's column, or else the expression.
     pub fn column_names(&self) -> Vec<String> {
         let inputs = self.inputs().into_iter().flat_map(Plan::column_names).collect();
-        Names { columns: inputs, arguments: &[] }.of_outputs(self, false)
+        Names { columns: inputs, arguments: &[], alias: None }.of_outputs(self)
     }
 
     /// The lines that EXPLAIN shows.
     pub fn explain(&self) -> Vec<String> {
-        let mut text = Text { lines: Vec::new(), qualify: self.scans().len() > 1 };
+        let mut text =
+            Text { lines: Vec::new(), qualify: self.scans().len() > 1, scanned: HashMap::new() };
         text.write(self, 0, &[]);
         text.lines
     }
@@ -33,6 +35,8 @@ struct Text {
     lines: Vec<String>,
     /// Whether a column is named with its relation.
     qualify: bool,
+    /// How often each relation has been scanned so far.
+    scanned: HashMap<String, usize>,
 }
 
 impl Text {
@@ -40,7 +44,7 @@ impl Text {
     fn write(&mut self, plan: &Plan, depth: usize, arguments: &[String]) -> Vec<String> {
         let own = self.lines.len();
         self.lines.push("  ".repeat(depth));
-        let mut names = Names { columns: Vec::new(), arguments };
+        let mut names = Names { columns: Vec::new(), arguments, alias: self.alias(plan) };
         if let Plan::Apply(apply) = plan {
             names.columns = self.write(&apply.left, depth + 1, arguments);
             let passed = apply.arguments.iter().map(|value| format!("outer {}", names.of(value)));
@@ -53,7 +57,15 @@ impl Text {
             }
         }
         self.lines[own].push_str(names.line(plan).trim_end_matches([':', ' ']));
-        names.of_outputs(plan, self.qualify)
+        names.of_outputs(plan)
+    }
+
+    /// A relation that is scanned again gets a number.
+    fn alias(&mut self, plan: &Plan) -> Option<String> {
+        let Plan::Scan(Scan { name, .. }) = plan else { return None };
+        let count = self.scanned.entry(name.clone()).or_default();
+        *count += 1;
+        self.qualify.then(|| if *count == 1 { name.clone() } else { format!("{name}_{count}") })
     }
 }
 
@@ -63,14 +75,17 @@ struct Names<'a> {
     columns: Vec<String>,
     /// The arguments of the subquery that it is in.
     arguments: &'a [String],
+    /// For a scan, what its columns are qualified with.
+    alias: Option<String>,
 }
 
 impl Names<'_> {
-    fn of_outputs(mut self, plan: &Plan, qualify: bool) -> Vec<String> {
+    fn of_outputs(mut self, plan: &Plan) -> Vec<String> {
         let numbered = |prefix: &str, count| (1..=count).map(|n| format!("{prefix}{n}")).collect();
         let added: Vec<String> = match plan {
             Plan::Scan(scan) => {
-                let prefix = if qualify { format!("{}.", scan.name) } else { String::new() };
+                let prefix =
+                    self.alias.as_ref().map(|alias| format!("{alias}.")).unwrap_or_default();
                 scan.fields.iter().map(|field| format!("{prefix}{}", field.name)).collect()
             }
             Plan::Values { types, .. } => numbered("column", types.len()),
@@ -177,7 +192,13 @@ impl Names<'_> {
             Bound::Excluded(value) => Some(test(scan.lookup.len(), symbol, value)),
             Bound::Unbounded => None,
         });
-        format!("Scan {}{}: {used}", scan.name, clause(" at ", list(lookup.chain(range))))
+        let alias = self.alias.clone().filter(|alias| *alias != scan.name).unwrap_or_default();
+        format!(
+            "Scan {}{}{}: {used}",
+            scan.name,
+            clause(" as ", alias),
+            clause(" at ", list(lookup.chain(range)))
+        )
     }
 
     fn join(&self, join: &Join) -> String {

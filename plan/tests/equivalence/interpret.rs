@@ -12,12 +12,14 @@ use freshet_types::Datum;
 /// A bigint, or a boolean as 0 or 1.
 pub type Value = Option<i64>;
 pub type Row = Vec<Value>;
-type Result<T> = std::result::Result<T, &'static str>;
+pub type Result<T> = std::result::Result<T, &'static str>;
 
 #[derive(Clone, Copy)]
 pub struct Interpreter<'a> {
     pub tables: &'a [Vec<Row>],
     pub arguments: &'a [Value],
+    /// The rows of the nearest WITH query, or its error, which only a reader raises.
+    pub shared: Option<&'a Result<Vec<Row>>>,
     /// If so, what fails is NULL, and ties must be broken by a key.
     pub is_view: bool,
 }
@@ -67,7 +69,11 @@ impl Interpreter<'_> {
             Plan::Apply(apply) => {
                 all(self.run(&apply.left)?, |row| self.apply(apply, row))?.concat()
             }
-            _ => unreachable!("none is generated"),
+            Plan::With { value, body, .. } => {
+                Interpreter { shared: Some(&self.run(value)), ..self }.run(body)?
+            }
+            Plan::Shared { .. } => self.shared.unwrap().clone()?,
+            Plan::Recursive { .. } => unreachable!("none is generated"),
         };
         rows.sort();
         Ok(rows)

@@ -10,9 +10,15 @@ use freshet_types::{DataType, Datum, Result};
 use super::lifted::{Lifted, are_apart, separate};
 use super::{Subquery, call};
 use crate::edit::{Columns, reads_no_column};
+use crate::pass::Target;
 use crate::pass::facts::has_exactly_one_row;
 use crate::pass::predicate::{compared, operands, respects_equality, with_operand};
 use crate::{JoinKind, Plan, TopN};
+
+/// ANY reads its subquery twice or more. A query computes a larger one once, and keeps its rows.
+const MAX_REPEATED_OPERATORS: usize = 8;
+/// No WITH query has this id, and only the nearest plan that has it is ever read.
+const SHARED_ID: u32 = u32::MAX;
 
 impl Subquery<'_> {
     pub(super) fn exists(&self, mut left: Plan, right: Plan) -> Result<Plan> {
@@ -29,6 +35,14 @@ impl Subquery<'_> {
         let mut outputs = left.columns();
         let mut rows = self.lift(right)?;
         let test = std::mem::replace(&mut rows.outputs, rows.plan.columns()).remove(0);
+        let mut shared = None;
+        if self.target == Target::Query && rows.plan.operators() > MAX_REPEATED_OPERATORS {
+            let (name, types) = ("subquery".to_owned(), rows.plan.types());
+            shared = Some(std::mem::replace(
+                &mut rows.plan,
+                Plan::Shared { id: SHARED_ID, name, types },
+            ));
+        }
         let mut plan = self.mark(left, self.only(rows.clone(), [test.clone()]), false);
         for unknown in self.unknown(rows, &test)? {
             plan = self.mark(plan, unknown, true);
@@ -37,7 +51,11 @@ impl Subquery<'_> {
         let found = marks.next().expect("the first mark says whether the test is true");
         let null_if_unknown = Expr::and([Expr::or(marks), Expr::null(DataType::Bool)]);
         outputs.push(Expr::or([found, null_if_unknown]));
-        Ok(plan.project(outputs))
+        let plan = plan.project(outputs);
+        Ok(match shared {
+            Some(value) => Plan::With { id: SHARED_ID, value: value.into(), body: plan.into() },
+            None => plan,
+        })
     }
 
     /// The rows of which `test` is NULL, in parts that are each cheap to join with.

@@ -105,7 +105,11 @@ impl Pass {
         let (before, after) = (Size::of(&apply.right), Size::of(&joined));
         let (mut hole, mut depth) = (&mut joined, below);
         while !matches!(hole, Plan::Shared { .. }) {
-            (hole, depth) = (hole.first_input(), depth + 1);
+            hole = match hole {
+                Plan::With { body, .. } => body,
+                _ => hole.first_input(),
+            };
+            depth += 1;
         }
         let depth = depth.max(after.depth);
         let operators = (self.operators + before.operators).checked_sub(after.operators);

@@ -69,7 +69,7 @@ impl Stage {
                 && predicate::respects_equality(predicate)
         };
         match plan {
-            Plan::Project { outputs, .. } => through_projection(outputs, predicates),
+            Plan::Project { outputs, .. } => self.through_projection(outputs, predicates),
             // Without grouping columns there is a row even when the input is empty.
             Plan::Aggregate(Aggregate { group, .. }) if !group.is_empty() => {
                 let below = extract(predicates, |p| is_for_whole_groups(p, &|c| c < group.len()));
@@ -92,19 +92,20 @@ impl Stage {
     fn may_bury(self, predicate: &Expr) -> bool {
         predicate.is_immutable() && (self == Stage::Last || !is_correlated(predicate))
     }
-}
 
-fn through_projection(outputs: &[Expr], predicates: &mut Vec<Expr>) -> Vec<Expr> {
-    // A predicate that stays may be what keeps a later one from failing.
-    let mut any_stays = false;
-    let below = extract(predicates, |predicate| {
-        let nodes = inline::nodes(predicate);
-        let moves = reads_only(predicate, |column| inline::may_copy(&outputs[column], nodes))
-            && !(any_stays && predicate.can_fail());
-        any_stays |= !moves;
-        moves
-    });
-    below.into_iter().flat_map(|below| predicate::split(substituted(below, outputs))).collect()
+    fn through_projection(self, outputs: &[Expr], predicates: &mut Vec<Expr>) -> Vec<Expr> {
+        // A predicate that stays may be what keeps a later one from failing.
+        let mut any_stays = false;
+        let below = extract(predicates, |predicate| {
+            let nodes = inline::nodes(predicate);
+            let may_copy =
+                |c: usize| inline::may_copy(&outputs[c], nodes) && self.may_bury(&outputs[c]);
+            let moves = reads_only(predicate, may_copy) && !(any_stays && predicate.can_fail());
+            any_stays |= !moves;
+            moves
+        });
+        below.into_iter().flat_map(|below| predicate::split(substituted(below, outputs))).collect()
+    }
 }
 
 fn through_apply(apply: &mut Apply, predicates: &mut Vec<Expr>) -> Vec<Expr> {
