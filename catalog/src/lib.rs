@@ -1,22 +1,28 @@
 //! Objects, their names and their dependencies.
 //!
 //! A [`Catalog`] is a value: a change makes a new one, so that a snapshot of the data can carry
-//! the catalog that describes it.
+//! the catalog that describes it. A statement is bound against one catalog and applied to a later
+//! one, so every rule that spans objects is checked here, when it is applied.
 
+mod change;
+mod dependency;
 mod object;
+mod relation;
 mod system;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use change::{Alteration, Edit, concurrent_change};
 pub use freshet_plan::ObjectId;
-use freshet_types::{Error, Result, error};
-pub use object::{Body, Column, Object, ROW_ID, Relation, Status};
+use freshet_types::{Result, error};
+pub use object::{Body, Function, Index, Kind, Object, Reference, Status, Text, UNASSIGNED};
+pub use relation::{Column, OnConflict, ROW_ID, Relation};
 pub use system::{SYSTEM_SCHEMA, SystemTable};
 
 /// The one database.
 pub const DATABASE: &str = "dev";
-/// The schema of users' objects.
+/// The schema that always exists for users' objects.
 pub const DEFAULT_SCHEMA: &str = "public";
 /// Smaller ids are kept for the system.
 pub const FIRST_USER_ID: ObjectId = ObjectId(16_384);
@@ -25,14 +31,24 @@ pub const FIRST_USER_ID: ObjectId = ObjectId(16_384);
 #[derive(Clone, Debug)]
 pub struct Catalog {
     objects: BTreeMap<ObjectId, Arc<Object>>,
+    /// By schema and name. A schema is itself listed under the empty one.
     names: BTreeMap<(String, String), ObjectId>,
+    /// By schema and name, which several may share.
+    functions: BTreeSet<(String, String, ObjectId)>,
+    /// Each relation with each index on it.
+    indexes: BTreeSet<(ObjectId, ObjectId)>,
 }
 
 impl Default for Catalog {
-    /// A catalog of the system tables alone.
+    /// A catalog of the system's own objects alone.
     fn default() -> Catalog {
-        let mut catalog = Catalog { objects: BTreeMap::new(), names: BTreeMap::new() };
-        SystemTable::ALL.into_iter().for_each(|table| catalog.put(table.object()));
+        let mut catalog = Catalog {
+            objects: BTreeMap::new(),
+            names: BTreeMap::new(),
+            functions: BTreeSet::new(),
+            indexes: BTreeSet::new(),
+        };
+        system::objects().for_each(|object| catalog.put(object));
         catalog
     }
 }
@@ -49,92 +65,72 @@ impl Catalog {
             .ok_or_else(|| error!(UndefinedTable, "a relation was dropped during the statement"))
     }
 
-    /// The object of this name.
+    /// The object of this name, unless it is a function.
     pub fn find(&self, schema: &str, name: &str) -> Option<&Arc<Object>> {
         self.get(*self.names.get(&(schema.to_owned(), name.to_owned()))?)
     }
 
-    /// The objects that users created, each after those it reads.
+    /// The schema of this name.
+    pub fn schema(&self, name: &str) -> Result<&Arc<Object>> {
+        self.find("", name)
+            .ok_or_else(|| error!(InvalidSchemaName, "schema \"{name}\" does not exist"))
+    }
+
+    /// The functions of this name.
+    pub fn functions(&self, schema: &str, name: &str) -> impl Iterator<Item = &Arc<Object>> {
+        let bound = |id| (schema.to_owned(), name.to_owned(), ObjectId(id));
+        self.functions.range(bound(0)..bound(u32::MAX)).filter_map(|(.., id)| self.get(*id))
+    }
+
+    /// The indexes on a table or materialized view, oldest first.
+    pub fn indexes(&self, on: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        let range = (on, ObjectId(0))..(on, ObjectId(u32::MAX));
+        self.indexes.range(range).filter_map(|(_, id)| self.get(*id))
+    }
+
+    /// Every object, the system's included.
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects.values()
+    }
+
+    /// The objects that users created, each after its inputs.
     pub fn user_objects(&self) -> impl DoubleEndedIterator<Item = &Arc<Object>> {
         self.objects.range(FIRST_USER_ID..).map(|(_, object)| object)
     }
 
-    /// Refuses a new object whose name is taken or whose inputs are gone or failed.
-    pub fn check_new(&self, object: &Object) -> Result<()> {
-        if self.find(&object.schema, &object.name).is_some() {
-            return Err(error!(DuplicateTable, "relation \"{}\" already exists", object.name));
-        }
-        for input in object.inputs() {
-            let input = self.require(input)?;
-            if input.has_failed() {
-                input.check_readable()?;
-            }
-        }
-        Ok(())
+    /// The object that has the name of this one, and for a function its parameter types too.
+    pub fn namesake(&self, object: &Object) -> Option<&Arc<Object>> {
+        let Some(function) = object.function() else {
+            return self.find(&object.schema, &object.name);
+        };
+        self.functions(&object.schema, &object.name)
+            .find(|other| other.function().is_some_and(|other| other.types().eq(function.types())))
     }
 
-    /// Adds an object, or replaces the one with its id and name.
+    /// Adds an object, or replaces the one with its id.
     pub fn put(&mut self, object: Object) {
-        if !object.internal {
-            self.names.insert((object.schema.clone(), object.name.clone()), object.id);
+        self.remove(object.id);
+        let (id, schema, name) = (object.id, object.schema.clone(), object.name.clone());
+        self.indexes.extend(object.index.as_ref().map(|index| (index.on, id)));
+        if object.function().is_some() {
+            self.functions.insert((schema, name, id));
+        } else if !object.internal {
+            self.names.insert((schema, name), id);
         }
-        self.objects.insert(object.id, Arc::new(object));
+        self.objects.insert(id, Arc::new(object));
     }
 
     /// Removes an object.
     pub fn remove(&mut self, id: ObjectId) {
-        if let Some(object) = self.objects.remove(&id).filter(|object| !object.internal) {
-            self.names.remove(&(object.schema.clone(), object.name.clone()));
+        let Some(object) = self.objects.remove(&id) else { return };
+        let name = (object.schema.clone(), object.name.clone());
+        // Amid a swap, the name may already be another object's.
+        if self.names.get(&name) == Some(&id) {
+            self.names.remove(&name);
         }
-    }
-
-    /// The objects that read `id`, directly or through others, each after those it reads.
-    pub fn dependents(&self, id: ObjectId) -> Vec<&Arc<Object>> {
-        let mut reached = BTreeSet::from([id]);
-        self.user_objects()
-            .filter(|object| !object.inputs().is_disjoint(&reached) && reached.insert(object.id))
-            .collect()
-    }
-
-    /// All that goes when `id` is dropped, each object before those it reads.
-    pub fn drop_list(&self, id: ObjectId, cascade: bool) -> Result<Vec<Arc<Object>>> {
-        let object = self.require(id)?;
-        let dependents = self.dependents(id);
-        if !cascade && !dependents.is_empty() {
-            return Err(blocked_drop(object, &dependents));
-        }
-        let mut dropped = BTreeMap::new();
-        for object in dependents.into_iter().chain([object]) {
-            let inputs = object.inputs().into_iter().filter_map(|input| self.get(input));
-            for object in inputs.filter(|input| input.internal).chain([object]) {
-                dropped.insert(object.id, Arc::clone(object));
-            }
-        }
-        Ok(dropped.into_values().rev().collect())
-    }
-}
-
-fn blocked_drop(object: &Object, dependents: &[&Arc<Object>]) -> Error {
-    let lines: Vec<String> = dependents
-        .iter()
-        .filter(|dependent| !dependent.internal)
-        .map(|dependent| format!("{dependent} depends on {object}"))
-        .collect();
-    error!(DependentObjectsStillExist, "cannot drop {object} because other objects depend on it")
-        .with_detail(lines.join("\n"))
-        .with_hint("Use DROP ... CASCADE to drop the dependent objects too.")
-}
-
-impl Object {
-    /// Refuses to read an object that is unfinished or has failed.
-    pub fn check_readable(&self) -> Result<()> {
-        match &self.status {
-            Status::Ready => Ok(()),
-            Status::Backfilling => {
-                Err(error!(ObjectNotInPrerequisiteState, "{self} is still being created")
-                    .with_hint("Its progress is in freshet.jobs."))
-            }
-            Status::Failed(cause) => Err(cause.clone().context(format_args!("{self} has failed"))),
+        self.functions.remove(&(name.0, name.1, id));
+        if let Some(index) = &object.index {
+            self.indexes.remove(&(index.on, id));
         }
     }
 }

@@ -2,22 +2,26 @@
 //! are part of the data format.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use freshet_plan::{ObjectId, Plan};
-use freshet_types::{ConnectorSpec, DataType, Error, Field};
+use freshet_types::text::Style;
+use freshet_types::{ConnectorSpec, DataType, Error, Field, Result, error};
 use serde::{Deserialize, Serialize};
 
-/// The hidden last column that is the key of a source, and of a table without a primary key.
-pub const ROW_ID: &str = "_row_id";
+use crate::Relation;
 
-/// A source, table, materialized view or sink.
+/// Stands for an id that the database has yet to assign.
+pub const UNASSIGNED: ObjectId = ObjectId(0);
+
+/// Anything that CREATE makes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     /// Assigned when the object enters the catalog.
     pub id: ObjectId,
-    /// The schema it is in.
+    /// The schema it is in; empty for a schema.
     pub schema: String,
-    /// Its name, unique in the schema among objects of every kind.
+    /// Its name, unique in the schema among objects of every kind but functions.
     pub name: String,
     /// The statement that created it, without credentials.
     pub definition: String,
@@ -26,10 +30,17 @@ pub struct Object {
     /// Whether it exists only to feed a `CREATE SINK ... AS`. Such a view has the name of its
     /// sink, cannot be found by name, and is dropped with the sink.
     pub internal: bool,
-    /// Its columns; for a sink, those of the relation it reads.
+    /// Its columns; for a sink, those that the relation it reads had at its creation.
     pub relation: Relation,
     /// What it is.
     pub body: Body,
+    /// What makes a materialized view an index.
+    pub index: Option<Index>,
+    /// The names in its definition.
+    #[serde(default)]
+    pub references: Vec<Reference>,
+    /// What COMMENT ON has said of it.
+    pub comment: Option<String>,
 }
 
 /// Whether an object can be used.
@@ -48,7 +59,7 @@ pub enum Status {
 pub enum Body {
     /// A stream that stores nothing.
     Source(ConnectorSpec),
-    /// Stored rows, written by DML and perhaps by a connector.
+    /// Stored rows, written by DML, by sinks and perhaps by a connector.
     Table(Option<ConnectorSpec>),
     /// The stored result of a plan, whose output is exactly the relation's columns.
     View(Plan),
@@ -59,61 +70,171 @@ pub enum Body {
         /// Where and how.
         connector: ConnectorSpec,
     },
+    /// Writes the changes of a plan to a table.
+    TableSink {
+        /// Gives a value for each of `columns`.
+        plan: Plan,
+        /// The table.
+        into: ObjectId,
+        /// Columns of the table.
+        columns: Vec<usize>,
+    },
+    /// A query that is bound anew wherever it is read.
+    PlainView(Text),
+    /// A query that is bound anew wherever it is called.
+    Function(Function),
+    /// A place for names.
+    Schema,
     /// A system table, whose rows are made when it is read.
     System,
 }
 
-/// The shape of an object's rows.
+/// A query as it was written, and the settings under which its literals were read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Relation {
-    /// The visible columns, then the hidden ones.
-    pub columns: Vec<Column>,
-    /// The columns that identify a row. Empty for a view of at most one row.
-    pub key: Vec<usize>,
-    /// Whether rows are never updated or deleted.
-    pub append_only: bool,
+pub struct Text {
+    /// The query.
+    pub sql: String,
+    /// The creator's settings.
+    pub style: Style,
 }
 
-/// One column of a relation.
+/// A function written in SQL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
-    /// Its name.
-    pub name: String,
-    /// Its type.
-    pub data_type: DataType,
-    /// Whether `SELECT *` leaves it out.
-    pub hidden: bool,
-    /// Whether a table refuses NULL in it, as it does in its primary key.
-    pub not_null: bool,
+pub struct Function {
+    /// A parameter without a name has an empty one.
+    pub parameters: Vec<Field>,
+    /// The type that it returns.
+    pub result: DataType,
+    /// Whether it gives NULL, unevaluated, if any argument is NULL.
+    pub is_strict: bool,
+    /// Its body.
+    pub text: Text,
 }
 
-impl Relation {
-    /// The columns that `SELECT *` gives.
-    pub fn visible(&self) -> &[Column] {
-        &self.columns[..self.columns.partition_point(|column| !column.hidden)]
+/// An index, whose plan is a projection of a scan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Index {
+    /// The table or materialized view.
+    pub on: ObjectId,
+    /// How many of the first columns are its expressions.
+    pub expressions: usize,
+}
+
+/// What a name in a definition meant when it was written, and so goes on meaning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    /// The name with its qualifiers, as written.
+    pub path: Vec<String>,
+    /// Which token of the definition it starts at, unless it is inside a function's body.
+    pub token: Option<usize>,
+    /// The object.
+    pub object: ObjectId,
+    /// The schema that the object was in.
+    pub schema: String,
+    /// The name that each of its columns had, and whether it was hidden.
+    pub columns: Vec<(String, bool)>,
+    /// The columns that the definition needs.
+    pub used: BTreeSet<usize>,
+}
+
+/// The kinds of object that a statement can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the variants are SQL's words")]
+pub enum Kind {
+    Source,
+    Table,
+    View,
+    MaterializedView,
+    Index,
+    Sink,
+    Function,
+    Schema,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: [Kind; 8] = {
+        use Kind::*;
+        [Source, Table, View, MaterializedView, Index, Sink, Function, Schema]
+    };
+
+    /// The kind as messages name it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Source => "source",
+            Kind::Table => "table",
+            Kind::View => "view",
+            Kind::MaterializedView => "materialized view",
+            Kind::Index => "index",
+            Kind::Sink => "sink",
+            Kind::Function => "function",
+            Kind::Schema => "schema",
+        }
     }
 
-    /// The names and types of the visible columns.
-    pub fn visible_fields(&self) -> Vec<Field> {
-        self.visible().iter().map(|c| Field::new(&c.name, c.data_type.clone())).collect()
+    /// The name with its article, as in `an index`.
+    pub fn indefinite(self) -> String {
+        format!("{} {}", if self == Kind::Index { "an" } else { "a" }, self.name())
+    }
+
+    /// The first words of a statement, as in `DROP VIEW`.
+    pub fn tag(self, verb: &str) -> String {
+        format!("{verb} {}", self.name().to_uppercase())
     }
 }
 
 impl Object {
+    /// An object that is ready, and has yet to enter a catalog.
+    pub fn new(schema: &str, name: &str, relation: Relation, body: Body) -> Object {
+        Object {
+            id: UNASSIGNED,
+            schema: schema.to_owned(),
+            name: name.to_owned(),
+            definition: String::new(),
+            status: Status::Ready,
+            internal: false,
+            relation,
+            body,
+            index: None,
+            references: Vec::new(),
+            comment: None,
+        }
+    }
+
+    /// The kind by which statements name it.
+    pub fn kind(&self) -> Kind {
+        match self.body {
+            Body::Source(_) => Kind::Source,
+            Body::Table(_) | Body::System => Kind::Table,
+            Body::View(_) if self.index.is_some() => Kind::Index,
+            Body::View(_) if !self.internal => Kind::MaterializedView,
+            Body::View(_) | Body::Sink { .. } | Body::TableSink { .. } => Kind::Sink,
+            Body::PlainView(_) => Kind::View,
+            Body::Function(_) => Kind::Function,
+            Body::Schema => Kind::Schema,
+        }
+    }
+
     /// The kind, as messages name it.
     pub fn kind_name(&self) -> &'static str {
-        match self.body {
-            Body::Source(_) => "source",
-            Body::Table(_) => "table",
-            Body::View(_) if !self.internal => "materialized view",
-            Body::View(_) | Body::Sink { .. } => "sink",
-            Body::System => "system table",
-        }
+        if matches!(self.body, Body::System) { "system table" } else { self.kind().name() }
     }
 
     /// Whether it has stopped for good.
     pub fn has_failed(&self) -> bool {
         matches!(self.status, Status::Failed(_))
+    }
+
+    /// Refuses to read an object that is unfinished or has failed.
+    pub fn check_readable(&self) -> Result<()> {
+        match &self.status {
+            Status::Ready => Ok(()),
+            Status::Backfilling => {
+                Err(error!(ObjectNotInPrerequisiteState, "{self} is still being created")
+                    .with_hint("Its progress is in freshet.jobs."))
+            }
+            Status::Failed(cause) => Err(cause.clone().context(format_args!("{self} has failed"))),
+        }
     }
 
     /// The connector that feeds a source or a table.
@@ -124,19 +245,106 @@ impl Object {
         }
     }
 
-    /// The objects that this one reads.
-    pub fn inputs(&self) -> BTreeSet<ObjectId> {
+    /// The plan that is kept running for it, if there is one.
+    pub fn plan(&self) -> Option<&Plan> {
         match &self.body {
-            Body::View(plan) => plan.scans().iter().map(|scan| scan.relation).collect(),
-            Body::Sink { from, .. } => BTreeSet::from([*from]),
-            Body::Source(_) | Body::Table(_) | Body::System => BTreeSet::new(),
+            Body::View(plan) | Body::TableSink { plan, .. } => Some(plan),
+            _ => None,
         }
+    }
+
+    /// Whether it follows the changes of its inputs.
+    pub fn is_maintained(&self) -> bool {
+        matches!(self.body, Body::View(_) | Body::Sink { .. } | Body::TableSink { .. })
+    }
+
+    /// The table that it writes to, if it is a sink into one.
+    pub fn target(&self) -> Option<ObjectId> {
+        match self.body {
+            Body::TableSink { into, .. } => Some(into),
+            _ => None,
+        }
+    }
+
+    /// What it is, if it is a function.
+    pub fn function(&self) -> Option<&Function> {
+        match &self.body {
+            Body::Function(function) => Some(function),
+            _ => None,
+        }
+    }
+
+    /// The objects whose changes it follows.
+    pub fn inputs(&self) -> BTreeSet<ObjectId> {
+        match (&self.body, self.plan()) {
+            (Body::Sink { from, .. }, _) => BTreeSet::from([*from]),
+            (_, Some(plan)) => plan.scans().iter().map(|scan| scan.relation).collect(),
+            _ => BTreeSet::new(),
+        }
+    }
+
+    /// How many of the columns of an input it was made for.
+    pub fn input_width(&self, input: ObjectId) -> usize {
+        let scans = self.plan().map(Plan::scans).unwrap_or_default();
+        let scan = scans.into_iter().find(|scan| scan.relation == input);
+        scan.map_or(self.relation.columns.len(), |scan| scan.fields.len())
+    }
+
+    /// Has a sink that was bound together with its internal view read that view.
+    pub fn read_from(&mut self, view: ObjectId) {
+        match &mut self.body {
+            Body::Sink { from, .. } => *from = view,
+            Body::TableSink { plan: Plan::Project { input, .. }, .. } => {
+                if let Plan::Scan(scan) = &mut **input {
+                    scan.relation = view;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The objects without which it cannot exist, apart from its schema.
+    pub fn dependencies(&self) -> BTreeSet<ObjectId> {
+        let mut all = self.inputs();
+        all.extend(self.references.iter().map(|reference| reference.object));
+        all
+    }
+
+    /// Whether it needs a column of another object. An index does not need one that it merely
+    /// covers.
+    pub fn uses_column(&self, relation: ObjectId, column: usize) -> bool {
+        let is_used = |used: &[bool]| used.get(column) == Some(&true);
+        let is_read = match (&self.body, self.plan()) {
+            (Body::Sink { from, .. }, _) => {
+                *from == relation && column < self.relation.columns.len()
+            }
+            (_, Some(plan)) if self.index.is_none() => {
+                plan.scans().iter().any(|scan| scan.relation == relation && is_used(&scan.used))
+            }
+            _ => false,
+        };
+        is_read || self.references.iter().any(|r| r.object == relation && r.used.contains(&column))
     }
 }
 
-/// The kind and the quoted name, as in `table "users"`.
-impl std::fmt::Display for Object {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} \"{}\"", self.kind_name(), self.name)
+impl Function {
+    /// The types of its parameters, which tell it from others of its name.
+    pub fn types(&self) -> impl Iterator<Item = &DataType> {
+        self.parameters.iter().map(|parameter| &parameter.data_type)
+    }
+
+    /// Those types, as in `integer, text`.
+    pub fn signature(&self) -> String {
+        self.types().map(DataType::to_string).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// The kind and the name, as in `table "users"` or `function twice(integer)`.
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.function() {
+            Some(function) => write!(f, "function {}({})", self.name, function.signature()),
+            None => write!(f, "{} \"{}\"", self.kind_name(), self.name),
+        }
     }
 }

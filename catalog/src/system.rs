@@ -1,9 +1,9 @@
 //! The names and columns of the system tables. The database makes their rows.
 
 use freshet_plan::ObjectId;
-use freshet_types::DataType::{self, Int4, Int8, Text, Timestamptz};
+use freshet_types::DataType::{self, Bool, Int4, Int8, Text, Timestamptz};
 
-use crate::{Body, Column, Object, Relation, Status};
+use crate::{Body, Column, DEFAULT_SCHEMA, Object, Relation};
 
 /// The schema of the system tables.
 pub const SYSTEM_SCHEMA: &str = "freshet";
@@ -23,47 +23,53 @@ pub enum SystemTable {
     Errors,
     /// Backfills in progress.
     Jobs,
+    /// The built-in functions, operators and casts.
+    Functions,
+    /// The rows that the statement itself is writing, which only its own plans read. It has no
+    /// name, and its columns are the plan's to choose.
+    Written,
+}
+
+/// The system tables, and the schemas that always exist.
+pub(crate) fn objects() -> impl Iterator<Item = Object> {
+    let schemas = [(1000, SYSTEM_SCHEMA), (2200, DEFAULT_SCHEMA)].map(|(id, name)| Object {
+        id: ObjectId(id),
+        ..Object::new("", name, Relation::default(), Body::Schema)
+    });
+    SystemTable::ALL.into_iter().filter_map(SystemTable::object).chain(schemas)
 }
 
 impl SystemTable {
-    /// Every system table.
-    pub const ALL: [SystemTable; 6] =
-        [Self::Sources, Self::Partitions, Self::Views, Self::Sinks, Self::Errors, Self::Jobs];
+    const ALL: [SystemTable; 8] = {
+        use SystemTable::*;
+        [Sources, Partitions, Views, Sinks, Errors, Jobs, Functions, Written]
+    };
 
     /// The system table with this id.
     pub fn from_id(id: ObjectId) -> Option<SystemTable> {
-        Self::ALL.into_iter().find(|&table| table as u32 == id.0)
+        Self::ALL.into_iter().find(|table| table.id() == id)
     }
 
-    fn shape(self) -> (&'static str, &'static [(&'static str, DataType)]) {
-        match self {
+    /// Its id.
+    pub fn id(self) -> ObjectId {
+        ObjectId(self as u32)
+    }
+
+    fn object(self) -> Option<Object> {
+        let (name, columns): (_, &[_]) = match self {
             Self::Sources => ("sources", &SOURCES),
             Self::Partitions => ("partitions", &PARTITIONS),
             Self::Views => ("views", &VIEWS),
             Self::Sinks => ("sinks", &SINKS),
             Self::Errors => ("errors", &ERRORS),
             Self::Jobs => ("jobs", &JOBS),
-        }
-    }
-
-    pub(crate) fn object(self) -> Object {
-        let (name, columns) = self.shape();
-        let columns = columns.iter().map(|(name, data_type)| Column {
-            name: (*name).to_owned(),
-            data_type: data_type.clone(),
-            hidden: false,
-            not_null: false,
-        });
-        Object {
-            id: ObjectId(self as u32),
-            schema: SYSTEM_SCHEMA.to_owned(),
-            name: name.to_owned(),
-            definition: String::new(),
-            status: Status::Ready,
-            internal: false,
-            relation: Relation { columns: columns.collect(), key: Vec::new(), append_only: false },
-            body: Body::System,
-        }
+            Self::Functions => ("functions", &FUNCTIONS),
+            Self::Written => return None,
+        };
+        let columns = columns.iter().map(|(name, data_type)| Column::new(*name, data_type.clone()));
+        let relation = Relation { columns: columns.collect(), ..Relation::default() };
+        let object = Object::new(SYSTEM_SCHEMA, name, relation.keyed_by_row_id(), Body::System);
+        Some(Object { id: self.id(), ..object })
     }
 }
 
@@ -112,3 +118,12 @@ static ERRORS: [(&str, DataType); 7] = [
 
 static JOBS: [(&str, DataType); 5] =
     [("name", Text), ("kind", Text), ("rows_done", Int8), ("rows_total", Int8), ("schema", Text)];
+
+static FUNCTIONS: [(&str, DataType); 6] = [
+    ("name", Text),
+    ("kind", Text),
+    ("parameters", Text),
+    ("result", Text),
+    ("subject", Text),
+    ("volatile", Bool),
+];

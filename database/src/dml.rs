@@ -1,119 +1,195 @@
-//! INSERT, UPDATE and DELETE.
+//! INSERT, UPDATE, DELETE and TRUNCATE.
 //!
-//! A statement computes its changes on a snapshot, and the engine refuses them if a row that they
-//! replace has changed since. The statement then runs again while it holds its table's turn, when
-//! no other statement can get in its way. So no update is lost, and clients see no conflicts.
+//! A statement computes its changes, and its RETURNING, on one snapshot. The engine refuses them if
+//! a row that they replace, or a key that they found free, has changed since.
 
-use std::time::Duration;
+use std::collections::{BTreeMap, HashSet};
 
-use freshet_catalog::ObjectId;
-use freshet_executor::{Cancel, Query, Snapshot, WriteSet};
-use freshet_types::{Batch, Result, SqlState, error, row};
-use parking_lot::RwLock;
+use freshet_executor::{Query, Snapshot, WriteSet, check_not_null};
+use freshet_plan::Plan;
+use freshet_sql::{Action, Write};
+use freshet_types::{Batch, Datum, Error, Result, error, key, row};
 
-use crate::Shared;
-
-/// A connector takes no turns, so it can defeat a statement this many times before that fails.
-const MAX_ATTEMPTS: usize = 20;
-/// How often a statement that waits for its turn looks for a cancel.
-const POLL: Duration = Duration::from_millis(500);
-/// The most that one statement may write, all of which is held in memory.
+/// The most that one statement may write or return, all of which is held in memory.
 const MAX_WRITE_BYTES: usize = 1 << 30;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Dml {
-    Insert,
-    Update,
-    Delete,
+/// Starts a plan of the statement, in which the system table `Written` has the given rows.
+pub type Start<'a> = &'a dyn Fn(&Plan, &Batch) -> Result<Query>;
+
+/// What a statement is going to do.
+pub struct Changes {
+    pub write_set: WriteSet,
+    /// The rows of its RETURNING.
+    pub returned: Batch,
 }
 
-/// The tables' turns: shared by first attempts, and held alone by a repeated one. Tables share a
-/// fixed number of locks, so that there is nothing to clean up when one is dropped.
-#[derive(Default)]
-pub struct Turns([RwLock<()>; 32]);
-
-impl Turns {
-    fn of(&self, table: ObjectId) -> &RwLock<()> {
-        &self.0[table.0 as usize % self.0.len()]
+impl Changes {
+    /// How many rows it affects.
+    pub fn count(&self) -> usize {
+        self.write_set.deleted.len() + self.write_set.inserted.len()
     }
 }
 
-/// Runs a statement whose rows `query` computes, and returns its command tag.
-pub fn run(
-    shared: &Shared,
-    kind: Dml,
-    table: ObjectId,
-    snapshot: Snapshot,
-    cancel: &Cancel,
-    query: impl Fn(&Snapshot) -> Result<Query>,
-) -> Result<String> {
-    let attempt = |snapshot: Snapshot| {
-        let width = snapshot.catalog().require(table)?.relation.columns.len();
-        let (write_set, count) = collect(kind, table, width, query(&snapshot)?)?;
-        drop(snapshot);
-        if count > 0 {
-            shared.engine.write(write_set)?;
+/// The command tag of a statement that has affected `count` rows.
+pub fn tag(action: &Action, count: usize) -> String {
+    match action {
+        Action::Update => format!("UPDATE {count}"),
+        Action::Delete => format!("DELETE {count}"),
+        _ => format!("INSERT 0 {count}"),
+    }
+}
+
+/// Works out the changes of a statement that was bound against `snapshot`.
+pub fn compute(write: &Write, snapshot: &Snapshot, start: Start) -> Result<Changes> {
+    let mut collector =
+        Collector { write, write_set: WriteSet::new(&write.table), written: Batch::new() };
+    let mut query = start(&write.plan, &Batch::new())?;
+    match &write.action {
+        Action::InsertOrSkip => collector.upsert(&collect(query)?, None, snapshot, start)?,
+        Action::InsertOrUpdate(update) => {
+            collector.upsert(&collect(query)?, Some(update), snapshot, start)?;
         }
-        Ok(match kind {
-            Dml::Insert => format!("INSERT 0 {count}"),
-            Dml::Update => format!("UPDATE {count}"),
-            Dml::Delete => format!("DELETE {count}"),
-        })
-    };
-    let is_conflict = |outcome: &Result<String>| {
-        outcome.as_ref().is_err_and(|error| error.state == SqlState::SerializationFailure)
-    };
-    let turn = shared.turns.of(table);
-    let shared_turn = wait(cancel, || turn.try_read_for(POLL))?;
-    let mut outcome = attempt(snapshot);
-    drop(shared_turn);
-    if is_conflict(&outcome) {
-        let _turn = wait(cancel, || turn.try_write_for(POLL))?;
-        for _ in 1..MAX_ATTEMPTS {
-            outcome = attempt(shared.engine.snapshot());
-            if !is_conflict(&outcome) {
-                break;
+        _ => {
+            let mut seen = may_repeat_rows(&write.plan).then(HashSet::new);
+            while let Some(changes) = query.next_batch()? {
+                changes.iter().for_each(|(change, _)| collector.add(change, &mut seen));
+                check_size(collector.write_set.size_bytes() + collector.written.size_bytes())?;
             }
         }
     }
-    outcome
+    let returned = match &write.returning {
+        Some((plan, _)) => collect(start(plan, &collector.written)?)?,
+        None => Batch::new(),
+    };
+    Ok(Changes { write_set: collector.write_set, returned })
 }
 
-fn wait<T>(cancel: &Cancel, try_lock: impl Fn() -> Option<T>) -> Result<T> {
-    loop {
-        cancel.check()?;
-        if let Some(guard) = try_lock() {
-            return Ok(guard);
-        }
-    }
-}
-
-/// The statement's changes, and how many rows they affect. A table's rows have `width` columns.
-fn collect(
-    kind: Dml,
-    table: ObjectId,
-    width: usize,
-    mut query: Query,
-) -> Result<(WriteSet, usize)> {
-    let (mut deleted, mut inserted) = (Batch::new(), Batch::new());
+/// All the rows of a query that is part of a write.
+pub fn collect(mut query: Query) -> Result<Batch> {
+    let mut all = Batch::new();
     while let Some(rows) = query.next_batch()? {
-        match kind {
-            Dml::Insert => inserted.append(&rows),
-            Dml::Delete => deleted.append(&rows),
-            Dml::Update => rows.iter().for_each(|(both, _)| {
-                let (old, new) = row::split_at(both, width);
-                deleted.push(old, 1);
-                inserted.push(new, 1);
-            }),
-        }
-        if deleted.size_bytes() + inserted.size_bytes() > MAX_WRITE_BYTES {
-            return Err(error!(
-                ProgramLimitExceeded,
-                "statement changes more than {MAX_WRITE_BYTES} bytes"
-            )
-            .with_hint("Split it into several statements."));
+        all.append(&rows);
+        check_size(all.size_bytes())?;
+    }
+    Ok(all)
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_WRITE_BYTES {
+        return Ok(());
+    }
+    Err(error!(ProgramLimitExceeded, "statement changes more than {MAX_WRITE_BYTES} bytes")
+        .with_hint("Split it into several statements."))
+}
+
+/// Whether a plan may give a row of its table twice, as a join can.
+fn may_repeat_rows(plan: &Plan) -> bool {
+    match plan {
+        Plan::Scan(_) => false,
+        Plan::Filter { input, .. } | Plan::Project { input, .. } => may_repeat_rows(input),
+        _ => true,
+    }
+}
+
+struct Collector<'a> {
+    write: &'a Write,
+    write_set: WriteSet,
+    /// What RETURNING reads, if there is one.
+    written: Batch,
+}
+
+impl Collector<'_> {
+    fn key(&self, row: &[u8]) -> Vec<u8> {
+        let mut key = Vec::new();
+        key::push_columns(&mut key, row, &self.write.table.relation.key);
+        key
+    }
+
+    fn note_written(&mut self, row: &[u8]) {
+        if self.write.returning.is_some() {
+            self.written.push(row, 1);
         }
     }
-    let count = deleted.len().max(inserted.len());
-    Ok((WriteSet { table, deleted, inserted }, count))
+
+    /// Takes in one row of the statement's plan, unless the keys `seen` include its old row's.
+    fn add(&mut self, change: &[u8], seen: &mut Option<HashSet<Vec<u8>>>) {
+        if matches!(self.write.action, Action::Insert) {
+            self.write_set.inserted.push(change, 1);
+            return self.note_written(change);
+        }
+        let width = self.write.table.relation.columns.len();
+        let (old, rest) = row::split_at(change, width);
+        if seen.as_mut().is_some_and(|seen| !seen.insert(self.key(old))) {
+            return;
+        }
+        self.write_set.deleted.push(old, 1);
+        if matches!(self.write.action, Action::Delete) {
+            return self.note_written(change);
+        }
+        self.write_set.updated.push(row::split_at(rest, width).0, 1);
+        self.note_written(rest);
+    }
+
+    /// Looks each proposed row's key up, so that the cost does not grow with the table.
+    fn upsert(
+        &mut self,
+        proposed: &Batch,
+        update: Option<&Plan>,
+        snapshot: &Snapshot,
+        start: Start,
+    ) -> Result<()> {
+        let table = &self.write.table;
+        // Each stored row with the one proposed for its key, and where those are in `proposed`.
+        let (mut conflicts, mut places, mut pair) = (Batch::new(), Vec::new(), Vec::new());
+        for (place, (row, _)) in proposed.iter().enumerate() {
+            check_not_null(table, row)?;
+            pair.clear();
+            if snapshot.find_row(table, row, &mut pair)? {
+                pair.extend_from_slice(row);
+                conflicts.push(&pair, 1);
+                places.push(place);
+                check_size(conflicts.size_bytes())?;
+            }
+        }
+        let updates = match update.filter(|_| !conflicts.is_empty()) {
+            Some(plan) => collect(start(plan, &conflicts)?)?,
+            None => Batch::new(),
+        };
+        let numbered = updates.iter().filter_map(|(mut new, _)| match row::take(&mut new) {
+            Datum::Int(number) => Some((number as usize - 1, new)),
+            _ => None,
+        });
+        let new_rows: BTreeMap<usize, &[u8]> = numbered.collect();
+
+        self.write_set.keys_are_free = true;
+        let mut affected = HashSet::new();
+        for (place, (row, _)) in proposed.iter().enumerate() {
+            let key = self.key(row);
+            if affected.contains(&key) {
+                update.map_or(Ok(()), |_| Err(affected_twice()))?;
+                continue;
+            }
+            match places.binary_search(&place).map(|at| (at, new_rows.get(&at))) {
+                Ok((_, None)) => continue,
+                Ok((conflict, Some(new))) => {
+                    let old =
+                        row::split_at(conflicts.get(conflict).0, table.relation.columns.len());
+                    self.write_set.deleted.push(old.0, 1);
+                    self.write_set.updated.push(new, 1);
+                    self.note_written(new);
+                }
+                Err(_) => {
+                    self.write_set.inserted.push(row, 1);
+                    self.note_written(row);
+                }
+            }
+            affected.insert(key);
+        }
+        Ok(())
+    }
+}
+
+fn affected_twice() -> Error {
+    error!(CardinalityViolation, "ON CONFLICT DO UPDATE command cannot affect row a second time")
+        .with_hint("Ensure that no two rows proposed for insertion have the same key.")
 }

@@ -26,10 +26,13 @@
 //! ```
 
 mod dml;
+mod functions;
+mod perform;
 mod rows;
 mod session;
 mod settings;
 mod system;
+mod turns;
 
 use std::sync::Arc;
 
@@ -50,7 +53,7 @@ pub struct Database(Arc<Shared>);
 
 struct Shared {
     engine: Engine,
-    turns: dml::Turns,
+    turns: turns::Turns,
 }
 
 impl Database {
@@ -65,7 +68,7 @@ impl Database {
     }
 
     fn new(engine: Engine) -> Database {
-        Database(Arc::new(Shared { engine, turns: dml::Turns::default() }))
+        Database(Arc::new(Shared { engine, turns: turns::Turns::default() }))
     }
 
     /// A session for a user who has already proved who they are.

@@ -20,7 +20,7 @@ pub struct Rows {
 enum Source {
     Query(Box<Query>),
     /// Rows that are already made, until they are taken, and their command tag.
-    Ready(Option<Batch>, &'static str),
+    Ready(Option<Batch>, String),
 }
 
 impl Rows {
@@ -28,9 +28,9 @@ impl Rows {
         Outcome::Rows(Rows { fields: fields.to_vec(), source: Source::Query(Box::new(query)) })
     }
 
-    pub(crate) fn ready(fields: Vec<Field>, rows: Batch, tag: &'static str) -> Outcome {
+    pub(crate) fn ready(fields: Vec<Field>, rows: Batch, tag: &str) -> Outcome {
         let rows = Some(rows).filter(|rows| !rows.is_empty());
-        Outcome::Rows(Rows { fields, source: Source::Ready(rows, tag) })
+        Outcome::Rows(Rows { fields, source: Source::Ready(rows, tag.to_owned()) })
     }
 
     /// The columns.
@@ -46,15 +46,15 @@ impl Rows {
         };
         if !matches!(next, Ok(Some(_))) {
             // An open portal should not keep a finished query's snapshot alive.
-            self.source = Source::Ready(None, SELECT);
+            self.source = Source::Ready(None, SELECT.to_owned());
         }
         next
     }
 
     /// The command tag, once `rows_sent` rows have gone to the client.
     pub fn tag(&self, rows_sent: u64) -> String {
-        match self.source {
-            Source::Ready(_, tag) if tag != SELECT => tag.to_owned(),
+        match &self.source {
+            Source::Ready(_, tag) if tag != SELECT => tag.clone(),
             _ => format!("{SELECT} {rows_sent}"),
         }
     }

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use freshet_catalog::{Catalog, Object, ObjectId};
-use freshet_executor::{Cancel, Query, Snapshot};
-use freshet_plan::Plan;
+use freshet_catalog::{Catalog, ObjectId};
+use freshet_executor::{Cancel, Snapshot};
 use freshet_sql::{Bound, Command, Context, Statement};
 use freshet_types::text::Style;
 use freshet_types::{DataType, Field, Result, SqlState, error, row};
 use parking_lot::Mutex;
 
-use crate::dml::{self, Dml};
-use crate::rows::{Outcome, Rows, text_fields, text_rows};
-use crate::settings::{self, Settings};
-use crate::{Shared, USER, system};
+use crate::perform::{Attempt, result_fields};
+use crate::rows::Outcome;
+use crate::settings::{self, Settings, Values};
+use crate::{Shared, USER};
+
+/// Connectors, sinks and other objects' DDL take no turns, so they can defeat a statement this many
+/// times before it fails.
+const MAX_ATTEMPTS: usize = 20;
 
 /// A client's settings and notices, and its way to run statements.
 pub struct Session {
@@ -35,7 +38,7 @@ pub struct Prepared {
 struct Binding {
     bound: Bound,
     catalog: Arc<Catalog>,
-    style: Style,
+    settings: Arc<Values>,
 }
 
 impl Prepared {
@@ -88,23 +91,19 @@ impl Session {
         let mut binding = Arc::clone(&prepared.latest.lock());
         if binding.bound.reads_clock
             || !Arc::ptr_eq(&binding.catalog, snapshot.catalog())
-            || binding.style != *self.style()
+            || !Arc::ptr_eq(&binding.settings, self.settings.values())
         {
-            let types: Vec<_> = prepared.parameters.iter().cloned().map(Some).collect();
-            binding = Arc::new(self.bind(&prepared.statement, &types, &snapshot)?);
-            if result_fields(&binding.bound.command)? != prepared.fields {
-                return Err(error!(FeatureNotSupported, "cached plan must not change result type"));
-            }
+            binding = self.rebind(&prepared.statement, &binding, &snapshot)?;
             *prepared.latest.lock() = Arc::clone(&binding);
         }
-        let outcome = self.perform(&binding.bound, parameters, snapshot);
-        outcome.map_err(|error| prepared.statement.locate(error))
+        self.perform(&prepared.statement, binding, parameters, snapshot)
     }
 
     /// Runs a statement that has no parameters.
     pub fn run(&mut self, statement: &Statement) -> Result<Outcome> {
         let snapshot = self.shared.engine.snapshot();
-        let bound = self.bind(statement, &[], &snapshot)?.bound;
+        let binding = self.bind(statement, &[], &snapshot)?;
+        let bound = &binding.bound;
         if !bound.parameters.is_empty() {
             return Err(error!(
                 UndefinedParameter,
@@ -112,7 +111,7 @@ impl Session {
                 bound.parameters.len()
             ));
         }
-        self.perform(&bound, &[], snapshot).map_err(|error| statement.locate(error))
+        self.perform(statement, Arc::new(binding), &[], snapshot)
     }
 
     /// Sets a parameter for the session, as what RESET goes back to.
@@ -132,7 +131,9 @@ impl Session {
 
     /// The notices raised since the last call.
     pub fn take_notices(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.notices)
+        let mut notices = std::mem::take(&mut self.notices);
+        notices.retain(|_| self.settings.wants_notices());
+        notices
     }
 
     /// A way for another thread to stop this session's statement.
@@ -146,110 +147,82 @@ impl Session {
         types: &[Option<DataType>],
         snapshot: &Snapshot,
     ) -> Result<Binding> {
-        let (catalog, style) = (snapshot.catalog(), self.style());
-        let now = freshet_executor::now();
-        let context = Context { catalog, style, now, user: USER, version: settings::VERSION };
+        let (catalog, settings) = (snapshot.catalog(), self.settings.values());
+        let context = Context {
+            catalog,
+            search_path: &settings.search_path,
+            style: self.style(),
+            now: freshet_executor::now(),
+            user: USER,
+            version: settings::VERSION,
+            setting: &|name| self.settings.get(name).map(str::to_owned),
+        };
         let bound = freshet_sql::bind(statement, &context, types)?;
-        Ok(Binding { bound, catalog: Arc::clone(catalog), style: style.clone() })
+        Ok(Binding { bound, catalog: Arc::clone(catalog), settings: Arc::clone(settings) })
     }
 
-    fn perform(&mut self, bound: &Bound, parameters: &[u8], snapshot: Snapshot) -> Result<Outcome> {
-        self.cancel.reset();
-        self.notices.extend(bound.notices.iter().cloned());
-        let fields = || result_fields(&bound.command).map(Option::unwrap_or_default);
-        let done = |tag: &str| Ok(Outcome::Done(tag.to_owned()));
-        match &bound.command {
-            Command::Select { plan, fields } => {
-                Ok(Rows::of_query(fields, self.query(plan, parameters, &snapshot)?))
-            }
-            Command::Insert { table, plan } => {
-                self.write(Dml::Insert, *table, plan, parameters, snapshot)
-            }
-            Command::Update { table, plan } => {
-                self.write(Dml::Update, *table, plan, parameters, snapshot)
-            }
-            Command::Delete { table, plan } => {
-                self.write(Dml::Delete, *table, plan, parameters, snapshot)
-            }
-            Command::Create { objects, if_not_exists } => {
-                // A backfill may take long, and must not pin the memory of this snapshot.
-                drop(snapshot);
-                self.create(objects, *if_not_exists)
-            }
-            Command::Drop { id, cascade, tag } => {
-                let dependents = self.shared.engine.drop_object(*id, *cascade)?;
-                self.notices
-                    .extend(dependents.iter().map(|name| format!("drop cascades to {name}")));
-                done(tag)
-            }
-            Command::Skip { tag } => done(tag),
-            Command::Explain(lines) => {
-                Ok(Rows::ready(fields()?, text_rows(lines.iter().map(|line| [&**line])), "EXPLAIN"))
-            }
-            Command::Show { rows, .. } => Ok(Rows::ready(fields()?, rows.clone(), "SHOW")),
-            Command::ShowVariable(name) => {
-                let rows = match name {
-                    Some(name) => text_rows([[self.settings.get(name)?]]),
-                    None => text_rows(self.settings.all()),
-                };
-                Ok(Rows::ready(fields()?, rows, "SHOW"))
-            }
-            Command::Set { name, value } => {
-                self.settings.set(name, value.as_deref()).and(done("SET"))
-            }
-            Command::Reset(Some(name)) => self.settings.set(name, None).and(done("RESET")),
-            Command::Reset(None) => {
-                self.settings.reset_all();
-                done("RESET")
-            }
-            Command::Flush { all: false } => done("FLUSH"),
-            Command::Flush { all: true } => {
-                drop(snapshot);
-                self.shared.engine.flush_all(&self.cancel).and(done("FLUSH"))
-            }
-        }
-    }
-
-    fn query(&self, plan: &Plan, parameters: &[u8], snapshot: &Snapshot) -> Result<Query> {
-        let system_rows = |table| system::rows(table, &self.shared.engine, snapshot);
-        if parameters.is_empty() {
-            return Query::new(plan, snapshot, &system_rows, self.cancel.clone());
-        }
-        let mut plan = plan.clone();
-        plan.bind_parameters(parameters);
-        Query::new(&plan, snapshot, &system_rows, self.cancel.clone())
-    }
-
-    fn write(
+    /// Binds a statement again, with the parameter and result types that its client has been told.
+    fn rebind(
         &self,
-        kind: Dml,
-        table: ObjectId,
-        plan: &Plan,
+        statement: &Statement,
+        old: &Binding,
+        snapshot: &Snapshot,
+    ) -> Result<Arc<Binding>> {
+        let types: Vec<_> = old.bound.parameters.iter().cloned().map(Some).collect();
+        let new = self.bind(statement, &types, snapshot)?;
+        if result_fields(&new.bound.command)? != result_fields(&old.bound.command)? {
+            return Err(error!(FeatureNotSupported, "cached plan must not change result type"));
+        }
+        Ok(Arc::new(new))
+    }
+
+    /// Runs a statement, and again on a newer snapshot if a concurrent change gets in its way.
+    fn perform(
+        &mut self,
+        statement: &Statement,
+        mut binding: Arc<Binding>,
         parameters: &[u8],
         snapshot: Snapshot,
     ) -> Result<Outcome> {
-        let query = |snapshot: &Snapshot| self.query(plan, parameters, snapshot);
-        dml::run(&self.shared, kind, table, snapshot, &self.cancel, query).map(Outcome::Done)
+        self.cancel.reset(self.settings.values().statement_timeout);
+        let (shared, table) = (Arc::clone(&self.shared), contended(&binding.bound.command));
+        let is_conflict = |outcome: &Result<Outcome>| {
+            outcome.as_ref().is_err_and(|error| error.state == SqlState::SerializationFailure)
+        };
+        let earlier_notices = self.notices.len();
+        let turn = table.map(|table| shared.turns.share(table, &self.cancel)).transpose()?;
+        let mut outcome = self.attempt(&binding.bound, parameters, snapshot);
+        drop(turn);
+        let table = table.filter(|_| is_conflict(&outcome));
+        let _turn = table.map(|table| shared.turns.take(table, &self.cancel)).transpose()?;
+        for _ in 1..MAX_ATTEMPTS {
+            if !is_conflict(&outcome) {
+                break;
+            }
+            self.notices.truncate(earlier_notices);
+            let snapshot = shared.engine.snapshot();
+            if !Arc::ptr_eq(&binding.catalog, snapshot.catalog()) {
+                binding = self.rebind(statement, &binding, &snapshot)?;
+            }
+            outcome = self.attempt(&binding.bound, parameters, snapshot);
+        }
+        outcome.map_err(|error| statement.locate(error))
     }
 
-    fn create(&mut self, objects: &[Object], if_not_exists: bool) -> Result<Outcome> {
-        match self.shared.engine.create(objects.to_vec(), &self.cancel, &mut self.notices) {
-            // Another session has created it since this statement was bound.
-            Err(error) if if_not_exists && error.state == SqlState::DuplicateTable => {
-                self.notices.push(format!("{error}, skipping"));
-            }
-            outcome => outcome?,
-        }
-        Ok(Outcome::Done(format!("CREATE {}", objects[0].kind_name().to_uppercase())))
+    fn attempt(&mut self, bound: &Bound, parameters: &[u8], snapshot: Snapshot) -> Result<Outcome> {
+        let Session { shared, settings, notices, cancel } = self;
+        notices.extend(bound.notices.iter().cloned());
+        Attempt { engine: &shared.engine, settings, notices, cancel, parameters }
+            .perform(&bound.command, snapshot)
     }
 }
 
-fn result_fields(command: &Command) -> Result<Option<Vec<Field>>> {
-    Ok(match command {
-        Command::Select { fields, .. } | Command::Show { fields, .. } => Some(fields.clone()),
-        Command::Explain(_) => Some(text_fields(&["QUERY PLAN"])),
-        Command::ShowVariable(Some(name)) => Some(text_fields(&[settings::proper_name(name)?])),
-        Command::ShowVariable(None) => Some(text_fields(&["name", "setting", "description"])),
+/// The object whose turn a command takes.
+fn contended(command: &Command) -> Option<ObjectId> {
+    match command {
+        Command::Write(write) => Some(write.table.id),
+        Command::Truncate(writes) => writes.first().map(|write| write.table.id),
+        Command::Alter { alteration, .. } => alteration.objects.first().map(|object| object.id),
         _ => None,
-    })
+    }
 }

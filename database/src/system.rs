@@ -7,6 +7,9 @@ use freshet_types::{Batch, ConnectorSpec, Datum, Error, Result, row};
 /// The rows of `table`. What is stored comes from `snapshot`; the health of connections is that
 /// of this moment.
 pub fn rows(table: SystemTable, engine: &Engine, snapshot: &Snapshot) -> Result<Batch> {
+    if table == SystemTable::Functions {
+        return Ok(crate::functions::rows());
+    }
     let mut rows = Batch::new();
     for object in snapshot.catalog().user_objects() {
         let entry = Entry { object, snapshot, health: engine.health(object.id) };
@@ -15,14 +18,27 @@ pub fn rows(table: SystemTable, engine: &Engine, snapshot: &Snapshot) -> Result<
             (SystemTable::Partitions, _, Some(_)) => entry.partitions(&mut rows),
             (SystemTable::Views, Body::View(_), _) if !object.internal => entry.view(&mut rows),
             (SystemTable::Sinks, Body::Sink { connector, .. }, _) => {
-                entry.sink(connector, &mut rows)
+                entry.sink(connector.options.get("connector"), &mut rows)
             }
+            (SystemTable::Sinks, Body::TableSink { .. }, _) => entry.sink(Some("table"), &mut rows),
             (SystemTable::Errors, ..) => entry.errors(&mut rows)?,
             (SystemTable::Jobs, ..) => entry.job(&mut rows),
             _ => {}
         }
     }
     Ok(rows)
+}
+
+/// Gives each row the hidden key that a system table ends with.
+pub fn numbered(rows: &Batch) -> Batch {
+    let mut numbered = Batch::new();
+    for ((row, _), number) in rows.iter().zip(1..) {
+        numbered.push_with(1, |out| {
+            out.extend_from_slice(row);
+            row::push(out, Datum::Int(number));
+        });
+    }
+    numbered
 }
 
 /// What is known of one object.
@@ -73,7 +89,7 @@ impl Entry<'_> {
         rows.push_datums(row, 1);
     }
 
-    fn sink(&self, connector: &ConnectorSpec, rows: &mut Batch) {
+    fn sink(&self, connector: Option<&str>, rows: &mut Batch) {
         let last_error = self.last_error();
         let row = [
             self.name(),
@@ -81,7 +97,7 @@ impl Entry<'_> {
             Datum::Int(self.snapshot.progress(self.object.id).backlog),
             text(last_error.as_deref()),
             self.schema(),
-            text(connector.options.get("connector")),
+            text(connector),
             self.error_count(),
         ];
         rows.push_datums(row, 1);
@@ -109,8 +125,7 @@ impl Entry<'_> {
 
     /// The hidden view of a `CREATE SINK ... AS`.
     fn own_query(&self) -> Option<&Object> {
-        let Body::Sink { from, .. } = self.object.body else { return None };
-        self.snapshot.catalog().get(from).map(AsRef::as_ref).filter(|view| view.internal)
+        self.snapshot.catalog().own_view(self.object).map(AsRef::as_ref)
     }
 
     /// None while nothing reads the source.

@@ -77,6 +77,7 @@ struct Outgoing {
     last_queue_key: Vec<u8>,
     lists: ListReader,
     stored: Vec<u8>,
+    padded: Vec<u8>,
 }
 
 impl Task {
@@ -157,7 +158,7 @@ impl Task {
         action: &Action,
         outgoing: &mut Outgoing,
     ) -> Result<()> {
-        let Outgoing { rows, lists, stored, .. } = outgoing;
+        let Outgoing { rows, lists, stored, padded, .. } = outgoing;
         match *action {
             Action::Delete => rows.push(&[], -1),
             Action::WriteRow(row) => rows.push(row, 1),
@@ -166,7 +167,13 @@ impl Task {
                 if !snapshot.data.get(layout::rows(self.from), key, stored).or_sql_error()? {
                     return Err(missing_row(&self.object));
                 }
-                let (row, versions) = (layout::split_row(stored).1, [&snapshot.data; 2]);
+                let (mut row, versions) = (layout::split_row(stored).1, [&snapshot.data; 2]);
+                let relation = &snapshot.catalog().require(self.from)?.relation;
+                if !relation.added.is_empty() {
+                    padded.clear();
+                    relation.pad(row, padded);
+                    row = padded;
+                }
                 rows.try_push_with(1, |out| {
                     lists.resolve_row(row, &self.list_columns, versions, out)
                 })?;

@@ -7,15 +7,16 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
-use freshet_catalog::{Body, Catalog, Object, ObjectId, Status};
+use freshet_catalog::{Alteration, Body, Catalog, Object, ObjectId, Status};
 use freshet_connectors::Offsets;
 use freshet_storage::{FaultHook, Options, Store};
 use freshet_types::{Error, Result};
 use parking_lot::Mutex;
 
 use crate::connect::{self, Health};
-use crate::coordinator::{self, Creation, Reply, Request, WriteSet};
+use crate::coordinator::{self, Creation, Definition, Reply, Request, WriteSet};
 use crate::hub::Hub;
+use crate::query::{QueryMemory, QueryOptions};
 use crate::snapshot::Snapshot;
 use crate::state::layout::OrSqlError;
 use crate::threads::{self, Cancel};
@@ -43,6 +44,8 @@ pub struct Limits {
     /// The most changes that one key of a join may produce in one epoch. The view may have to
     /// hold them all until the epoch ends.
     pub max_fan_out: usize,
+    /// For all one-shot queries together.
+    query_bytes: u64,
     storage: Options,
 }
 
@@ -56,6 +59,7 @@ impl Limits {
             epoch_bytes: share(64, 32 << 20) as usize,
             prefetch_bytes: share(64, 16 << 20) as usize,
             max_fan_out: share(256, isize::MAX as u64).max(100_000) as usize,
+            query_bytes: share(2, u64::MAX),
             storage: Options { cache_bytes: share(8, 256 << 20), fold_bytes: share(16, 64 << 20) },
         }
     }
@@ -69,6 +73,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Runs sources, views and sinks over a data directory.
 pub struct Engine {
     hub: Arc<Hub>,
+    query_memory: Arc<QueryMemory>,
     coordinator: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -87,13 +92,14 @@ impl Engine {
     }
 
     fn start(store: Store, limits: Limits) -> Result<Engine> {
+        let query_memory = QueryMemory::new(limits.query_bytes);
         let (hub, inbox) = Hub::new(store, limits)?;
         let shared = Arc::clone(&hub);
         let thread = threads::spawn("coordinator".to_owned(), move || {
             coordinator::supervise(&shared, &inbox);
             shared.closed.cancel();
         })?;
-        Ok(Engine { hub, coordinator: Mutex::new(Some(thread)) })
+        Ok(Engine { hub, query_memory, coordinator: Mutex::new(Some(thread)) })
     }
 
     /// Abandons the epoch being computed, finishes the one being committed, and releases the directory.
@@ -118,6 +124,11 @@ impl Engine {
         self.hub.closing.child()
     }
 
+    /// How to run a query within the memory that all queries share.
+    pub fn query_options(&self, cancel: Cancel, strict: bool) -> QueryOptions {
+        QueryOptions { cancel, memory: Arc::clone(&self.query_memory), strict }
+    }
+
     /// The latest commit.
     pub fn snapshot(&self) -> Snapshot {
         self.hub.snapshot()
@@ -129,27 +140,39 @@ impl Engine {
     }
 
     /// Applies a statement's changes, and returns once they are durable and in every view.
-    pub fn write(&self, write_set: WriteSet) -> Result<()> {
-        self.request(|reply| Request::Write(write_set, reply))
+    pub fn write(&self, write_sets: Vec<WriteSet>) -> Result<()> {
+        self.request(|reply| Request::Write(write_sets, reply))
     }
 
-    /// Drops an object, and describes the dependents that went with it.
-    pub fn drop_object(&self, object: ObjectId, cascade: bool) -> Result<Vec<String>> {
-        self.request(|reply| Request::Drop { object, cascade, reply })
+    /// Drops objects, and describes the dependents that went with them.
+    pub fn drop_objects(&self, objects: Vec<ObjectId>, cascade: bool) -> Result<Vec<String>> {
+        self.request(|reply| Request::Drop { objects, cascade, reply })
     }
 
-    /// Checks the objects' connections, creates them, and waits until they hold the data that
-    /// exists now. If that fails or is cancelled, they are dropped again.
+    /// Applies an alteration that was bound against `bound`, and describes what it dropped.
+    pub fn alter(&self, alteration: Alteration, bound: Arc<Catalog>) -> Result<Vec<String>> {
+        // A connector must be able to read the columns as they will be.
+        alteration.objects.iter().try_for_each(|object| connect::source(object).map(drop))?;
+        self.request(|reply| Request::Alter { alteration, bound, reply })
+    }
+
+    /// Checks the objects' connections, creates them, and returns the id of the last. It may
+    /// still have the existing data to read.
     pub fn create(
         &self,
-        objects: Vec<Object>,
+        definition: Definition,
         cancel: &Cancel,
         notices: &mut Vec<String>,
-    ) -> Result<()> {
-        let mut creation = Creation { objects, start: Offsets::new(), ranges: BTreeMap::new() };
+    ) -> Result<ObjectId> {
+        let mut creation = Creation { definition, start: Offsets::new(), ranges: BTreeMap::new() };
         self.consult_connectors(&mut creation, notices)?;
         cancel.check()?;
-        let id = self.request(|reply| Request::Create(creation, reply))?;
+        self.request(|reply| Request::Create(creation, reply))
+    }
+
+    /// Waits until a new object holds the data that existed at its creation. If that fails or is
+    /// cancelled, it is dropped again.
+    pub fn finish_creating(&self, id: ObjectId, cancel: &Cancel) -> Result<()> {
         let outcome = self.wait(cancel, |snapshot| self.is_backfilled(snapshot, id));
         outcome.map_err(|error| {
             if self.check().is_err() {
@@ -157,14 +180,14 @@ impl Engine {
                     .with_detail("The creation goes on once the server takes writes again.");
             }
             // Someone else may have dropped it already.
-            let _ = self.drop_object(id, true);
+            let _ = self.drop_objects(vec![id], true);
             error
         })
     }
 
     fn consult_connectors(&self, creation: &mut Creation, notices: &mut Vec<String>) -> Result<()> {
         let snapshot = self.snapshot();
-        for object in &creation.objects {
+        for object in &creation.definition.objects {
             if let Some(source) = connect::source(object)? {
                 creation.start = source.start_offsets()?;
             }
@@ -202,8 +225,7 @@ impl Engine {
         if object.status != Status::Backfilling {
             return object.check_readable().map(|()| true);
         }
-        let internal = object.inputs().into_iter().filter_map(|input| catalog.get(input));
-        for reader in internal.filter(|input| input.internal).chain([object]) {
+        for reader in catalog.own_view(object).into_iter().chain([object]) {
             for source in
                 snapshot.progress(reader.id).cursors.keys().filter_map(|&id| catalog.get(id))
             {
@@ -264,7 +286,7 @@ impl Engine {
         let shared = snapshot.progress(source.id);
         let mut has_read = ends.iter().all(|(&partition, &end)| shared.offset(partition) >= end);
         self.check_connection(source, source.id, Some(since).filter(|_| !has_read))?;
-        for view in catalog.dependents(source.id) {
+        for view in catalog.readers(source.id) {
             if view.has_failed() {
                 view.check_readable()?;
             }
@@ -324,7 +346,7 @@ impl Engine {
 
 /// Whether anything takes the messages of a source or of a table's connector.
 fn is_read(source: &Object, catalog: &Catalog) -> bool {
-    matches!(source.body, Body::Table(_)) || !catalog.dependents(source.id).is_empty()
+    matches!(source.body, Body::Table(_)) || !catalog.readers(source.id).is_empty()
 }
 
 fn unflushable(object: &Object, cause: Error) -> Error {

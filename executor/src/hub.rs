@@ -48,7 +48,7 @@ pub struct Inbox {
 
 impl Hub {
     /// Senders wait when this many requests are queued.
-    const MAX_REQUESTS: usize = 1024;
+    pub const MAX_REQUESTS: usize = 1024;
 
     pub fn new(store: Store, limits: Limits) -> Result<(Arc<Hub>, Inbox)> {
         let (requests, request_receiver) = crossbeam_channel::bounded(Self::MAX_REQUESTS);

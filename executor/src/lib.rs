@@ -6,6 +6,7 @@
 //! to storage as one commit. Then a new [`Snapshot`] is published, which a [`Query`] can read and
 //! from which a `delivery` thread writes the changed keys to the sink's target.
 
+mod completion;
 mod connect;
 mod coordinator;
 mod dataflow;
@@ -25,7 +26,7 @@ mod threads;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use connect::{Health, Trouble, consumer_group};
-pub use coordinator::WriteSet;
+pub use coordinator::{Definition, WriteSet, check_not_null};
 pub use engine::{Config, Engine};
 pub use freshet_storage::{FaultHook, FileOperation};
 use freshet_types::datetime;

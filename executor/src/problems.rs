@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Bound;
 
 use freshet_catalog::ObjectId;
+use freshet_expr::Failure;
 use freshet_storage::{Run, RunBuilder, Snapshot as Version};
 use freshet_types::{Batch, Datum, Result, Row, key, row, text};
 
@@ -52,6 +53,16 @@ impl ProblemKind {
 }
 
 impl Problem {
+    /// An expression that failed, and gave NULL.
+    pub fn of_expression(failure: Failure) -> Problem {
+        Problem {
+            kind: ProblemKind::Expression,
+            location: failure.expression,
+            message: failure.error.to_string(),
+            payload: failure.input,
+        }
+    }
+
     /// The location of a problem with a key of a sink's target.
     pub fn key_location(key: &[u8]) -> String {
         format!("key {}", String::from_utf8_lossy(key))

@@ -51,11 +51,6 @@ impl Progress {
         self.offsets.get(&partition).copied().unwrap_or(0)
     }
 
-    /// Whether this object has begun to read `relation`, and so needs its live changes.
-    pub fn takes_changes_of(&self, relation: ObjectId) -> bool {
-        self.cursors.get(&relation) != Some(&Cursor::Key(None))
-    }
-
     /// The partitions of `source` that this object reads for itself.
     pub fn behind(&self, source: ObjectId) -> Option<&Offsets> {
         match self.cursors.get(&source)? {

@@ -11,6 +11,7 @@ use freshet_connectors::{Chunk, Offsets, ReadError, ReadRequest, Reader, Source}
 use freshet_types::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
+use crate::completion::{self, Completer};
 use crate::connect;
 use crate::hub::{Background, Hub, SharedHealth};
 use crate::panics;
@@ -28,8 +29,10 @@ const BACKLOG_MESSAGES: i64 = 20_000;
 
 /// The coordinator's end of a reader. Dropping it stops the thread.
 pub struct SourceReader {
-    /// Which fields it decodes.
-    pub used: Vec<bool>,
+    /// The source as it was when the reader started.
+    object: Arc<Object>,
+    /// Which of its columns have values.
+    used: Vec<bool>,
     queue: Arc<Queue>,
     background: Background,
 }
@@ -74,7 +77,7 @@ impl SourceReader {
         let queue = Arc::<Queue>::default();
         let request = ReadRequest {
             from,
-            used: used.clone(),
+            used: completion::used_fields(&object.relation, &used),
             follow: owner == object.id,
             group: connect::consumer_group(object).unwrap_or_default(),
             buffer_bytes: hub.limits.prefetch_bytes,
@@ -83,6 +86,7 @@ impl SourceReader {
             hub: Arc::clone(hub),
             object: Arc::clone(object),
             source,
+            used: used.clone(),
             request,
             queue: Arc::clone(&queue),
             health: Arc::clone(&background.health),
@@ -90,7 +94,14 @@ impl SourceReader {
             shown: (Offsets::new(), None),
         };
         threads::spawn(format!("read-{}", object.id.0), move || task.run())?;
-        Ok(SourceReader { used, queue, background })
+        Ok(SourceReader { object: Arc::clone(object), used, queue, background })
+    }
+
+    /// Whether it gives the `used` columns of `object` as that is now, under its present name.
+    pub fn suits(&self, object: &Object, used: &[bool]) -> bool {
+        self.used == used
+            && self.object.name == object.name
+            && self.object.relation == object.relation
     }
 
     pub fn waiting(&self) -> Waiting {
@@ -123,6 +134,7 @@ struct Task {
     hub: Arc<Hub>,
     object: Arc<Object>,
     source: Arc<dyn Source>,
+    used: Vec<bool>,
     /// Its offsets follow what has been queued, so a reopened reader goes on from there.
     request: ReadRequest,
     queue: Arc<Queue>,
@@ -156,7 +168,8 @@ impl Task {
     fn read(&mut self) -> Result<(), ReadError> {
         let mut reader = self.source.open(self.request.clone()).map_err(ReadError::Retry)?;
         while !self.stop.is_cancelled() {
-            let chunks = reader.poll(POLL)?;
+            let mut chunks = reader.poll(POLL)?;
+            self.complete(&mut chunks).map_err(ReadError::Fatal)?;
             self.request
                 .from
                 .extend(chunks.iter().map(|chunk| (chunk.partition, chunk.next_offset)));
@@ -174,6 +187,13 @@ impl Task {
             }
         }
         Ok(())
+    }
+
+    fn complete(&self, chunks: &mut [Chunk]) -> Result<()> {
+        match Completer::for_messages(&self.object.relation, &self.used, crate::now()) {
+            Some(mut completer) => chunks.iter_mut().try_for_each(|c| completer.complete(c)),
+            None => Ok(()),
+        }
     }
 
     fn enqueue(&self, chunks: Vec<Chunk>, is_backlog: bool) {

@@ -51,6 +51,17 @@ impl Snapshot {
         crate::problems::read(&self.data, object)
     }
 
+    /// Appends to `out` the row of a table that has the key of `row`, and says if there is one.
+    pub fn find_row(&self, table: &Object, row: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+        let (mut key, mut stored) = (Vec::new(), Vec::new());
+        layout::row_key(&mut key, row, &table.relation.key);
+        let exists = self.data.get(layout::rows(table.id), &key, &mut stored).or_sql_error()?;
+        if exists {
+            table.relation.pad(layout::split_row(&stored).1, out);
+        }
+        Ok(exists)
+    }
+
     pub(crate) fn epoch(&self) -> Epoch {
         self.data.epoch()
     }

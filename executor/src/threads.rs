@@ -1,7 +1,7 @@
 //! Starting threads, and telling them to stop.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -21,12 +21,14 @@ pub struct Cancel {
     requested: Arc<AtomicBool>,
     /// The engine is closing, which stops everything.
     closing: Arc<AtomicBool>,
+    /// The time at which the statement times out; 0 if it never does.
+    deadline: Arc<AtomicI64>,
 }
 
 impl Cancel {
     /// A new handle that also stops when this one, which is the engine's, is cancelled.
     pub(crate) fn child(&self) -> Cancel {
-        Cancel { requested: Arc::default(), closing: Arc::clone(&self.requested) }
+        Cancel { closing: Arc::clone(&self.requested), ..Cancel::default() }
     }
 
     /// Asks whatever is running to stop.
@@ -34,14 +36,21 @@ impl Cancel {
         self.requested.store(true, Relaxed);
     }
 
-    /// Forgets an earlier request.
-    pub fn reset(&self) {
+    /// Forgets an earlier request, and has what runs next stop by itself after `timeout`.
+    pub fn reset(&self, timeout: Option<Duration>) {
         self.requested.store(false, Relaxed);
+        let deadline = timeout.map(|timeout| crate::now() + timeout.as_micros() as i64);
+        self.deadline.store(deadline.unwrap_or(0), Relaxed);
     }
 
     /// Whether a stop was requested.
     pub fn is_cancelled(&self) -> bool {
-        self.requested.load(Relaxed) || self.closing.load(Relaxed)
+        self.requested.load(Relaxed) || self.closing.load(Relaxed) || self.has_timed_out()
+    }
+
+    fn has_timed_out(&self) -> bool {
+        let deadline = self.deadline.load(Relaxed);
+        deadline != 0 && crate::now() >= deadline
     }
 
     /// Fails if a stop was requested.
@@ -51,6 +60,9 @@ impl Cancel {
         }
         if self.requested.load(Relaxed) {
             return Err(error!(QueryCanceled, "canceling statement due to user request"));
+        }
+        if self.has_timed_out() {
+            return Err(error!(QueryCanceled, "canceling statement due to statement timeout"));
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! What binding gives the database to carry out.
 
-use freshet_catalog::{Object, ObjectId};
+use std::sync::Arc;
+
+use freshet_catalog::{Alteration, Object, ObjectId};
 use freshet_plan::Plan;
 use freshet_types::{Batch, DataType, Field};
 
@@ -27,48 +29,37 @@ pub enum Command {
         /// Their columns.
         fields: Vec<Field>,
     },
-    /// Adds rows to a table.
-    Insert {
-        /// The table.
-        table: ObjectId,
-        /// Gives the table's visible columns. NOT NULL is still to be checked.
-        plan: Plan,
-    },
-    /// Replaces rows of a table.
-    Update {
-        /// The table.
-        table: ObjectId,
-        /// Gives the whole old row, hidden columns included, and then the whole new row.
-        plan: Plan,
-    },
-    /// Removes rows from a table.
-    Delete {
-        /// The table.
-        table: ObjectId,
-        /// Gives the whole old row.
-        plan: Plan,
-    },
+    /// Changes rows of a table.
+    Write(Box<Write>),
+    /// Empties tables, all at once. Each write is a delete.
+    Truncate(Vec<Write>),
     /// Adds to the catalog.
     Create {
-        /// One object, or an internal view and then the sink that reads it. Each id is 0, as is
-        /// the `from` of such a sink.
+        /// One object, or an internal view and then the sink that reads it. None has an id yet.
         objects: Vec<Object>,
-        /// Whether it is no error if the name has been taken since binding.
-        if_not_exists: bool,
+        /// Gives the whole rows with which a table starts.
+        rows: Option<Plan>,
     },
-    /// Removes an object, which is of the kind that the statement names.
+    /// Changes objects.
+    Alter {
+        /// What is to change.
+        alteration: Alteration,
+        /// The command tag.
+        tag: String,
+    },
+    /// Removes objects, which are of the kind that the statement names.
     Drop {
-        /// The object.
-        id: ObjectId,
-        /// Whether its dependents go too.
+        /// The objects.
+        ids: Vec<ObjectId>,
+        /// Whether their dependents go too.
         cascade: bool,
         /// The command tag.
-        tag: &'static str,
+        tag: String,
     },
-    /// IF EXISTS or IF NOT EXISTS left nothing to do.
+    /// There is nothing to do, as a notice explains.
     Skip {
         /// The command tag.
-        tag: &'static str,
+        tag: String,
     },
     /// Returns these lines.
     Explain(Vec<String>),
@@ -95,4 +86,38 @@ pub enum Command {
         /// Whether to wait for sources and sinks.
         all: bool,
     },
+}
+
+/// An INSERT, UPDATE or DELETE.
+///
+/// Each row of `plan` is a *change*: the whole row that is written or deleted, hidden columns
+/// included, and then whatever else RETURNING needs. For an update, the whole old row comes first.
+/// NOT NULL is still to be checked.
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// The table.
+    pub table: Arc<Object>,
+    /// What is done to it.
+    pub action: Action,
+    /// Gives the changes.
+    pub plan: Plan,
+    /// Reads the changes that are made, without their old rows, from the system table `Written`,
+    /// and gives these columns.
+    pub returning: Option<(Plan, Vec<Field>)>,
+}
+
+/// What a [`Write`] does.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Adds rows, under the table's own ON CONFLICT.
+    Insert,
+    /// Adds the rows whose keys are free, and leaves out the rest.
+    InsertOrSkip,
+    /// Adds the rows whose keys are free. For each of the rest, this plan reads the stored row,
+    /// the proposed one and a number from `Written`, and may give that number and the new row.
+    InsertOrUpdate(Box<Plan>),
+    /// Replaces rows. Of several changes to one row, the first counts.
+    Update,
+    /// Removes rows, likewise.
+    Delete,
 }

@@ -10,6 +10,6 @@ mod limits;
 mod parse;
 
 pub use bind::{Context, bind};
-pub use command::{Bound, Command};
+pub use command::{Action, Bound, Command, Write};
 pub use limits::STACK_BYTES;
 pub use parse::{Statement, parse};

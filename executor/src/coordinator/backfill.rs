@@ -8,7 +8,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use freshet_catalog::{Body, Object, ObjectId, Status};
-use freshet_types::{Batch, Result};
+use freshet_types::{Batch, Result, row};
 
 use super::Coordinator;
 use super::epoch::Draft;
@@ -65,7 +65,7 @@ impl Draft {
         let from = last.map_or(Bound::Unbounded, Bound::Excluded);
         let mut cursor = self.before.scan(layout::rows(input.id), from);
         let (mut batches, mut bytes) = (vec![Batch::new()], 0);
-        let mut stopped_at = None;
+        let (mut stopped_at, width) = (None, object.input_width(input.id));
         while stopped_at.is_none()
             && let Some((key, value)) = cursor.advance().or_sql_error()?
         {
@@ -75,7 +75,11 @@ impl Draft {
             let (stamp, row) = layout::split_row(value);
             let last_batch = batches.len() - 1;
             batches[last_batch].push_with(1, |out| {
-                out.extend_from_slice(row);
+                let start = out.len();
+                input.relation.pad(row, out);
+                if width < input.relation.columns.len() {
+                    out.truncate(start + row::split_at(&out[start..], width).0.len());
+                }
                 if matches!(object.body, Body::Sink { .. }) {
                     stamp.put(out);
                 }

@@ -1,22 +1,32 @@
-//! CREATE and DROP. Each enters an epoch like any other change, so it is atomic and durable.
+//! CREATE, ALTER and DROP. Each enters an epoch like any other change, so it is atomic and durable.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Bound, Range};
+use std::sync::Arc;
 
-use freshet_catalog::{Body, FIRST_USER_ID, Object, ObjectId, Status};
+use freshet_catalog::{Alteration, Catalog, Edit, FIRST_USER_ID, Object, ObjectId, Status};
 use freshet_connectors::{Offset, Offsets, Partition};
 use freshet_storage::RunBuilder;
-use freshet_types::{Result, error};
+use freshet_types::{Batch, Result, error};
 
-use super::Coordinator;
 use super::epoch::Draft;
+use super::{Coordinator, WriteSet};
 use crate::progress::Cursor;
 use crate::state::layout::{self, OrSqlError, Spaces};
 
-/// Objects to create together, with all that had to be asked of other systems.
-pub struct Creation {
-    /// A sink that follows another object reads that object.
+/// What one CREATE makes.
+pub struct Definition {
+    /// One object, or an internal view and then the sink that reads it.
     pub objects: Vec<Object>,
+    /// The catalog that they were bound against.
+    pub bound: Arc<Catalog>,
+    /// The rows with which a table starts.
+    pub rows: Batch,
+}
+
+/// A definition, with all that had to be asked of other systems.
+pub struct Creation {
+    pub definition: Definition,
     /// For a new source or table with a connector: where it starts.
     pub start: Offsets,
     /// For each source that a new view reads: the offsets there are to read.
@@ -32,26 +42,28 @@ impl Coordinator {
         creation: Creation,
         draft: &mut Draft,
     ) -> Result<Result<ObjectId>> {
-        let Creation { objects, start, ranges } = creation;
-        if let Err(refusal) = draft.state.catalog.check_new(&objects[0]) {
+        let Creation { definition: Definition { objects, bound, rows }, start, ranges } = creation;
+        if let Err(refusal) = draft.state.catalog.check_new(&objects, &bound) {
             return Ok(Err(refusal));
         }
         let mut created: Vec<ObjectId> = Vec::new();
         for mut object in objects {
             object.id = draft.next_id()?;
-            if let (Body::Sink { from, .. }, Some(&view)) = (&mut object.body, created.last()) {
-                *from = view;
-            }
+            created.last().inspect(|&&view| object.read_from(view));
             if object.source_connector().is_some() {
                 let progress = draft.progress_mut(object.id);
                 (progress.start, progress.offsets) = (start.clone(), start.clone());
             }
-            if matches!(object.body, Body::View(_) | Body::Sink { .. }) {
+            if object.is_maintained() {
                 object.status = Status::Backfilling;
                 self.begin_backfill(&object, &ranges, draft);
             }
             created.push(object.id);
             draft.catalog_mut(object.id).put(object);
+        }
+        if !rows.is_empty() {
+            let empty = WriteSet::new(draft.state.catalog.require(created[0])?);
+            draft.write(&[WriteSet { inserted: rows, ..empty }])?;
         }
         self.reconcile(draft, &created)?;
         for object in &created {
@@ -130,17 +142,41 @@ impl Draft {
         }
     }
 
-    /// Drops an object, and describes the dependents that went with it.
-    pub(super) fn drop_object(&mut self, id: ObjectId, cascade: bool) -> Result<Vec<String>> {
-        let dropped = self.state.catalog.drop_list(id, cascade)?;
-        for object in &dropped {
+    /// Changes objects, and describes those that went with a dropped column.
+    pub(super) fn alter(
+        &mut self,
+        alteration: &Alteration,
+        bound: &Catalog,
+    ) -> Result<Vec<String>> {
+        let Edit { dropped, changed } = self.state.catalog.alter(alteration, bound)?;
+        if let Some((refusal, table)) =
+            alteration.unless_empty.as_ref().zip(alteration.objects.first())
+        {
+            let mut rows = self.before.scan(layout::rows(table.id), Bound::Unbounded);
+            if rows.advance().or_sql_error()?.is_some() {
+                return Err(refusal.clone());
+            }
+        }
+        changed.into_iter().for_each(|object| self.catalog_mut(object.id).put(object));
+        Ok(self.remove(&dropped, &[]))
+    }
+
+    /// Drops objects, and describes the dependents that went with them.
+    pub(super) fn drop_objects(&mut self, ids: &[ObjectId], cascade: bool) -> Result<Vec<String>> {
+        let dropped = self.state.catalog.drop_list(ids, cascade)?;
+        Ok(self.remove(&dropped, ids))
+    }
+
+    /// Removes objects with all that they store, and describes those that were not `named`.
+    fn remove(&mut self, dropped: &[Arc<Object>], named: &[ObjectId]) -> Vec<String> {
+        for object in dropped {
             for space in Spaces::all(object.id, self.state.progress(object.id).spaces) {
                 self.changes.drop_space(space);
             }
             self.tables.remove(&object.id);
             self.catalog_mut(object.id).remove(object.id);
         }
-        let dependents = dropped.iter().rev().filter(|object| object.id != id && !object.internal);
-        Ok(dependents.map(|object| object.to_string()).collect())
+        let others = dropped.iter().rev().filter(|object| !named.contains(&object.id));
+        others.filter(|o| !o.internal && o.index.is_none()).map(|o| o.to_string()).collect()
     }
 }

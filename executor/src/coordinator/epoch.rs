@@ -12,11 +12,11 @@ use serde::Serialize;
 use super::commit::{Answer, Commit};
 use super::tables::TableWriter;
 use super::{Coordinator, Reply, Request};
-use crate::dataflow::{Gate, Input, Round, Subscription, Task};
+use crate::dataflow::Input;
 use crate::operators::Effects;
 use crate::panics;
 use crate::problems::Problems;
-use crate::progress::{Cursor, Progress};
+use crate::progress::Progress;
 use crate::snapshot::State;
 use crate::state::layout::{self, OrSqlError};
 
@@ -81,7 +81,7 @@ impl Draft {
         let Some(object) = catalog.get(id).filter(|object| !object.has_failed()) else { return };
         tracing::error!("{object} has failed: {cause:#}");
         self.set_status(object, Status::Failed(cause.clone()));
-        for dependent in catalog.dependents(id).into_iter().filter(|object| !object.has_failed()) {
+        for dependent in catalog.readers(id).into_iter().filter(|object| !object.has_failed()) {
             self.set_status(
                 dependent,
                 Status::Failed(cause.clone().context(format_args!("in {object}"))),
@@ -112,12 +112,18 @@ impl Draft {
         self.answers.push(Box::new(move || drop(reply.send(outcome))));
     }
 
+    /// A table's rows have one shape throughout an epoch.
+    fn must_put_off(&self, request: &Request) -> bool {
+        let Request::Alter { alteration, .. } = request else { return false };
+        alteration.objects.iter().any(|object| self.tables.contains_key(&object.id))
+    }
+
     fn is_live(&self, object: ObjectId) -> bool {
         self.state.catalog.get(object).is_some_and(|object| !object.has_failed())
     }
 
     /// Takes in what the workers did, except for the views that failed and their dependents.
-    fn absorb(&mut self, report: Vec<(ObjectId, Effects)>) -> Result<()> {
+    pub(super) fn absorb(&mut self, report: Vec<(ObjectId, Effects)>) -> Result<()> {
         let mut failures: Vec<_> = report
             .iter()
             .filter_map(|(id, effects)| Some((*id, effects.failure.as_ref()?)))
@@ -127,14 +133,23 @@ impl Draft {
         for (object, cause) in failures {
             self.contain(object, Err(cause.clone()))?;
         }
+        let mut outputs: BTreeMap<ObjectId, Vec<Arc<Batch>>> = BTreeMap::new();
         for (object, effects) in report {
             if self.is_live(object) {
+                if !effects.output.is_empty() {
+                    outputs.entry(object).or_default().extend(effects.output);
+                }
                 effects.runs.into_iter().for_each(|run| self.changes.add(run));
                 self.problems.entry(object).or_default().append(effects.problems);
                 if effects.backlog_change != 0 {
                     self.progress_mut(object).backlog += effects.backlog_change;
                 }
             }
+        }
+        for (id, output) in outputs {
+            let sink = Arc::clone(self.state.catalog.require(id)?);
+            let delivered = self.deliver(&sink, &output);
+            self.contain(id, delivered)?;
         }
         Ok(())
     }
@@ -188,24 +203,15 @@ impl Coordinator {
     }
 
     fn compute(&mut self, draft: &mut Draft) -> Result<()> {
-        for request in std::mem::take(&mut self.requests) {
+        let mut requests = std::mem::take(&mut self.requests).into_iter().peekable();
+        while let Some(request) = requests.next_if(|request| !draft.must_put_off(request)) {
             self.apply(request, draft)?;
         }
+        self.requests.extend(requests);
         self.read_sources(draft)?;
         self.scan_for_backfills(draft)?;
         self.reconcile(draft, &[])?;
-        let mut tables = Vec::new();
-        for (table, writer) in std::mem::take(&mut draft.tables) {
-            let (run, rows) = writer.finish(draft.before.epoch() + 1);
-            draft.changes.add(run);
-            tables.extend((!rows.is_empty()).then(|| (table, Arc::new(rows))));
-        }
-        let tasks = self.tasks(draft, &tables);
-        if !tasks.is_empty() {
-            let (before, cancel) = (draft.before.clone(), self.hub.closing.child());
-            let round = Round { before, cancel, tables, tasks };
-            draft.absorb(self.runtime.workers.run(round))?;
-        }
+        self.propagate(draft)?;
         draft.finish_backfills();
         Ok(())
     }
@@ -216,13 +222,18 @@ impl Coordinator {
                 let outcome = self.create(creation, draft)?;
                 draft.answer(reply, outcome);
             }
-            Request::Drop { object, cascade, reply } => {
-                let outcome = draft.drop_object(object, cascade);
+            Request::Alter { alteration, bound, reply } => {
+                let outcome = draft.alter(&alteration, &bound);
                 draft.answer(reply, outcome);
                 self.reconcile(draft, &[])?;
             }
-            Request::Write(write_set, reply) => {
-                let outcome = draft.write(&write_set);
+            Request::Drop { objects, cascade, reply } => {
+                let outcome = draft.drop_objects(&objects, cascade);
+                draft.answer(reply, outcome);
+                self.reconcile(draft, &[])?;
+            }
+            Request::Write(write_sets, reply) => {
+                let outcome = draft.write(&write_sets);
                 draft.answer(reply, outcome);
             }
             Request::Delivered { sink, acks, problems } => {
@@ -243,43 +254,6 @@ impl Coordinator {
             }
         }
         Ok(())
-    }
-
-    /// The dataflows that have input, and all those downstream of them or of a changed table.
-    fn tasks(&self, draft: &mut Draft, tables: &[(ObjectId, Arc<Batch>)]) -> Vec<Task> {
-        let mut pending: BTreeMap<ObjectId, Vec<Subscription>> = BTreeMap::new();
-        let given = draft.inputs.keys().filter(|id| self.runtime.dataflows.contains_key(id));
-        pending.extend(given.map(|&object| (object, Vec::new())));
-        tables.iter().for_each(|(table, _)| self.subscribe(*table, &draft.state, &mut pending));
-        let mut tasks = Vec::new();
-        // An object's id is greater than its inputs', so they have all been seen before it.
-        while let Some((object, subscriptions)) = pending.pop_first() {
-            let rows = draft.inputs.remove(&object).unwrap_or_default();
-            self.subscribe(object, &draft.state, &mut pending);
-            let is_taking = |&id: &ObjectId| draft.state.progress(id).takes_changes_of(object);
-            let has_subscribers = self.runtime.subscribers(object).iter().any(is_taking);
-            tasks.push(Task { object, rows, subscriptions, has_subscribers });
-        }
-        tasks
-    }
-
-    fn subscribe(
-        &self,
-        changed: ObjectId,
-        state: &State,
-        to: &mut BTreeMap<ObjectId, Vec<Subscription>>,
-    ) {
-        let Some(relation) = state.catalog.get(changed) else { return };
-        for &subscriber in self.runtime.subscribers(changed) {
-            let progress = state.progress(subscriber);
-            let gate = match progress.cursors.get(&changed) {
-                _ if !progress.takes_changes_of(changed) => continue,
-                Some(Cursor::Key(Some(last))) => Gate::UpTo(last.clone()),
-                _ => Gate::Open,
-            };
-            let subscription = Subscription { relation: Arc::clone(relation), gate };
-            to.entry(subscriber).or_default().push(subscription);
-        }
     }
 
     pub(super) fn commit(&mut self, mut draft: Draft) -> Result<()> {

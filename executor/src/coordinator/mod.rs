@@ -13,21 +13,23 @@ mod ddl;
 mod epoch;
 mod pace;
 mod runtime;
+mod schedule;
 mod sources;
 mod tables;
+mod writes;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use commit::Committer;
 use crossbeam_channel::{Sender, select};
-pub use ddl::Creation;
+pub use ddl::{Creation, Definition};
 use epoch::Draft;
-use freshet_catalog::ObjectId;
+use freshet_catalog::{Alteration, Catalog, ObjectId};
 use freshet_types::{Batch, Result};
 use pace::Pace;
 use runtime::Runtime;
-pub use tables::WriteSet;
+pub use writes::{WriteSet, check_not_null};
 
 use crate::hub::{Hub, Inbox};
 use crate::panics;
@@ -44,11 +46,18 @@ pub enum Request {
     Create(Creation, Reply<ObjectId>),
     /// Replies with a description of each dependent that went too.
     Drop {
-        object: ObjectId,
+        objects: Vec<ObjectId>,
         cascade: bool,
         reply: Reply<Vec<String>>,
     },
-    Write(WriteSet, Reply),
+    /// Replies as a drop does.
+    Alter {
+        alteration: Alteration,
+        /// The catalog that it was bound against.
+        bound: Arc<Catalog>,
+        reply: Reply<Vec<String>>,
+    },
+    Write(Vec<WriteSet>, Reply),
     /// A sink's target has confirmed, or refused for good, some entries of its queue.
     Delivered {
         sink: ObjectId,
@@ -121,7 +130,9 @@ impl Coordinator {
     fn run(mut self, inbox: &Inbox) -> Result<()> {
         while !self.hub.closing.is_cancelled() {
             self.committer.check()?;
-            self.requests.extend(inbox.requests.try_iter().take(inbox.requests.len()));
+            // An epoch may have put some off, and those count towards the bound.
+            let room = Hub::MAX_REQUESTS.saturating_sub(self.requests.len());
+            self.requests.extend(inbox.requests.try_iter().take(inbox.requests.len().min(room)));
             let wait = self.pace.wait(self.demand());
             if wait == Some(Duration::ZERO) {
                 self.run_epoch()?;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use freshet_catalog::{Body, Object, ObjectId};
 use freshet_types::{Error, Result};
 
+use super::schedule::Stages;
 use crate::dataflow::{Workers, blueprint};
 use crate::hub::{Background, Hub};
 use crate::operators::Setup;
@@ -23,7 +24,8 @@ pub struct Runtime {
     pub readers: BTreeMap<(ObjectId, ObjectId), SourceReader>,
     pub dataflows: BTreeMap<ObjectId, Running>,
     /// The running views and sinks that read each relation.
-    pub subscribers: BTreeMap<ObjectId, Vec<ObjectId>>,
+    pub subscribers: BTreeMap<ObjectId, Vec<Subscriber>>,
+    pub stages: Stages,
     pub workers: Workers,
     hub: Arc<Hub>,
     budget: Arc<Budget>,
@@ -36,12 +38,21 @@ pub struct Running {
     _delivery: Option<Background>,
 }
 
+/// A view or sink that reads a relation.
+#[derive(Clone, Copy)]
+pub struct Subscriber {
+    pub id: ObjectId,
+    /// How many columns the relation had when the subscriber was made.
+    pub width: usize,
+}
+
 impl Runtime {
     pub fn new(hub: &Arc<Hub>) -> Result<Runtime> {
         Ok(Runtime {
             readers: BTreeMap::new(),
             dataflows: BTreeMap::new(),
             subscribers: BTreeMap::new(),
+            stages: Stages::default(),
             workers: Workers::start(hub.limits.workers)?,
             hub: Arc::clone(hub),
             budget: Budget::new(hub.limits.cache_bytes),
@@ -64,9 +75,11 @@ impl Runtime {
         self.subscribers.clear();
         for object in &live {
             for input in object.inputs() {
-                self.subscribers.entry(input).or_default().push(object.id);
+                let subscriber = Subscriber { id: object.id, width: object.input_width(input) };
+                self.subscribers.entry(input).or_default().push(subscriber);
             }
         }
+        self.stages = Stages::new(&live);
         let mut wanted = BTreeSet::new();
         let mut unstartable = Vec::new();
         for object in live {
@@ -84,12 +97,12 @@ impl Runtime {
         Ok(unstartable)
     }
 
-    pub fn subscribers(&self, relation: ObjectId) -> &[ObjectId] {
+    pub fn subscribers(&self, relation: ObjectId) -> &[Subscriber] {
         self.subscribers.get(&relation).map_or(&[], Vec::as_slice)
     }
 
     fn start_dataflow(&mut self, object: &Arc<Object>, state: &State, fresh: bool) -> Result<()> {
-        if self.dataflows.contains_key(&object.id) {
+        if !object.is_maintained() || self.dataflows.contains_key(&object.id) {
             return Ok(());
         }
         let mut setups: Vec<_> = (0..self.workers.count())
@@ -107,8 +120,15 @@ impl Runtime {
                 let build = |setup| blueprint::view(object, plan, &state.catalog, setup);
                 (setups.iter_mut().map(build).collect::<Result<_>>()?, None)
             }
+            (Body::TableSink { plan, .. }, _) => {
+                let build = |setup| blueprint::changes(plan, &state.catalog, setup);
+                (setups.iter_mut().map(build).collect::<Result<_>>()?, None)
+            }
             (Body::Sink { from, .. }, Some(sink)) => {
-                let from = state.catalog.require(*from)?;
+                // It is given its input in the shape that that had at the sink's creation.
+                let mut from = Object::clone(state.catalog.require(*from)?);
+                from.relation.clone_from(&object.relation);
+                let from = &from;
                 let roots =
                     setups.iter_mut().map(|setup| blueprint::sink(object, from, &sink, setup));
                 (roots.collect(), Some(delivery::start(&self.hub, object, from, sink)?))
@@ -136,18 +156,19 @@ impl Runtime {
         let subscribers = self.subscribers(source.id);
         let mut readers = Vec::new();
         if matches!(source.body, Body::Table(_)) {
-            readers.push((source.id, shared_offsets, vec![true; source.relation.visible().len()]));
+            readers.push((source.id, shared_offsets, vec![true; source.relation.columns.len()]));
         } else if !subscribers.is_empty() {
-            readers.push((source.id, shared_offsets, used_fields(source, subscribers, state)));
+            readers.push((source.id, shared_offsets, used_columns(source, subscribers, state)));
             for &view in subscribers {
-                let behind = state.progress(view).behind(source.id);
-                readers
-                    .extend(behind.map(|from| (view, from, used_fields(source, &[view], state))));
+                let behind = state.progress(view.id).behind(source.id);
+                readers.extend(
+                    behind.map(|from| (view.id, from, used_columns(source, &[view], state))),
+                );
             }
         }
         for (owner, from, used) in readers {
             let name = (source.id, owner);
-            if self.readers.get(&name).is_none_or(|reader| reader.used != used) {
+            if self.readers.get(&name).is_none_or(|reader| !reader.suits(source, &used)) {
                 let reader = SourceReader::start(&self.hub, source, owner, from.clone(), used)?;
                 self.readers.insert(name, reader);
             }
@@ -157,11 +178,10 @@ impl Runtime {
     }
 }
 
-/// Which of a source's fields any of `views` reads.
-fn used_fields(source: &Object, views: &[ObjectId], state: &State) -> Vec<bool> {
-    let mut used = vec![false; source.relation.visible().len()];
-    for view in views.iter().filter_map(|&view| state.catalog.get(view)) {
-        let Body::View(plan) = &view.body else { continue };
+/// Which of a source's columns any of `views` reads.
+fn used_columns(source: &Object, views: &[Subscriber], state: &State) -> Vec<bool> {
+    let mut used = vec![false; source.relation.columns.len()];
+    for plan in views.iter().filter_map(|view| state.catalog.get(view.id)?.plan()) {
         for scan in plan.scans().into_iter().filter(|scan| scan.relation == source.id) {
             used.iter_mut().zip(&scan.used).for_each(|(any, this)| *any |= this);
         }

@@ -12,6 +12,9 @@ use freshet_types::Result;
 
 use super::Coordinator;
 use super::epoch::Draft;
+use super::runtime::Subscriber;
+use super::schedule::narrow;
+use crate::completion::chunk_width;
 use crate::dataflow::Input;
 use crate::problems::{Problem, ProblemKind};
 use crate::progress::Cursor;
@@ -32,7 +35,10 @@ impl Coordinator {
                     chunks.into_iter().try_for_each(|c| draft.take_shared(&source, c, views));
                 draft.contain(source.id, taken)?;
             } else {
-                chunks.into_iter().for_each(|chunk| draft.take_own(&source, chunk, owner));
+                let views = self.runtime.subscribers(source.id);
+                if let Some(&view) = views.iter().find(|view| view.id == owner) {
+                    chunks.into_iter().for_each(|chunk| draft.take_own(&source, chunk, view));
+                }
                 reader.fatal_error().inspect(|cause| draft.fail(owner, cause));
             }
         }
@@ -45,7 +51,7 @@ impl Draft {
         &mut self,
         source: &Arc<Object>,
         mut chunk: Chunk,
-        views: &[ObjectId],
+        views: &[Subscriber],
     ) -> Result<()> {
         let partition = chunk.partition;
         self.note_problems(source, source.id, &mut chunk);
@@ -54,21 +60,18 @@ impl Draft {
             return self.ingest(source, &chunk);
         }
         let rows = Arc::new(chunk.rows);
-        for &view in views {
+        for &Subscriber { id: view, width } in views {
             let behind = self.state.progress(view).behind(source.id);
             if !behind.is_some_and(|behind| behind.contains_key(&partition)) {
-                self.give(
-                    view,
-                    Input::Relation(source.id),
-                    lane(source, partition),
-                    Arc::clone(&rows),
-                );
+                let rows = narrow(&rows, chunk_width(&source.relation), width);
+                self.give(view, Input::Relation(source.id), lane(source, partition), rows);
             }
         }
         Ok(())
     }
 
-    fn take_own(&mut self, source: &Object, mut chunk: Chunk, view: ObjectId) {
+    fn take_own(&mut self, source: &Object, mut chunk: Chunk, view: Subscriber) {
+        let Subscriber { id: view, width } = view;
         let partition = chunk.partition;
         let shared_offset = self.state.progress(source.id).offset(partition);
         let Some(Cursor::Offsets { behind, .. }) =
@@ -87,14 +90,17 @@ impl Draft {
         self.needs_reconciling |= has_caught_up;
         // The source has listed most of these already, so they go under the view's name.
         self.note_problems(source, view, &mut chunk);
-        self.give(view, Input::Relation(source.id), lane(source, partition), Arc::new(chunk.rows));
+        let rows = narrow(&Arc::new(chunk.rows), chunk_width(&source.relation), width);
+        self.give(view, Input::Relation(source.id), lane(source, partition), rows);
     }
 
     fn note_problems(&mut self, source: &Object, object: ObjectId, chunk: &mut Chunk) {
         for problem in chunk.problems.drain(..) {
             let mut location = Problem::message_location(chunk.partition, problem.offset);
-            if let Some(column) = problem.column {
-                location += &format!(", column \"{}\"", source.relation.columns[column].name);
+            if let Some((_, column)) =
+                problem.column.and_then(|at| source.relation.writable().nth(at))
+            {
+                location += &format!(", column \"{}\"", column.name);
             }
             let kind = match problem.kind {
                 freshet_connectors::ProblemKind::Message => ProblemKind::Message,

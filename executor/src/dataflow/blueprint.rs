@@ -33,6 +33,13 @@ pub fn view(view: &Object, plan: &Plan, catalog: &Catalog, setup: &mut Setup) ->
     Ok(flow.fragment)
 }
 
+/// The dataflow that gives the changes of `plan`, for a sink into a table.
+pub fn changes(plan: &Plan, catalog: &Catalog, setup: &mut Setup) -> Result<Fragment> {
+    let mut flow = Builder { catalog, setup }.build(plan)?;
+    flow.resolve_lists();
+    Ok(flow.fragment)
+}
+
 /// The dataflow that queues the changes of `from` for the sink `object`.
 pub fn sink(object: &Object, from: &Object, sink: &Arc<dyn Sink>, setup: &mut Setup) -> Fragment {
     let mut rows = Flow::of_relation(from, |column| sink.key_columns().contains(&column));

@@ -17,15 +17,15 @@ use crate::panics;
 use crate::state::layout;
 use crate::threads::{Cancel, STACK_BYTES};
 
-/// The work of one epoch.
+/// The work of one epoch, or of one of its stages.
 pub struct Round {
     pub before: Version,
     /// Stops the operators early when the engine closes.
     pub cancel: Cancel,
-    /// The changes of tables. They enter on the first worker, and so keep their order.
-    pub tables: Vec<(ObjectId, Arc<Batch>)>,
     /// The dataflows to advance, each after those it reads.
     pub tasks: Vec<Task>,
+    /// Whether a later round of this epoch reads the changes made so far.
+    pub is_followed: bool,
 }
 
 /// What one dataflow reads in an epoch.
@@ -33,13 +33,15 @@ pub struct Task {
     pub object: ObjectId,
     /// Rows from outside the dataflows. Those with the same lane go to one worker, in order.
     pub rows: Vec<(Input, usize, Arc<Batch>)>,
-    /// The tables and views that it reads and that change in this epoch.
+    /// The views that it reads and that change in this epoch.
     pub subscriptions: Vec<Subscription>,
     /// Whether any view or sink takes its changes.
     pub has_subscribers: bool,
+    /// Whether its changes go back to the coordinator.
+    pub feeds_table: bool,
 }
 
-/// The changes of a table or view that a subscriber takes.
+/// The changes of a view that a subscriber takes.
 pub struct Subscription {
     pub relation: Arc<Object>,
     pub gate: Gate,
@@ -74,7 +76,11 @@ impl Workers {
         let (outboxes, reports): (Vec<_>, _) = (0..count).map(|_| bounded(1)).unzip();
         let threads = timely::execute(timely::Config::process(count), move |timely| {
             let (inbox, outbox) = (&inboxes[timely.index()], &outboxes[timely.index()]);
-            let worker = Worker { timely: timely.clone(), dataflows: BTreeMap::new() };
+            let worker = Worker {
+                timely: timely.clone(),
+                dataflows: BTreeMap::new(),
+                ended: BTreeMap::new(),
+            };
             // Operators' panics are contained further in. After any other, the rest of the
             // workers would wait for this one for ever, and a restart loses nothing.
             panics::abort_on_panic(|| stacker::grow(STACK_BYTES, || worker.serve(inbox, outbox)));
@@ -117,10 +123,11 @@ const ALIVE: &str = "a worker ends only when told to, or with the process";
 struct Worker {
     timely: timely::worker::Worker,
     dataflows: BTreeMap<ObjectId, Dataflow>,
+    /// What the earlier rounds of this epoch changed.
+    ended: BTreeMap<ObjectId, Changes>,
 }
 
-/// This worker's share of a table's or view's changes in one epoch.
-#[derive(Default)]
+/// This worker's share of a view's changes in one epoch.
 struct Changes {
     rows: Vec<Arc<Batch>>,
     list_runs: Vec<Run>,
@@ -157,11 +164,7 @@ impl Worker {
     /// Feeds each dataflow as soon as those that it reads have ended the epoch.
     fn run(&mut self, round: &Round) -> Report {
         let epoch = round.before.epoch() + 1;
-        let mut ended = BTreeMap::new();
-        for (table, rows) in &round.tables {
-            let rows = (self.timely.index() == 0).then(|| Arc::clone(rows)).into_iter().collect();
-            ended.insert(*table, Changes { rows, ..Changes::default() });
-        }
+        let mut ended = std::mem::take(&mut self.ended);
         for task in &round.tasks {
             self.dataflow(task).begin(
                 Context::for_epoch(round.before.clone(), round.cancel.clone()),
@@ -184,10 +187,18 @@ impl Worker {
                 let Some(work) = self.dataflow(task).take_finished(epoch) else { return true };
                 let mut effects = work.context.effects;
                 let list_runs = std::mem::take(&mut effects.list_runs);
-                ended.insert(task.object, Changes { rows: work.output, list_runs });
+                match task.feeds_table {
+                    true => effects.output = work.output,
+                    false => {
+                        _ = ended.insert(task.object, Changes { rows: work.output, list_runs })
+                    }
+                }
                 report.push((task.object, effects));
                 false
             });
+        }
+        if round.is_followed {
+            self.ended = ended;
         }
         report
     }
@@ -210,7 +221,8 @@ impl Worker {
 }
 
 impl Gate {
-    fn pass(&self, rows: &Arc<Batch>, key_columns: &[usize]) -> Arc<Batch> {
+    /// Those of a relation's changes that get through.
+    pub fn pass(&self, rows: &Arc<Batch>, key_columns: &[usize]) -> Arc<Batch> {
         let Gate::UpTo(last_key) = self else { return Arc::clone(rows) };
         let (mut passed, mut key) = (Batch::new(), Vec::new());
         for (row, weight) in rows.iter() {

@@ -1,10 +1,12 @@
 //! What the operators of one view, on one worker, read and produce during one epoch.
 
+use std::sync::Arc;
+
 use freshet_expr::{Failure, OnError};
 use freshet_storage::{Epoch, Run, RunBuilder, Snapshot as Version, Space};
-use freshet_types::{Error, Result};
+use freshet_types::{Batch, Error, Result};
 
-use crate::problems::{Problem, ProblemKind, Problems};
+use crate::problems::{Problem, Problems};
 use crate::state::layout::{OrSqlError, stored_key};
 use crate::threads::Cancel;
 
@@ -32,6 +34,8 @@ pub struct Effects {
     pub problems: Problems,
     /// By how many keys a sink's backlog grew.
     pub backlog_change: i64,
+    /// The changes of a sink into a table, which the coordinator writes.
+    pub output: Vec<Arc<Batch>>,
     /// Why the view cannot go on. Its other effects are then discarded.
     pub failure: Option<Error>,
 }
@@ -86,7 +90,7 @@ impl Context {
             return run(&mut OnError::Raise);
         }
         let problems = &mut self.effects.problems;
-        run(&mut OnError::Null(&mut |failure| problems.push(expression_problem(failure))))
+        run(&mut OnError::Null(&mut |failure| problems.push(Problem::of_expression(failure))))
     }
 
     /// Raises the failure in a query, and records it in a view.
@@ -94,16 +98,7 @@ impl Context {
         if self.raises {
             return Err(failure.error);
         }
-        self.effects.problems.push(expression_problem(failure));
+        self.effects.problems.push(Problem::of_expression(failure));
         Ok(())
-    }
-}
-
-fn expression_problem(failure: Failure) -> Problem {
-    Problem {
-        kind: ProblemKind::Expression,
-        location: failure.expression,
-        message: failure.error.to_string(),
-        payload: failure.input,
     }
 }

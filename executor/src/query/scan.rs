@@ -1,7 +1,9 @@
 //! Reads a table or view in key order: all of it, a range of keys, or one row.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
+use freshet_catalog::Object;
 use freshet_expr::{Expr, OnError};
 use freshet_plan::Scan;
 use freshet_storage::{Cursor, Snapshot as Version};
@@ -16,6 +18,7 @@ const MAX_BATCH_BYTES: usize = 256 << 10;
 
 pub enum TableScan {
     Range {
+        object: Arc<Object>,
         cursor: Cursor,
         /// The scan ends after the keys that begin with this.
         last: Vec<u8>,
@@ -26,7 +29,7 @@ pub enum TableScan {
 }
 
 impl TableScan {
-    pub fn new(scan: &Scan, data: &Version) -> Result<TableScan> {
+    pub fn new(scan: &Scan, object: &Arc<Object>, data: &Version) -> Result<TableScan> {
         // The filter above tests every row, so a bound that fails is left for it to report.
         let prefix = key_of(&scan.lookup);
         let space = layout::rows(scan.relation);
@@ -36,11 +39,16 @@ impl TableScan {
                 .each_ref()
                 .map(|bound| prefix.as_ref().map_or(Vec::new(), |prefix| bound_key(prefix, bound)));
             let cursor = data.scan(space, Bound::Included(&first));
-            return Ok(TableScan::Range { cursor, last, batch_bytes: 4 << 10 });
+            return Ok(TableScan::Range {
+                object: Arc::clone(object),
+                cursor,
+                last,
+                batch_bytes: 4 << 10,
+            });
         };
         let (mut stored, mut rows) = (Vec::new(), Batch::new());
         if data.get(space, &layout::stored_key(prefix), &mut stored).or_sql_error()? {
-            rows.push(layout::split_row(&stored).1, 1);
+            rows.push_with(1, |out| object.relation.pad(layout::split_row(&stored).1, out));
         }
         Ok(TableScan::Found(Some(rows)))
     }
@@ -66,15 +74,17 @@ fn bound_key(prefix: &[u8], bound: &Bound<Expr>) -> Vec<u8> {
 impl Pull for TableScan {
     fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
         context.cancel.check()?;
-        let (cursor, last, batch_bytes) = match self {
+        let (relation, cursor, last, batch_bytes) = match self {
             TableScan::Found(rows) => return Ok(rows.take()),
-            TableScan::Range { cursor, last, batch_bytes } => (cursor, last, batch_bytes),
+            TableScan::Range { object, cursor, last, batch_bytes } => {
+                (&object.relation, cursor, last, batch_bytes)
+            }
         };
         let mut rows = Batch::new();
         while let Some((key, value)) = cursor.advance().or_sql_error()?
             && (key.starts_with(last) || key < last.as_slice())
         {
-            rows.push(layout::split_row(value).1, 1);
+            rows.push_with(1, |out| relation.pad(layout::split_row(value).1, out));
             if rows.size_bytes() >= *batch_bytes {
                 *batch_bytes = MAX_BATCH_BYTES.min(*batch_bytes * 2);
                 return Ok(Some(rows));

@@ -25,12 +25,14 @@ use freshet_expr::Expr;
 use freshet_plan::Plan;
 use freshet_types::datetime::TimeZone;
 use freshet_types::{DataType, Error, Result, error};
+use sqlparser::tokenizer::TokenWithSpan;
 
 use self::deferred::Deferrals;
 use self::locate::Locator;
 use self::outer::Outer;
 use self::query::WithQuery;
 pub use self::statement::Context;
+use self::statement::Defining;
 use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, MAX_PLAN_DEPTH, MAX_RELATIONS, too_complex};
 use crate::{Bound, Statement};
 
@@ -40,20 +42,7 @@ pub fn bind(
     context: &Context,
     parameter_types: &[Option<DataType>],
 ) -> Result<Bound> {
-    let mut binder = Binder {
-        context: *context,
-        locate: Locator(&statement.0.tokens),
-        parameters: parameter_types.to_vec(),
-        notices: Vec::new(),
-        reads_clock: false,
-        streaming: None,
-        with_queries: Vec::new(),
-        outer: Outer::default(),
-        deferred: Deferrals::default(),
-        nesting: 0,
-        relations: 0,
-        copied_nodes: 0,
-    };
+    let mut binder = Binder::new(*context, &statement.0.tokens, parameter_types.to_vec());
     let command = binder.statement(&statement.0.syntax)?;
     let Binder { parameters, notices, reads_clock, .. } = binder;
     let parameters = parameters.into_iter().zip(1..).map(|(data_type, number)| {
@@ -77,14 +66,37 @@ struct Binder<'a> {
     with_queries: Vec<WithQuery>,
     outer: Outer,
     deferred: Deferrals,
+    defining: Defining<'a>,
     nesting: usize,
     relations: usize,
     copied_nodes: usize,
 }
 
 impl<'a> Binder<'a> {
+    fn new(
+        context: Context<'a>,
+        tokens: &'a [TokenWithSpan],
+        parameters: Vec<Option<DataType>>,
+    ) -> Binder<'a> {
+        Binder {
+            context,
+            locate: Locator(tokens),
+            parameters,
+            notices: Vec::new(),
+            reads_clock: false,
+            streaming: None,
+            with_queries: Vec::new(),
+            outer: Outer::default(),
+            deferred: Deferrals::default(),
+            defining: Defining::default(),
+            nesting: 0,
+            relations: 0,
+            copied_nodes: 0,
+        }
+    }
+
     fn zone(&self) -> &'a TimeZone {
-        &self.context.style.time_zone
+        self.defining.zone.unwrap_or(&self.context.style.time_zone)
     }
 
     /// Runs one level of the binder's recursion.

@@ -1,16 +1,16 @@
-//! Names of objects: `[database.][schema.]name`. Without a schema, a name is in the default one.
+//! Names of objects: `[database.][schema.]name`. Without a schema, a name is looked for along the
+//! search path. In a view or function that is being inlined, it means what it first meant.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_catalog::{DATABASE, DEFAULT_SCHEMA, Object, SYSTEM_SCHEMA};
+use freshet_catalog::{DATABASE, Object, ObjectId, Reference, SYSTEM_SCHEMA};
 use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
 use super::Binder;
+use crate::parse::position;
 use crate::parse::syntax::{Name, Path};
-
-/// The schemas, in alphabetical order.
-pub(super) const SCHEMAS: [&str; 2] = [SYSTEM_SCHEMA, DEFAULT_SCHEMA];
 
 pub(super) fn path(name: &ast::ObjectName) -> Result<Path> {
     let parts = name.0.iter().map(|part| match part.as_ident() {
@@ -55,21 +55,94 @@ pub(super) fn split(path: &[Name]) -> Result<(Option<&str>, &str)> {
     Err(error.at(start(path)))
 }
 
-pub(super) fn check_schema(schema: &str) -> Result<()> {
-    match SCHEMAS.contains(&schema) {
-        true => Ok(()),
-        false => Err(error!(InvalidSchemaName, "schema \"{schema}\" does not exist")),
-    }
-}
-
 impl<'a> Binder<'a> {
-    pub(super) fn find(&self, path: &[Name]) -> Result<Option<&'a Arc<Object>>> {
-        let (schema, name) = split(path)?;
-        Ok(self.context.catalog.find(schema.unwrap_or(DEFAULT_SCHEMA), name))
+    /// The schemas of the search path that exist.
+    pub(super) fn search_path(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let catalog = self.context.catalog;
+        self.context
+            .search_path
+            .iter()
+            .map(String::as_str)
+            .filter(move |s| catalog.find("", s).is_some())
     }
 
+    /// The objects that a name may mean, the likeliest first.
+    fn candidates<I: IntoIterator<Item = &'a Arc<Object>>>(
+        &self,
+        path: &[Name],
+        in_schema: impl Fn(&str, &str) -> I,
+    ) -> Result<Vec<&'a Arc<Object>>> {
+        let catalog = self.context.catalog;
+        Ok(match (self.defining.inlined, split(path)?) {
+            (Some(inlined), _) => {
+                let is_meant =
+                    |r: &&Reference| r.path.iter().eq(path.iter().map(|name| &name.text));
+                inlined
+                    .references
+                    .iter()
+                    .filter(is_meant)
+                    .filter_map(|r| catalog.get(r.object))
+                    .collect()
+            }
+            (None, (Some(schema), name)) => in_schema(schema, name).into_iter().collect(),
+            (None, (None, name)) => self.search_path().flat_map(|s| in_schema(s, name)).collect(),
+        })
+    }
+
+    pub(super) fn find(&self, path: &[Name]) -> Result<Option<&'a Arc<Object>>> {
+        let catalog = self.context.catalog;
+        let found = self.candidates(path, |schema, name| catalog.find(schema, name))?;
+        Ok(found.into_iter().find(|object| object.function().is_none()))
+    }
+
+    pub(super) fn functions_named(&self, path: &[Name]) -> Result<Vec<&'a Arc<Object>>> {
+        let catalog = self.context.catalog;
+        let named = |schema: &str, name: &str| catalog.functions(schema, name).collect::<Vec<_>>();
+        let mut found = self.candidates(path, named)?;
+        found.retain(|object| object.function().is_some());
+        Ok(found)
+    }
+
+    /// The relation of this name, on which a definition that is being made then depends.
     pub(super) fn object(&self, path: &[Name]) -> Result<&'a Arc<Object>> {
-        self.find(path)?.ok_or_else(|| self.undefined_relation(path))
+        let object = self.find(path)?.ok_or_else(|| self.undefined_relation(path))?;
+        self.note_reference(path, object);
+        Ok(object)
+    }
+
+    pub(super) fn note_reference(&self, path: &[Name], object: &Object) {
+        let Some(references) = &self.defining.references else { return };
+        let columns = object.relation.columns.iter();
+        references.borrow_mut().push(Reference {
+            path: path.iter().map(|name| name.text.clone()).collect(),
+            token: Some(self.locate.0.partition_point(|t| position(t.span) < path[0].position)),
+            object: object.id,
+            schema: object.schema.clone(),
+            columns: columns.map(|column| (column.name.clone(), column.hidden)).collect(),
+            used: BTreeSet::new(),
+        });
+    }
+
+    /// Records that the definition being made needs these columns of an object that it has named.
+    pub(super) fn note_use(&mut self, object: ObjectId, columns: BTreeSet<usize>) {
+        let references = self.defining.references.iter_mut().flat_map(|all| all.get_mut());
+        references.filter(|r| r.object == object).for_each(|r| r.used.extend(&columns));
+    }
+
+    /// The schema and the name of an object that is to be created.
+    pub(super) fn creation_name(&self, path: &[Name]) -> Result<(String, String)> {
+        let (schema, name) = split(path)?;
+        Ok((self.creation_schema(schema).map_err(|error| error.at(start(path)))?, name.to_owned()))
+    }
+
+    pub(super) fn creation_schema(&self, written: Option<&str>) -> Result<String> {
+        match written.or_else(|| self.search_path().next()) {
+            None => Err(error!(InvalidSchemaName, "no schema has been selected to create in")),
+            Some(SYSTEM_SCHEMA) => {
+                Err(error!(InsufficientPrivilege, "permission denied for schema {SYSTEM_SCHEMA}"))
+            }
+            Some(schema) => Ok(self.context.catalog.schema(schema)?.name.clone()),
+        }
     }
 
     fn undefined_relation(&self, path: &[Name]) -> Error {

@@ -1,46 +1,66 @@
-//! The grammar of CREATE, with its option lists and formats.
+//! The grammar of CREATE.
 
-use freshet_types::{ConnectorSpec, FormatSpec, Options, Result, error};
+use freshet_catalog::{Kind, OnConflict};
+use freshet_types::Result;
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use super::is_word;
-use super::syntax::{ColumnDefinition, Create, CreateBody, Elements, Kind, SinkInput};
+use super::syntax::{Create, CreateBody, Index, SinkInput, Table};
 
-/// Kinds of object that CREATE and DROP know only to refuse.
+/// Kinds of object that statements know only to refuse.
 #[rustfmt::skip]
-pub(super) const UNSUPPORTED_KINDS: &[&str] = &[
-    "aggregate", "connection", "database", "domain", "extension", "foreign table", "function",
-    "index", "policy", "procedure", "publication", "role", "rule", "schema", "secret", "sequence",
-    "subscription", "trigger", "type", "unique index", "user",
+const UNSUPPORTED_KINDS: &[&str] = &[
+    "aggregate", "connection", "constraint", "database", "default privileges", "domain",
+    "extension", "foreign table", "operator", "policy", "procedure", "publication", "role", "rule",
+    "secret", "sequence", "subscription", "system", "trigger", "type", "unique index", "user",
 ];
 
-/// More tokens than any type's name has, so that each column hands sqlparser only a few.
-const MAX_TYPE_TOKENS: usize = 32;
+const CONFLICT_ACTIONS: [(&str, OnConflict); 5] = [
+    ("overwrite", OnConflict::Overwrite),
+    ("do update full", OnConflict::Overwrite),
+    ("ignore", OnConflict::Ignore),
+    ("do nothing", OnConflict::Ignore),
+    ("do update if not null", OnConflict::UpdateIfNotNull),
+];
 
 impl Cursor<'_> {
-    pub(super) fn kind(&mut self) -> Result<Kind> {
-        [Kind::Source, Kind::Table, Kind::View, Kind::MaterializedView, Kind::Sink]
-            .into_iter()
-            .find(|kind| self.eat(kind.name()))
-            .ok_or_else(|| self.expected("SOURCE, TABLE, MATERIALIZED VIEW or SINK"))
+    /// The kind of object that follows the words `after`.
+    pub(super) fn kind(&mut self, after: &str) -> Result<Kind> {
+        self.refuse(UNSUPPORTED_KINDS, after)?;
+        let kind = Kind::ALL.into_iter().find(|kind| self.eat(kind.name()));
+        kind.ok_or_else(|| self.expected("a kind of object, such as TABLE or VIEW"))
     }
 
     pub(super) fn create(&mut self) -> Result<Create> {
-        self.refuse(&["or replace", "temporary", "temp", "unlogged", "recursive"], "CREATE ")?;
-        self.refuse(UNSUPPORTED_KINDS, "CREATE ")?;
-        self.refuse(&["view"], "CREATE ")
-            .map_err(|error| error.with_hint("Use CREATE MATERIALIZED VIEW."))?;
-        let kind = self.kind()?;
-        let if_not_exists = self.eat("if not exists");
-        let name = self.path()?;
+        let or_replace = self.eat("or replace");
+        if or_replace {
+            let stored = ["source", "table", "materialized view", "index", "sink", "schema"];
+            self.refuse(&stored, "CREATE OR REPLACE ")
+                .map_err(|error| error.with_hint("Drop the object, and create it again."))?;
+        }
+        self.refuse(&["temporary", "temp", "unlogged", "recursive"], "CREATE ")?;
+        let kind = self.kind("CREATE ")?;
+        // No index keeps writers out while it is built.
+        let _ = kind == Kind::Index && self.eat("concurrently");
+        let if_not_exists = !or_replace && self.eat("if not exists");
+        let name = match kind {
+            Kind::Index if self.at("on") && !if_not_exists => Vec::new(),
+            Kind::Index | Kind::Schema => vec![self.name()?],
+            _ => self.path()?,
+        };
         let body = match kind {
+            Kind::Schema => {
+                self.refuse(&["authorization", "create", "grant"], "CREATE SCHEMA ... ")?;
+                CreateBody::Schema
+            }
             Kind::Source => self.source()?,
             Kind::Table => self.table()?,
-            Kind::View | Kind::MaterializedView => self.view()?,
+            Kind::View | Kind::MaterializedView => self.view(kind)?,
+            Kind::Index => CreateBody::Index(self.index()?),
             Kind::Sink => self.sink()?,
+            Kind::Function => CreateBody::Function(self.function()?),
         };
-        Ok(Create { kind, name, if_not_exists, definition: self.definition(), body })
+        Ok(Create { kind, name, or_replace, if_not_exists, definition: self.definition(), body })
     }
 
     fn source(&mut self) -> Result<CreateBody> {
@@ -53,29 +73,79 @@ impl Cursor<'_> {
     }
 
     fn table(&mut self) -> Result<CreateBody> {
-        const CLAUSES: &[&str] = &["as", "from", "engine", "inherits", "partition", "tablespace"];
+        const CLAUSES: &[&str] = &["from", "engine", "inherits", "partition", "tablespace"];
         self.refuse(CLAUSES, "CREATE TABLE ... ")?;
+        let has_names_only = matches!(self.peek(1), Token::Word(_))
+            && matches!(self.peek(2), Token::Comma | Token::RParen);
+        if self.at("as") || self.at("append only") || has_names_only {
+            return self.table_as();
+        }
         let elements = self.elements()?;
         let append_only = self.eat("append only");
-        self.refuse(&["on conflict", "with version column", "include"], "")?;
+        let mut on_conflict = None;
+        if self.eat("on conflict") {
+            let action = CONFLICT_ACTIONS.into_iter().find(|(words, _)| self.eat(words));
+            let expected = "DO UPDATE FULL, DO UPDATE IF NOT NULL or DO NOTHING";
+            on_conflict = Some(action.ok_or_else(|| self.expected(expected))?.1);
+        }
+        let version = if self.eat("with version column") { self.names()? } else { Vec::new() };
+        self.refuse(&["include"], "")?;
         let connector = if self.at("with") { Some(self.connector()?) } else { None };
         self.refuse(CLAUSES, "CREATE TABLE ... ")?;
-        Ok(CreateBody::Table { elements, append_only, connector })
+        if self.at("as") {
+            return Err(self
+                .unsupported("CREATE TABLE AS with column types")
+                .with_hint("Create the table, and then use INSERT ... SELECT."));
+        }
+        Ok(CreateBody::Table(Table { elements, append_only, on_conflict, version, connector }))
     }
 
-    fn view(&mut self) -> Result<CreateBody> {
-        let columns = if *self.peek(0) == Token::LParen { self.names()? } else { Vec::new() };
-        self.refuse(&["with"], "CREATE MATERIALIZED VIEW ... ")?;
+    fn table_as(&mut self) -> Result<CreateBody> {
+        let (columns, append_only) = (self.optional_names()?, self.eat("append only"));
         self.expect("as")?;
         let query = self.query()?;
+        let with_data = self.eat("with data") || !self.eat("with no data");
+        Ok(CreateBody::TableAs { columns, append_only, query, with_data })
+    }
+
+    fn view(&mut self, kind: Kind) -> Result<CreateBody> {
+        let columns = self.optional_names()?;
+        self.refuse(&["with"], &format!("{} ... ", kind.tag("CREATE")))?;
+        self.expect("as")?;
+        let query = self.written(Self::query)?;
         self.refuse(&["emit on window close", "with no data"], "")?;
-        // Every view is created with its data.
-        self.eat("with data");
+        self.refuse(&["with check option", "with local", "with cascaded"], "CREATE VIEW ... ")?;
+        // Every materialized view is created with its data.
+        let _ = kind == Kind::MaterializedView && self.eat("with data");
         Ok(CreateBody::View { columns, query })
     }
 
+    fn index(&mut self) -> Result<Index> {
+        self.expect("on")?;
+        self.eat("only");
+        let on = self.path()?;
+        if self.eat("using") && !self.eat("btree") && !self.eat("hash") {
+            return Err(self.unsupported("this kind of index").with_hint("Use btree."));
+        }
+        let expressions = self.parenthesized(|cursor| {
+            let expression = cursor.expression()?;
+            // They say how an index is stored, which changes no result.
+            let _ = cursor.eat("asc") || cursor.eat("desc");
+            let _ = cursor.eat("nulls first") || cursor.eat("nulls last");
+            Ok(expression)
+        })?;
+        let include = if self.eat("include") { Some(self.names()?) } else { None };
+        let distribution = match self.eat("distributed by") {
+            true => self.parenthesized(Self::expression)?,
+            false => Vec::new(),
+        };
+        self.refuse(&["where", "with", "tablespace", "nulls"], "CREATE INDEX ... ")?;
+        Ok(Index { on, expressions, include, distribution })
+    }
+
     fn sink(&mut self) -> Result<CreateBody> {
-        self.refuse(&["into"], "CREATE SINK ... ")?;
+        let into =
+            if self.eat("into") { Some((self.path()?, self.optional_names()?)) } else { None };
         let input = if self.eat("from") {
             SinkInput::Relation(self.path()?)
         } else if self.eat("as") {
@@ -84,147 +154,11 @@ impl Cursor<'_> {
             return Err(self.expected("FROM or AS"));
         };
         self.refuse(&["emit on window close"], "")?;
-        Ok(CreateBody::Sink { input, connector: self.connector()? })
-    }
-
-    /// A list in parentheses, which may be empty or end with a comma.
-    fn list(&mut self, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        self.expect_token(&Token::LParen)?;
-        while *self.peek(0) != Token::RParen {
-            item(self)?;
-            if !self.eat_token(&Token::Comma) {
-                break;
-            }
-        }
-        match self.eat_token(&Token::RParen) {
-            true => Ok(()),
-            false => Err(self.expected("\",\" or \")\"")),
-        }
-    }
-
-    fn elements(&mut self) -> Result<Elements> {
-        let mut elements = Elements::default();
-        self.list(|cursor| cursor.element(&mut elements))?;
-        Ok(elements)
-    }
-
-    fn element(&mut self, elements: &mut Elements) -> Result<()> {
-        let start = self.position();
-        if self.at("watermark for") {
-            return Err(self.unsupported("WATERMARK"));
-        }
-        if *self.peek(0) == Token::Mul {
-            return Err(self.unsupported("* in a column list"));
-        }
-        let is_constraint = self.constraint_name()?;
-        self.refuse(&["unique", "check", "foreign key", "like"], "")?;
-        if is_constraint || self.at("primary") {
-            self.expect("primary key")?;
-            elements.primary_keys.push((self.names()?, start));
-            return Ok(());
-        }
-        self.column(elements)
-    }
-
-    /// Takes `CONSTRAINT name`. Nothing can refer to a constraint, so only the definition keeps it.
-    fn constraint_name(&mut self) -> Result<bool> {
-        let found = self.eat("constraint");
-        if found {
-            self.name()?;
-        }
-        Ok(found)
-    }
-
-    fn column(&mut self, elements: &mut Elements) -> Result<()> {
-        let name = self.name()?;
-        let type_position = self.position();
-        self.refuse(&["struct", "map"], "type ")?;
-        if self.at("as") {
-            return Err(self.unsupported("a generated column"));
-        }
-        let length = self.remaining().min(MAX_TYPE_TOKENS);
-        let data_type = self.delegate(length, |parser| parser.parse_data_type())?;
-        let (mut not_null, mut nullable) = (None, false);
-        loop {
-            let start = self.position();
-            self.constraint_name()?;
-            self.refuse(&["default", "unique", "check", "references", "collate"], "")?;
-            if self.at("as") || self.at("generated") {
-                return Err(self.unsupported("a generated column"));
-            } else if self.eat("primary key") {
-                elements.primary_keys.push((vec![name.clone()], start));
-            } else if self.eat("not null") {
-                not_null = Some(start);
-            } else if self.eat("null") {
-                nullable = true;
-            } else {
-                break;
-            }
-            if nullable && not_null.is_some() {
-                let message = "conflicting NULL/NOT NULL declarations for column";
-                return Err(error!(SyntaxError, "{message} \"{}\"", name.text).at(start));
-            }
-        }
-        elements.columns.push(ColumnDefinition { name, data_type, type_position, not_null });
-        Ok(())
-    }
-
-    fn connector(&mut self) -> Result<ConnectorSpec> {
-        self.expect("with")?;
-        Ok(ConnectorSpec { options: self.options()?, format: self.format()? })
-    }
-
-    fn format(&mut self) -> Result<Option<FormatSpec>> {
-        let format = if self.eat("row format") {
-            "PLAIN".to_owned()
-        } else if self.eat("format") {
-            let format = self.label()?.text.to_uppercase();
-            self.expect("encode")?;
-            format
-        } else {
-            return Ok(None);
+        let Some((table, columns)) = into else {
+            return Ok(CreateBody::Sink { input, connector: self.connector()? });
         };
-        let encode = self.label()?.text.to_uppercase();
-        let has_options = *self.peek(0) == Token::LParen;
-        let options = if has_options { self.options()? } else { Options::default() };
-        let key_encode = match self.eat("key encode") {
-            true => Some(self.label()?.text.to_uppercase()),
-            false => None,
-        };
-        Ok(Some(FormatSpec { format, encode, options, key_encode }))
-    }
-
-    fn options(&mut self) -> Result<Options> {
-        let mut options = Options::default();
-        self.list(|cursor| {
-            let start = cursor.position();
-            let name = cursor.dotted_name()?;
-            cursor.expect_token(&Token::Eq)?;
-            let value = cursor.option_value(&name)?;
-            let shown = Options::redact(&name, &value);
-            if shown != value {
-                cursor.redact_previous(&shown);
-            }
-            if options.0.contains_key(&name) {
-                let error = error!(SyntaxError, "option \"{name}\" specified more than once");
-                return Err(error.at(start));
-            }
-            cursor.options.push((name.clone(), start));
-            options.0.insert(name, value);
-            Ok(())
-        })?;
-        Ok(options)
-    }
-
-    fn option_value(&mut self, name: &str) -> Result<String> {
-        if name == "connection" {
-            return Err(self.unsupported("CONNECTION"));
-        }
-        if is_word(self.peek(0), "secret") && matches!(self.peek(1), Token::Word(_)) {
-            return Err(self.unsupported("SECRET"));
-        }
-        let boolean = ["true", "false"].into_iter().find(|word| self.eat(word));
-        let value = boolean.map(str::to_owned).or_else(|| self.literal());
-        value.ok_or_else(|| self.expected("a string in single quotes, a number, true or false"))
+        self.refuse(&["with"], "CREATE SINK INTO ... ")
+            .map_err(|error| error.with_hint("The table's ON CONFLICT decides what a row does."))?;
+        Ok(CreateBody::TableSink { input, table, columns })
     }
 }

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use freshet_types::{Error, Result, error};
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::dialect::{Freshet, is_reserved};
-use super::syntax::{Name, Path};
+use super::syntax::{Name, Path, Written};
 use super::tokens::{Text, is_word, position, string_value};
-use crate::limits::{MAX_NESTING, too_complex};
+use crate::limits::{MAX_COLUMNS, MAX_NESTING, too_complex};
 
 pub(super) struct Cursor<'a> {
     text: &'a Text,
@@ -126,13 +126,58 @@ impl<'a> Cursor<'a> {
 
     /// Names in parentheses.
     pub fn names(&mut self) -> Result<Vec<Name>> {
-        self.expect_token(&Token::LParen)?;
-        let mut names = vec![self.name()?];
+        self.parenthesized(Self::name)
+    }
+
+    /// Names in parentheses, or none.
+    pub fn optional_names(&mut self) -> Result<Vec<Name>> {
+        if *self.peek(0) == Token::LParen { self.names() } else { Ok(Vec::new()) }
+    }
+
+    /// One or more items, separated by commas.
+    pub fn separated<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
         while self.eat_token(&Token::Comma) {
-            names.push(self.name()?);
+            if items.len() == MAX_COLUMNS {
+                let detail = format!("A list may have {MAX_COLUMNS} items.");
+                return Err(too_complex(detail).at(self.position()));
+            }
+            items.push(item(self)?);
         }
+        Ok(items)
+    }
+
+    pub fn parenthesized<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.expect_token(&Token::LParen)?;
+        let items = self.separated(item)?;
         self.expect_token(&Token::RParen)?;
-        Ok(names)
+        Ok(items)
+    }
+
+    /// A list in parentheses, which may be empty or end with a comma.
+    pub fn list(&mut self, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.expect_token(&Token::LParen)?;
+        while *self.peek(0) != Token::RParen {
+            item(self)?;
+            if !self.eat_token(&Token::Comma) {
+                break;
+            }
+        }
+        match self.eat_token(&Token::RParen) {
+            true => Ok(()),
+            false => Err(self.expected("\",\" or \")\"")),
+        }
+    }
+
+    /// What `parse` takes, with its text as it was written.
+    pub fn written<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<Written<T>> {
+        let (first, position) = (self.next, self.position());
+        let tree = parse(self)?;
+        let taken = &self.tokens[first..self.next];
+        let span =
+            taken.first().zip(taken.last()).map(|(a, b)| Span::new(a.span.start, b.span.end));
+        let text = span.map(|span| String::from_iter(self.text.slice(span))).unwrap_or_default();
+        Ok(Written { tree, position, text })
     }
 
     /// Takes a string or a signed number, if one comes next.

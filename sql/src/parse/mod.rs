@@ -3,9 +3,14 @@
 //! No error made here quotes a string literal or anything in or after an option list, since
 //! either may be a credential.
 
+mod alter;
+mod columns;
 mod create;
 mod cursor;
 mod dialect;
+mod function;
+mod options;
+pub(crate) mod reprint;
 pub(crate) mod syntax;
 mod tokens;
 mod utility;
@@ -18,7 +23,7 @@ use sqlparser::ast;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use self::cursor::Cursor;
-use self::syntax::Syntax;
+use self::syntax::{Syntax, Write};
 use self::tokens::Text;
 pub(crate) use self::tokens::{is_word, position};
 use crate::limits::MAX_TEXT_BYTES;
@@ -86,10 +91,10 @@ const TRANSACTION_WORDS: &[&str] =
 
 #[rustfmt::skip]
 const UNSUPPORTED_STATEMENTS: &[&str] = &[
-    "alter", "analyze", "call", "cancel", "checkpoint", "close", "cluster", "comment", "copy",
-    "deallocate", "declare", "discard", "do", "execute", "fetch", "grant", "import", "kill",
-    "listen", "load", "lock", "merge", "move", "notify", "prepare", "reassign", "recover",
-    "refresh", "reindex", "revoke", "table", "truncate", "unlisten", "use", "vacuum", "wait",
+    "analyze", "call", "cancel", "checkpoint", "close", "cluster", "copy", "deallocate", "declare",
+    "discard", "do", "execute", "fetch", "grant", "import", "kill", "listen", "load", "lock",
+    "merge", "move", "notify", "prepare", "reassign", "recover", "refresh", "reindex", "revoke",
+    "unlisten", "use", "vacuum", "wait",
 ];
 
 impl Cursor<'_> {
@@ -111,6 +116,12 @@ impl Cursor<'_> {
         self.refuse(UNSUPPORTED_STATEMENTS, "")?;
         if self.eat("drop") {
             self.drop()
+        } else if self.eat("alter") {
+            self.alter()
+        } else if self.eat("comment") {
+            self.comment()
+        } else if self.eat("truncate") {
+            self.truncate()
         } else if self.eat("show") {
             self.show()
         } else if self.eat("describe") {
@@ -131,16 +142,29 @@ impl Cursor<'_> {
         if self.eat("create") {
             return Ok(Syntax::Create(Box::new(self.create()?)));
         }
-        if !["insert", "update", "delete"].iter().any(|word| self.at(word)) {
-            return Ok(Syntax::Query(self.query()?));
-        }
         let start = self.position();
-        match self.delegate(self.remaining(), |parser| parser.parse_statement())? {
-            ast::Statement::Insert(insert) => Ok(Syntax::Insert(insert.into())),
-            ast::Statement::Update(update) => Ok(Syntax::Update(update.into())),
-            ast::Statement::Delete(delete) => Ok(Syntax::Delete(delete.into())),
-            _ => Err(Error::unsupported("this form of statement").at(start)),
-        }
+        let (with, statement) = if ["insert", "update", "delete"].iter().any(|word| self.at(word)) {
+            (None, self.delegate(self.remaining(), |parser| parser.parse_statement())?)
+        } else {
+            use ast::SetExpr::{Delete, Insert, Update};
+            let mut query = self.query()?;
+            match *query.body {
+                Insert(write) | Update(write) | Delete(write) => {
+                    if query.order_by.is_some() || query.limit_clause.is_some() {
+                        return Err(Error::unsupported("ORDER BY or LIMIT in a write").at(start));
+                    }
+                    (query.with.take(), write)
+                }
+                _ => return Ok(Syntax::Query(query)),
+            }
+        };
+        let write = match statement {
+            ast::Statement::Insert(insert) => Write::Insert(insert.into()),
+            ast::Statement::Update(update) => Write::Update(update.into()),
+            ast::Statement::Delete(delete) => Write::Delete(delete.into()),
+            _ => return Err(Error::unsupported("this form of statement").at(start)),
+        };
+        Ok(Syntax::Write { with, write })
     }
 
     /// A query. It ends before an option list, which sqlparser would take for table hints, and

@@ -1,5 +1,6 @@
 //! Statements as parsed. Queries and DML are sqlparser's trees; the rest is our own grammar.
 
+use freshet_catalog::{Kind, OnConflict};
 use freshet_types::ConnectorSpec;
 use sqlparser::ast;
 
@@ -25,11 +26,12 @@ pub(crate) type Path = Vec<Name>;
 
 pub(crate) enum Syntax {
     Query(Box<ast::Query>),
-    Insert(Box<ast::Insert>),
-    Update(Box<ast::Update>),
-    Delete(Box<ast::Delete>),
+    Write { with: Option<ast::With>, write: Write },
+    Truncate(Vec<Path>),
     Create(Box<Create>),
-    Drop { kind: Kind, name: Path, if_exists: bool, cascade: bool },
+    Alter { target: Target, if_exists: bool, action: Alter },
+    Comment { target: Target, column: Option<Name>, text: Option<String> },
+    Drop { targets: Vec<Target>, if_exists: bool, cascade: bool },
     Explain(Box<Syntax>),
     Show(Show),
     ShowVariable(Option<String>),
@@ -38,47 +40,32 @@ pub(crate) enum Syntax {
     Flush { all: bool },
 }
 
-/// The kinds of object that a statement can name. There are no plain views yet, but clients list
-/// them and drop them if they exist.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Source,
-    Table,
-    View,
-    MaterializedView,
-    Sink,
+pub(crate) enum Write {
+    Insert(Box<ast::Insert>),
+    Update(Box<ast::Update>),
+    Delete(Box<ast::Delete>),
 }
 
-impl Kind {
-    /// The kind as messages name it, then the tags of its CREATE and its DROP.
-    fn words(self) -> [&'static str; 3] {
-        match self {
-            Kind::Source => ["source", "CREATE SOURCE", "DROP SOURCE"],
-            Kind::Table => ["table", "CREATE TABLE", "DROP TABLE"],
-            Kind::View => ["view", "CREATE VIEW", "DROP VIEW"],
-            Kind::MaterializedView => {
-                ["materialized view", "CREATE MATERIALIZED VIEW", "DROP MATERIALIZED VIEW"]
-            }
-            Kind::Sink => ["sink", "CREATE SINK", "DROP SINK"],
-        }
-    }
+/// An existing object, as DROP, ALTER and COMMENT name it.
+pub(crate) struct Target {
+    pub kind: Kind,
+    pub path: Path,
+    /// Those of a function, if they are listed.
+    pub parameters: Option<Vec<Parameter>>,
+}
 
-    pub fn name(self) -> &'static str {
-        self.words()[0]
-    }
-
-    pub fn create_tag(self) -> &'static str {
-        self.words()[1]
-    }
-
-    pub fn drop_tag(self) -> &'static str {
-        self.words()[2]
-    }
+/// A piece of a statement, with its place and its text.
+pub(crate) struct Written<T> {
+    pub tree: T,
+    pub position: usize,
+    pub text: String,
 }
 
 pub(crate) struct Create {
     pub kind: Kind,
+    /// Empty for an index that is to be named after its columns.
     pub name: Path,
+    pub or_replace: bool,
     pub if_not_exists: bool,
     /// The statement on one line, without credentials.
     pub definition: String,
@@ -86,10 +73,43 @@ pub(crate) struct Create {
 }
 
 pub(crate) enum CreateBody {
+    Schema,
     Source { elements: Elements, connector: ConnectorSpec },
-    Table { elements: Elements, append_only: bool, connector: Option<ConnectorSpec> },
-    View { columns: Vec<Name>, query: Box<ast::Query> },
+    Table(Table),
+    TableAs { columns: Vec<Name>, append_only: bool, query: Box<ast::Query>, with_data: bool },
+    View { columns: Vec<Name>, query: Written<Box<ast::Query>> },
+    Index(Index),
     Sink { input: SinkInput, connector: ConnectorSpec },
+    TableSink { input: SinkInput, table: Path, columns: Vec<Name> },
+    Function(Function),
+}
+
+pub(crate) struct Table {
+    pub elements: Elements,
+    pub append_only: bool,
+    pub on_conflict: Option<OnConflict>,
+    pub version: Vec<Name>,
+    pub connector: Option<ConnectorSpec>,
+}
+
+pub(crate) struct Index {
+    pub on: Path,
+    pub expressions: Vec<ast::Expr>,
+    pub include: Option<Vec<Name>>,
+    pub distribution: Vec<ast::Expr>,
+}
+
+pub(crate) struct Function {
+    pub parameters: Vec<Parameter>,
+    pub result: Written<ast::DataType>,
+    pub is_strict: bool,
+    /// The text of a query.
+    pub body: String,
+}
+
+pub(crate) struct Parameter {
+    pub name: Option<Name>,
+    pub data_type: Written<ast::DataType>,
 }
 
 pub(crate) enum SinkInput {
@@ -107,17 +127,41 @@ pub(crate) struct Elements {
 
 pub(crate) struct ColumnDefinition {
     pub name: Name,
-    pub data_type: ast::DataType,
-    pub type_position: usize,
+    /// A generated column may leave it out.
+    pub data_type: Option<Written<ast::DataType>>,
+    pub collation: Option<ast::ObjectName>,
     /// The position of NOT NULL, if it is there.
     pub not_null: Option<usize>,
+    pub default: Option<Written<ast::Expr>>,
+    pub generated: Option<Written<ast::Expr>>,
+}
+
+pub(crate) enum Alter {
+    Rename(Name),
+    SetSchema(Name),
+    Swap(Path),
+    Owner(Name),
+    /// A setting of parallelism or of a rate limit.
+    Tune(String),
+    RenameColumn {
+        from: Name,
+        to: Name,
+    },
+    Columns(Vec<ColumnChange>),
+}
+
+pub(crate) enum ColumnChange {
+    Add { column: Box<ColumnDefinition>, if_not_exists: bool },
+    Drop { name: Name, if_exists: bool, cascade: bool },
+    SetDefault { name: Name, default: Option<Box<Written<ast::Expr>>> },
+    DropNotNull(Name),
 }
 
 pub(crate) enum Show {
     Objects { kind: Kind, schema: Option<Name>, like: Option<String> },
     Databases { like: Option<String> },
-    Schemas { like: Option<String> },
     Columns { relation: Path, like: Option<String> },
+    Indexes(Path),
     Describe(Path),
-    Create(Kind, Path),
+    Create(Target),
 }

@@ -1,24 +1,26 @@
-//! The grammar of DROP, SHOW, SET and RESET.
+//! The grammar of SHOW, SET and RESET.
 
-use freshet_types::Result;
+use freshet_catalog::Kind;
+use freshet_types::{Result, error};
 use sqlparser::tokenizer::Token;
 
-use super::create::UNSUPPORTED_KINDS;
 use super::cursor::Cursor;
-use super::syntax::{Kind, Show, Syntax};
+use super::reprint::quote_name;
+use super::syntax::{Show, Syntax};
 
-const LISTS: [(&str, Kind); 5] = [
+const LISTS: [(&str, Kind); 6] = [
     ("tables", Kind::Table),
     ("sources", Kind::Source),
     ("sinks", Kind::Sink),
+    ("functions", Kind::Function),
     ("views", Kind::View),
     ("materialized views", Kind::MaterializedView),
 ];
 
 #[rustfmt::skip]
 const UNSUPPORTED_LISTS: &[&str] = &[
-    "cluster", "connections", "cursors", "functions", "indexes", "internal tables", "processlist",
-    "secrets", "subscription cursors", "subscriptions",
+    "cluster", "connections", "cursors", "internal tables", "processlist", "secrets",
+    "subscription cursors", "subscriptions",
 ];
 
 /// Settings that the standard spells as several words.
@@ -29,18 +31,6 @@ const SPELLED_OUT: [(&str, &str); 3] = [
 ];
 
 impl Cursor<'_> {
-    pub(super) fn drop(&mut self) -> Result<Syntax> {
-        self.refuse(UNSUPPORTED_KINDS, "DROP ")?;
-        let kind = self.kind()?;
-        let if_exists = self.eat("if exists");
-        let name = self.path()?;
-        if *self.peek(0) == Token::Comma {
-            return Err(self.unsupported("dropping several objects in one statement"));
-        }
-        let cascade = !self.eat("restrict") && self.eat("cascade");
-        Ok(Syntax::Drop { kind, name, if_exists, cascade })
-    }
-
     pub(super) fn show(&mut self) -> Result<Syntax> {
         self.refuse(UNSUPPORTED_LISTS, "SHOW ")?;
         self.refuse(&["jobs"], "SHOW ")
@@ -51,13 +41,16 @@ impl Cursor<'_> {
         } else if self.eat("databases") {
             Show::Databases { like: self.like()? }
         } else if self.eat("schemas") {
-            Show::Schemas { like: self.like()? }
+            Show::Objects { kind: Kind::Schema, schema: None, like: self.like()? }
+        } else if self.eat("indexes") {
+            self.expect("from")?;
+            Show::Indexes(self.path()?)
         } else if self.eat("columns") {
             self.expect("from")?;
             Show::Columns { relation: self.path()?, like: self.like()? }
         } else if self.eat("create") {
-            self.refuse(UNSUPPORTED_KINDS, "SHOW CREATE ")?;
-            Show::Create(self.kind()?, self.path()?)
+            let kind = self.kind("SHOW CREATE ")?;
+            Show::Create(self.target(kind)?)
         } else if self.eat("all") || self.eat("parameters") {
             return Ok(Syntax::ShowVariable(None));
         } else {
@@ -100,11 +93,28 @@ impl Cursor<'_> {
         if self.eat("default") || (name == "timezone" && self.eat("local")) {
             return Ok(Syntax::Set { name, value: None });
         }
-        let mut values = vec![self.setting_value()?];
-        while self.eat_token(&Token::Comma) {
-            values.push(self.setting_value()?);
+        if name == "timezone" && self.eat("interval") {
+            return Ok(Syntax::Set { name, value: Some(self.hours_east()?.to_string()) });
+        }
+        let mut values = self.separated(Self::setting_value)?;
+        if name == "search_path" {
+            values.iter_mut().for_each(|schema| *schema = quote_name(schema));
         }
         Ok(Syntax::Set { name, value: Some(values.join(", ")) })
+    }
+
+    /// The rest of `INTERVAL '-03:30' HOUR TO MINUTE`.
+    fn hours_east(&mut self) -> Result<f64> {
+        let text = self.literal().ok_or_else(|| self.expected("a string in single quotes"))?;
+        let _ = self.eat("hour to minute") || self.eat("hour");
+        let (hours, minutes) = text.trim().split_once(':').unwrap_or((text.trim(), "0"));
+        match (hours.parse::<f64>(), minutes.parse::<u8>()) {
+            (Ok(hours), Ok(minutes @ 0..60)) => {
+                Ok(hours + (f64::from(minutes) / 60.0).copysign(hours))
+            }
+            _ => Err(error!(InvalidParameterValue, "time zone \"{text}\" not recognized")
+                .with_hint("Write the interval as hours and minutes, such as '-03:30'.")),
+        }
     }
 
     fn setting_value(&mut self) -> Result<String> {

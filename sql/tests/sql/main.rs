@@ -5,7 +5,7 @@ mod plans;
 mod postgres;
 mod statements;
 
-use freshet_catalog::{Body, Catalog, FIRST_USER_ID, Object, ObjectId};
+use freshet_catalog::{Catalog, FIRST_USER_ID, Object, ObjectId, UNASSIGNED};
 use freshet_sql::{Bound, Command, Context, bind, parse};
 use freshet_types::{Error, Result, text};
 
@@ -28,7 +28,15 @@ impl Session {
         let mut last = None;
         for statement in parse(sql)? {
             let catalog = &self.catalog;
-            let context = Context { catalog, style: &style, now: 0, user: "root", version: "17" };
+            let context = Context {
+                catalog,
+                search_path: &["public".to_owned()],
+                style: &style,
+                now: 0,
+                user: "root",
+                version: "17",
+                setting: &|name| Ok(name.to_owned()),
+            };
             let bound = bind(&statement, &context, &[])?;
             if let Command::Create { objects, .. } = &bound.command {
                 objects.iter().cloned().for_each(|object| self.add(object));
@@ -40,8 +48,8 @@ impl Session {
 
     fn add(&mut self, mut object: Object) {
         object.id = ObjectId(FIRST_USER_ID.0 + self.catalog.user_objects().count() as u32);
-        if let Body::Sink { from: from @ ObjectId(0), .. } = &mut object.body {
-            from.0 = object.id.0 - 1;
+        if object.inputs().contains(&UNASSIGNED) {
+            object.read_from(ObjectId(object.id.0 - 1));
         }
         self.catalog.put(object);
     }

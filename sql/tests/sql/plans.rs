@@ -56,7 +56,7 @@ fn the_main_job_keeps_no_row_ids_and_leaves_its_list_bare() {
     let bare: Vec<_> = outputs.iter().map(|output| output.as_column()).collect();
     assert_eq!(bare, [Some(0), None, Some(4), Some(1), Some(2), Some(3)]);
     assert_eq!(view[0].relation.key, [0, 3, 4, 5]);
-    assert_eq!(view[0].relation.visible().len(), 3);
+    assert_eq!(view[0].relation.visible().count(), 3);
 
     let Command::Select { fields, .. } =
         session.run("SELECT user FROM user_events_mv").unwrap().command

@@ -40,7 +40,7 @@ fn a_sink_on_a_source_or_a_query_gets_an_internal_view() {
         assert!(view.internal && !sink.internal && view.name == sink.name);
         assert!(matches!(sink.body, Body::Sink { from: ObjectId(0), .. }));
         assert_eq!(view.relation, sink.relation);
-        assert_eq!((view.relation.visible().len(), &view.relation.key[..]), (1, &[1][..]));
+        assert_eq!((view.relation.visible().count(), &view.relation.key[..]), (1, &[1][..]));
     }
 }
 

@@ -16,6 +16,7 @@ mod protocol;
 mod redis_sink;
 mod scripts;
 mod server;
+mod statements;
 mod support;
 mod tables;
 mod transfers;

@@ -6,7 +6,6 @@ mod pair;
 
 use std::sync::Arc;
 
-use freshet_catalog::{Body, Object};
 use freshet_plan::{JoinKind, Plan};
 use freshet_types::{Error, Result, error};
 use sqlparser::ast::{self, JoinConstraint, TableFactor};
@@ -184,22 +183,6 @@ impl<'a> Binder<'a> {
         self.count_relations(1)?;
         let (plan, scope) = self.read_relation(&Arc::clone(self.readable(path)?))?;
         Ok(Input { plan, scope })
-    }
-
-    /// An object that the query being bound may read.
-    pub(super) fn readable(&self, path: &[Name]) -> Result<&'a Arc<Object>> {
-        let object = self.object(path)?;
-        let checked = match (&object.body, self.streaming) {
-            (Body::Sink { .. }, _) => Err(error!(WrongObjectType, "cannot read from {object}")
-                .with_hint("Read the table or materialized view that feeds it.")),
-            (Body::Source(_), None) => Err(Error::unsupported(format!("selecting from {object}"))
-                .with_detail("A source stores no rows.")
-                .with_hint("Create a materialized view on it, and select from that.")),
-            (Body::System, _) => self.refuse_if_streaming(&object.to_string()),
-            (_, None) => object.check_readable(),
-            (_, Some(_)) => Ok(()),
-        };
-        checked.map(|()| object).map_err(|error| error.at(name::start(path)))
     }
 }
 

@@ -1,23 +1,37 @@
 //! Statements, and the catalog's objects as a query sees them.
 
-mod ddl;
+mod alter;
+mod create;
 mod dml;
+mod function;
+mod index;
+mod insert;
 mod relation;
 mod session;
 mod show;
+mod sink;
+mod table;
+mod target;
 
-use freshet_catalog::Catalog;
-use freshet_types::{Error, Result, text};
+use std::cell::RefCell;
+
+use freshet_catalog::{Catalog, Object, Reference};
+use freshet_plan::optimize;
+use freshet_types::datetime::TimeZone;
+use freshet_types::{Error, Field, Result, text};
 
 use super::Binder;
-use crate::Command;
-use crate::parse::syntax::Syntax;
+use crate::limits::MAX_PARAMETERS;
+use crate::parse::syntax::{Syntax, Write};
+use crate::{Action, Command};
 
 /// What a statement's meaning depends on, besides its text.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     /// The objects that names refer to.
     pub catalog: &'a Catalog,
+    /// The schemas in which a name without one is looked for. They need not exist.
+    pub search_path: &'a [String],
     /// How literals are read, and the time zone that the plan will hold.
     pub style: &'a text::Style,
     /// The value of `now()`, as a `timestamptz`.
@@ -26,21 +40,55 @@ pub struct Context<'a> {
     pub user: &'a str,
     /// The value of `version()`.
     pub version: &'a str,
+    /// Gives the value of `current_setting()`.
+    pub setting: &'a dyn Fn(&str) -> Result<String>,
 }
+
+/// How binding differs while a definition is being made, or inlined.
+#[derive(Default)]
+pub(super) struct Defining<'a> {
+    /// What the names bound so far have meant, while a definition is being made.
+    pub references: Option<RefCell<Vec<Reference>>>,
+    /// Whether the plan is bound only to be checked, and will not run.
+    pub is_trial: bool,
+    /// Whether the expression is stored with a column, so that the clock is read later.
+    pub is_stored: bool,
+    /// The view or function being inlined, whose names mean what they first meant.
+    pub inlined: Option<&'a Object>,
+    /// The name and parameters of the function whose body this is.
+    pub function: Option<(&'a str, &'a [Field])>,
+    /// The reader's time zone, where literals are read in the creator's.
+    pub zone: Option<&'a TimeZone>,
+}
+
+/// The number of the parameter that stands for the clock while a stored expression is bound.
+const CLOCK: usize = MAX_PARAMETERS - 1;
 
 impl<'a> Binder<'a> {
     pub(super) fn statement(&mut self, syntax: &'a Syntax) -> Result<Command> {
         Ok(match syntax {
             Syntax::Query(query) => {
                 let rows = self.query(query, &[])?;
-                Command::Select { plan: freshet_plan::optimize(rows.plan), fields: rows.fields }
+                Command::Select { plan: optimize(rows.plan), fields: rows.fields }
             }
-            Syntax::Insert(insert) => self.insert(insert)?,
-            Syntax::Update(update) => self.update(update)?,
-            Syntax::Delete(delete) => self.delete(delete)?,
+            Syntax::Write { with, write } => {
+                with.iter().try_for_each(|with| self.with(with))?;
+                Command::Write(Box::new(match write {
+                    Write::Insert(insert) => self.insert(insert)?,
+                    Write::Update(update) => self.update(update)?,
+                    Write::Delete(delete) => self.delete(delete)?,
+                }))
+            }
+            Syntax::Truncate(tables) => self.truncate(tables)?,
             Syntax::Create(create) => self.create(create)?,
-            Syntax::Drop { kind, name, if_exists, cascade } => {
-                self.drop(*kind, name, *if_exists, *cascade)?
+            Syntax::Alter { target, if_exists, action } => {
+                self.alter(target, *if_exists, action)?
+            }
+            Syntax::Comment { target, column, text } => {
+                self.comment(target, column.as_ref(), text)?
+            }
+            Syntax::Drop { targets, if_exists, cascade } => {
+                self.drop(targets, *if_exists, *cascade)?
             }
             Syntax::Explain(explained) => Command::Explain(self.explain(explained)?),
             Syntax::Show(show) => self.show(show)?,
@@ -57,15 +105,20 @@ impl<'a> Binder<'a> {
         if let Syntax::Create(create) = syntax {
             return self.explain_create(create);
         }
-        let (action, table, plan) = match self.statement(syntax)? {
+        let write = match self.statement(syntax)? {
             Command::Select { plan, .. } => return Ok(plan.explain()),
-            Command::Insert { table, plan } => ("Insert into", table, plan),
-            Command::Update { table, plan } => ("Update", table, plan),
-            Command::Delete { table, plan } => ("Delete from", table, plan),
+            Command::Write(write) => write,
             _ => return Err(Error::unsupported("EXPLAIN of this statement")),
         };
-        let table = &self.context.catalog.require(table)?.name;
-        Ok(under(format!("{action} {table}"), plan.explain()))
+        let table = &write.table.name;
+        let heading = match write.action {
+            Action::Insert => format!("Insert into {table}"),
+            Action::InsertOrSkip => format!("Insert into {table}, or skip on conflict"),
+            Action::InsertOrUpdate(_) => format!("Insert into {table}, or update on conflict"),
+            Action::Update => format!("Update {table}"),
+            Action::Delete => format!("Delete from {table}"),
+        };
+        Ok(under(heading, write.plan.explain()))
     }
 }
 

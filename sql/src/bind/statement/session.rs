@@ -1,29 +1,33 @@
-//! The functions of the session.
+//! The functions of the session and the clock, whose values are fixed for a statement.
 
-use freshet_catalog::{DATABASE, DEFAULT_SCHEMA};
-use freshet_expr::{Coercion, Expr};
+use freshet_catalog::DATABASE;
+use freshet_expr::{Coercion, Expr, Test};
 use freshet_types::{DataType, Datum, Error, Result};
 
+use super::CLOCK;
+use crate::bind::Binder;
 use crate::bind::coerce::Operand;
-use crate::bind::expression::Site;
-use crate::bind::{Binder, name};
-use crate::parse::syntax::Name;
+
+fn text(value: Option<&str>) -> Expr {
+    Expr::constant(value.map_or(Datum::Null, Datum::text), DataType::Text)
+}
 
 impl Binder<'_> {
-    /// The value of a function of the session or the clock, which is fixed for the statement.
-    pub fn session_value(&mut self, name: &str) -> Result<Option<Expr>> {
-        let text = |value| Ok(Some(Expr::constant(Datum::text(value), DataType::Text)));
+    /// The value of such a function that takes no arguments.
+    pub(in crate::bind) fn session_value(&mut self, name: &str) -> Result<Option<Expr>> {
+        let constant = |value| Ok(Some(text(value)));
         let data_type = match name {
             "user" | "current_user" | "current_role" | "session_user" => {
-                return text(self.context.user);
+                return constant(Some(self.context.user));
             }
-            "current_database" | "current_catalog" => return text(DATABASE),
-            "current_schema" => return text(DEFAULT_SCHEMA),
-            "version" => return text(self.context.version),
+            "current_database" | "current_catalog" => return constant(Some(DATABASE)),
+            "current_schema" => return constant(self.search_path().next()),
+            "version" => return constant(Some(self.context.version)),
             "current_time" => return Err(Error::unsupported(name).with_hint("Use localtime.")),
             "now" | "current_timestamp" | "statement_timestamp" | "transaction_timestamp" => {
                 DataType::Timestamptz
             }
+            "proctime" if self.defining.is_stored => DataType::Timestamptz,
             "current_date" => DataType::Date,
             "localtime" => DataType::Time,
             "localtimestamp" => DataType::Timestamp,
@@ -31,23 +35,64 @@ impl Binder<'_> {
         };
         self.refuse_if_streaming(&format!("the current time ({name})"))?;
         self.reads_clock = true;
-        let now = Expr::constant(Datum::Timestamptz(self.context.now), DataType::Timestamptz);
+        let now = match self.defining.is_stored {
+            true => Expr::parameter(CLOCK, DataType::Timestamptz),
+            false => Expr::constant(Datum::Timestamptz(self.context.now), DataType::Timestamptz),
+        };
         now.cast(&data_type, Coercion::Explicit, self.zone()).map(Some)
     }
 
-    pub fn user_function(
+    /// The value of one that takes arguments.
+    pub(super) fn session_function(
         &mut self,
-        path: &[Name],
-        _: &[Operand],
-        _: &Site,
+        name: &str,
+        operands: &[Operand],
     ) -> Result<Option<Expr>> {
-        match name::split(path)? {
-            (None | Some("pg_catalog"), _) => Ok(None),
-            (Some(schema), _) => name::check_schema(schema).map(|()| None),
+        match (name, operands) {
+            ("current_schemas", [implicit]) => self.current_schemas(implicit).map(Some),
+            ("current_setting", [setting]) => self.current_setting(setting, None).map(Some),
+            ("current_setting", [setting, lenient]) => {
+                self.current_setting(setting, Some(lenient)).map(Some)
+            }
+            _ => Ok(None),
         }
     }
 
-    pub fn function_parameter(&self, _: &[Name]) -> Option<Expr> {
-        None
+    fn current_schemas(&mut self, implicit: &Operand) -> Result<Expr> {
+        let implicit = self.coerce(implicit.clone(), &DataType::Bool, Coercion::Implicit)?;
+        let list = |first: Option<&'static str>| {
+            let schemas = first.into_iter().chain(self.search_path());
+            Expr::array(schemas.map(|schema| text(Some(schema))).collect(), DataType::Text)
+        };
+        let (all, written) = (list(Some("pg_catalog")), list(None));
+        let otherwise = Box::new(Expr::null(all.data_type().clone()));
+        let is_false = self.copy_expr(&implicit)?.test(Test::IsFalse);
+        Ok(Expr::Case { branches: vec![(implicit, all), (is_false, written)], otherwise })
+    }
+
+    fn current_setting(&mut self, setting: &Operand, lenient: Option<&Operand>) -> Result<Expr> {
+        self.refuse_if_streaming("current_setting")?;
+        if self.defining.is_stored {
+            return Err(Error::unsupported("current_setting in the definition of a column"));
+        }
+        let mut name = self.coerce(setting.clone(), &DataType::Text, Coercion::Implicit)?;
+        let mut lenient = match lenient {
+            Some(lenient) => self.coerce(lenient.clone(), &DataType::Bool, Coercion::Implicit)?,
+            None => Expr::boolean(false),
+        };
+        [&mut name, &mut lenient].into_iter().for_each(Expr::fold_constants);
+        match (name.as_constant(), lenient.as_constant()) {
+            (None, _) | (_, None) => {
+                Err(Error::unsupported("current_setting with an argument that is not a constant"))
+            }
+            (Some(Datum::Text(name)), Some(Datum::Bool(is_lenient))) => {
+                match (self.context.setting)(&String::from_utf8_lossy(name)) {
+                    // A view may be defined before its readers have set what it reads.
+                    Err(error) if !is_lenient && !self.defining.is_trial => Err(error),
+                    value => Ok(text(value.ok().as_deref())),
+                }
+            }
+            _ => Ok(text(None)),
+        }
     }
 }

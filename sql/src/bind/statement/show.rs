@@ -1,50 +1,58 @@
 //! SHOW and DESCRIBE, answered from the catalog.
 
-use freshet_catalog::{Body, DATABASE, DEFAULT_SCHEMA, Object, ObjectId, SystemTable};
+use freshet_catalog::{Body, Column, DATABASE, Kind, Object};
 use freshet_expr::{Expr, OnError, evaluate};
 use freshet_types::{Batch, DataType, Datum, Field, Result, error, row};
 
-use super::ddl::{kind_of, wrong_kind};
+use super::target::check_kind;
 use crate::Command;
-use crate::bind::{Binder, name};
-use crate::parse::syntax::{Kind, Name, Show};
+use crate::bind::Binder;
+use crate::parse::reprint;
+use crate::parse::syntax::{Name, Show};
 
+const FUNCTION_FIELDS: &[&str] = &["Name", "Arguments", "Return Type", "Language"];
+const INDEX_FIELDS: &[&str] = &["Name", "On", "Key", "Include", "Distributed By"];
 const COLUMN_FIELDS: &[&str] = &["Name", "Type", "Is Hidden", "Description"];
 
-/// The leading values of a row. The rest are NULL.
+/// The leading values of a row. The rest are NULL, as is an empty one.
 type Row = Vec<String>;
 
 impl Binder<'_> {
     pub(super) fn show(&self, show: &Show) -> Result<Command> {
         let (fields, rows): (&[&str], Vec<Row>) = match show {
             Show::Objects { kind, schema, like } => {
-                (&["Name"], self.object_rows(*kind, schema.as_ref(), like)?)
+                let fields = if *kind == Kind::Function { FUNCTION_FIELDS } else { &["Name"] };
+                (fields, self.object_rows(*kind, schema.as_ref(), like)?)
             }
             Show::Databases { like } => (&["Name"], self.matching([vec![DATABASE.into()]], like)?),
-            Show::Schemas { like } => {
-                (&["Name"], self.matching(name::SCHEMAS.map(|schema| vec![schema.into()]), like)?)
+            Show::Indexes(path) => {
+                let on = self.object(path)?;
+                (
+                    INDEX_FIELDS,
+                    self.context.catalog.indexes(on.id).map(|i| index_row(i, on)).collect(),
+                )
             }
             Show::Columns { relation, like } => {
                 (COLUMN_FIELDS, self.matching(column_rows(self.object(relation)?), like)?)
             }
-            Show::Describe(path) => (COLUMN_FIELDS, description(self.object(path)?)),
-            Show::Create(kind, path) => {
-                let object = self.object(path)?;
-                if object.body == Body::System {
+            Show::Describe(path) => (COLUMN_FIELDS, self.description(self.object(path)?)),
+            Show::Create(target) => {
+                let object = self.target(target)?;
+                if object.definition.is_empty() {
                     return Err(error!(WrongObjectType, "{object} has no definition"));
                 }
-                if kind_of(object) != *kind {
-                    let hint = format!("Use SHOW {}.", kind_of(object).create_tag());
-                    return Err(wrong_kind(object, *kind).with_hint(hint));
-                }
-                let name = format!("{}.{}", object.schema, object.name);
-                (&["Name", "Create Sql"], vec![vec![name, object.definition.clone()]])
+                check_kind(object, target.kind, "SHOW CREATE")?;
+                let definition = reprint::definition(object, self.context.catalog);
+                (&["Name", "Create Sql"], vec![vec![full_name(object), definition]])
             }
         };
         let mut batch = Batch::new();
         for row in &rows {
-            let value =
-                |index| row.get(index).map_or(Datum::Null, |text: &String| Datum::text(text));
+            let value = |index| {
+                row.get(index)
+                    .filter(|text: &&String| !text.is_empty())
+                    .map_or(Datum::Null, |text| Datum::text(text))
+            };
             batch.push_datums((0..fields.len()).map(value), 1);
         }
         let fields = fields.iter().map(|&name| Field::new(name, DataType::Varchar)).collect();
@@ -58,17 +66,52 @@ impl Binder<'_> {
         schema: Option<&Name>,
         like: &Option<String>,
     ) -> Result<Vec<Row>> {
-        let position = schema.map(|schema| schema.position);
-        let schema = schema.map_or(DEFAULT_SCHEMA, |schema| &schema.text);
-        name::check_schema(schema).map_err(|error| error.at(position))?;
         let catalog = self.context.catalog;
-        let system = SystemTable::ALL.into_iter().filter_map(|t| catalog.get(ObjectId(t as u32)));
-        let objects = system.chain(catalog.user_objects()).filter(|object| {
-            !object.internal && object.schema == schema && kind_of(object) == kind
-        });
-        let mut rows = self.matching(objects.map(|object| vec![object.name.clone()]), like)?;
+        let schemas: Vec<&str> = match schema {
+            Some(name) => vec![&catalog.schema(&name.text).map_err(|e| e.at(name.position))?.name],
+            None if kind == Kind::Schema => vec![""],
+            None => self.search_path().collect(),
+        };
+        let mut rows = Vec::new();
+        for object in catalog.objects().filter(|o| !o.internal && o.kind() == kind) {
+            if schemas.contains(&&*object.schema)
+                && !self.matching([vec![object.name.clone()]], like)?.is_empty()
+            {
+                let more =
+                    object.function().map(|f| [f.signature(), f.result.to_string(), "SQL".into()]);
+                rows.push(
+                    [full_name(object)].into_iter().chain(more.into_iter().flatten()).collect(),
+                );
+            }
+        }
         rows.sort();
-        Ok(rows.into_iter().map(|row| vec![format!("{schema}.{}", row[0])]).collect())
+        Ok(rows)
+    }
+
+    fn description(&self, object: &Object) -> Vec<Row> {
+        let relation = &object.relation;
+        let mut rows = column_rows(object);
+        if !relation.key.is_empty() && object.body != Body::System {
+            let key = relation.names(&relation.key);
+            rows.extend(
+                ["primary key", "distribution key"].map(|row| vec![row.into(), key.clone()]),
+            );
+        }
+        for index in self.context.catalog.indexes(object.id) {
+            let row = index_row(index, object);
+            let include =
+                if row[3].is_empty() { String::new() } else { format!(" include({})", row[3]) };
+            let comment = index.comment.clone().unwrap_or_default();
+            rows.push(vec![
+                index.name.clone(),
+                format!("index({}){include}", row[2]),
+                String::new(),
+                comment,
+            ]);
+        }
+        let comment = object.comment.clone().unwrap_or_default();
+        rows.push(vec!["table description".into(), object.name.clone(), String::new(), comment]);
+        rows
     }
 
     /// The rows whose first value matches the pattern of LIKE, if there is one.
@@ -93,20 +136,44 @@ impl Binder<'_> {
     }
 }
 
-fn column_rows(object: &Object) -> Vec<Row> {
-    let columns = object.relation.columns.iter();
-    columns.map(|c| vec![c.name.clone(), c.data_type.to_string(), c.hidden.to_string()]).collect()
+fn full_name(object: &Object) -> String {
+    match object.schema.is_empty() {
+        true => object.name.clone(),
+        false => format!("{}.{}", object.schema, object.name),
+    }
 }
 
-fn description(object: &Object) -> Vec<Row> {
-    let relation = &object.relation;
-    let key: Vec<&str> = relation.key.iter().map(|&c| &*relation.columns[c].name).collect();
-    let mut rows = column_rows(object);
-    if !key.is_empty() {
-        rows.extend(
-            ["primary key", "distribution key"].map(|row| vec![row.into(), key.join(", ")]),
-        );
-    }
-    rows.push(vec!["table description".into(), object.name.clone()]);
-    rows
+fn column_rows(object: &Object) -> Vec<Row> {
+    let row = |column: &Column| {
+        let comment = column.comment.clone().unwrap_or_default();
+        vec![column.name.clone(), type_name(column), column.hidden.to_string(), comment]
+    };
+    object.relation.columns.iter().filter(|column| !column.is_dropped()).map(row).collect()
+}
+
+/// The type with its limit, as in `timestamp(3) with time zone[]`.
+fn type_name(column: &Column) -> String {
+    use freshet_types::Modifier::{Length, Numeric, Precision};
+    let mut name = column.data_type.to_string();
+    let limit = match column.modifier {
+        None => return name,
+        Some(Length(length)) => format!("({length})"),
+        Some(Numeric { precision, scale }) => format!("({precision},{scale})"),
+        Some(Precision(digits)) => format!("({digits})"),
+    };
+    name.insert_str(name.find(" with").or(name.find('[')).unwrap_or(name.len()), &limit);
+    name
+}
+
+fn index_row(index: &Object, on: &Object) -> Row {
+    let (relation, expressions) =
+        (&index.relation, index.index.as_ref().map_or(0, |i| i.expressions));
+    let included = relation.visible().map(|(at, _)| at).filter(|&at| at >= expressions);
+    vec![
+        index.name.clone(),
+        on.name.clone(),
+        relation.names(&relation.key[..expressions]),
+        relation.names(&included.collect::<Vec<_>>()),
+        relation.names(&relation.key),
+    ]
 }

@@ -1,0 +1,209 @@
+//! Whether CREATE and ALTER may be applied, and what else must change with them.
+//!
+//! If something that a statement was bound against has changed since, it is refused with a
+//! serialization failure, and is then bound again.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_plan::Plan;
+use freshet_types::{Error, Result, error};
+
+use crate::dependency::blocked_drop;
+use crate::{Body, Catalog, Kind, Object, ObjectId, UNASSIGNED};
+
+/// What an ALTER, a COMMENT or a CREATE OR REPLACE asks for.
+#[derive(Clone, Debug, Default)]
+pub struct Alteration {
+    /// The new versions of objects.
+    pub objects: Vec<Object>,
+    /// Whether the objects that need a dropped column go with it.
+    pub cascade: bool,
+    /// The error to give if the first object, a table, has any rows.
+    pub unless_empty: Option<Error>,
+}
+
+/// Everything that an [`Alteration`] changes.
+pub struct Edit {
+    /// The objects that go.
+    pub dropped: Vec<Arc<Object>>,
+    /// The new versions of others.
+    pub changed: Vec<Object>,
+}
+
+/// The error that has a statement bound again.
+pub fn concurrent_change() -> Error {
+    error!(
+        SerializationFailure,
+        "could not serialize access due to a concurrent change of a definition"
+    )
+}
+
+impl Catalog {
+    /// Refuses new objects, which were bound against `bound`, unless they still fit.
+    pub fn check_new(&self, objects: &[Object], bound: &Catalog) -> Result<()> {
+        let mut inputs = BTreeSet::new();
+        for object in objects {
+            // The statement found the name free, and knows best what to do now that it is not.
+            if self.namesake(object).is_some() {
+                return Err(concurrent_change());
+            }
+            self.check_name(object)?;
+            self.check_dependencies(object, bound)?;
+            inputs.extend(object.inputs().into_iter().filter(|&input| input != UNASSIGNED));
+        }
+        let target = objects.iter().find_map(Object::target);
+        for &id in inputs.iter().chain(&target) {
+            let object = self.require(id)?;
+            if object.has_failed() {
+                object.check_readable()?;
+            }
+        }
+        match target.filter(|target| self.upstream(inputs).contains(target)) {
+            Some(table) => {
+                let table = self.require(table)?;
+                Err(error!(InvalidObjectDefinition, "a sink cannot feed {table}, which it reads")
+                    .with_detail("Changes would go round in a cycle."))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses an object whose schema is gone or whose name is taken.
+    pub fn check_name(&self, object: &Object) -> Result<()> {
+        let name = &object.name;
+        if object.kind() != Kind::Schema {
+            self.schema(&object.schema)?;
+        }
+        match object.kind() {
+            _ if self.namesake(object).is_none() => Ok(()),
+            Kind::Schema => Err(error!(DuplicateSchema, "schema \"{name}\" already exists")),
+            Kind::Function => Err(error!(
+                DuplicateFunction,
+                "function \"{name}\" already exists with same argument types"
+            )),
+            _ => Err(error!(DuplicateTable, "relation \"{name}\" already exists")),
+        }
+    }
+
+    /// Checks all that was inlined in `object` too.
+    fn check_dependencies(&self, object: &Object, bound: &Catalog) -> Result<()> {
+        let inlined = |object: &Object| match object.is_maintained() {
+            true => BTreeSet::new(),
+            false => object.dependencies(),
+        };
+        for id in bound.reach(object.dependencies(), inlined) {
+            let Some(then) = bound.get(id) else { continue };
+            let is_same = |now: &Arc<Object>| {
+                Arc::ptr_eq(now, then) || now.relation == then.relation && now.body == then.body
+            };
+            let has_moved = |now: &Arc<Object>| object.index.is_some() && now.schema != then.schema;
+            if self.get(id).is_none_or(|now| !is_same(now) || has_moved(now)) {
+                return Err(concurrent_change());
+            }
+        }
+        Ok(())
+    }
+
+    /// Works out an alteration that was bound against `bound`.
+    pub fn alter(&self, alteration: &Alteration, bound: &Catalog) -> Result<Edit> {
+        let mut others = self.clone();
+        alteration.objects.iter().for_each(|object| others.remove(object.id));
+        let (mut changed, mut doomed) = (Vec::new(), Vec::new());
+        for after in &alteration.objects {
+            let before = self.get(after.id).filter(|&now| Some(now) == bound.get(after.id));
+            let before = before.ok_or_else(concurrent_change)?;
+            others.check_name(after)?;
+            if before.body != after.body {
+                self.check_replacement(after, bound)?;
+            }
+            doomed.extend(self.users_of_dropped_columns(before, after, alteration.cascade)?);
+            for follower in self.followers(before, after) {
+                if follower.index.is_some() && before.schema != after.schema {
+                    others.check_name(&follower)?;
+                }
+                changed.push(follower);
+            }
+            changed.push(after.clone());
+        }
+        let dropped = self.drop_list(&doomed, true)?;
+        changed.retain(|object| dropped.iter().all(|dropped| dropped.id != object.id));
+        Ok(Edit { dropped, changed })
+    }
+
+    /// A running plan holds a copy of the old body, and would no longer equal its query.
+    fn check_replacement(&self, object: &Object, bound: &Catalog) -> Result<()> {
+        self.check_dependencies(object, bound)?;
+        if self.reach(object.dependencies(), Object::dependencies).contains(&object.id) {
+            return Err(error!(InvalidObjectDefinition, "{object} cannot be recursive"));
+        }
+        let dependents = self.dependents(&[object.id]);
+        match dependents.keys().filter_map(|&id| self.get(id)).find(|other| other.is_maintained()) {
+            Some(running) => Err(error!(
+                DependentObjectsStillExist,
+                "cannot replace {object} because {running} depends on it"
+            )
+            .with_hint("Drop that first, and create it again afterwards.")),
+            None => Ok(()),
+        }
+    }
+
+    /// The objects that go with the columns that `after` has lost. An index always may.
+    fn users_of_dropped_columns(
+        &self,
+        before: &Object,
+        after: &Object,
+        cascade: bool,
+    ) -> Result<Vec<ObjectId>> {
+        let mut doomed = Vec::new();
+        let columns = before.relation.columns.iter().zip(&after.relation.columns).enumerate();
+        for (position, (column, _)) in
+            columns.filter(|(_, (a, b))| a.is_dropped() != b.is_dropped())
+        {
+            let what = format!("column \"{}\" of {before}", column.name);
+            let users = self.user_objects().filter(|user| user.uses_column(before.id, position));
+            let users: Vec<ObjectId> = users.map(|user| user.id).collect();
+            let dependents = self.dependents(&users);
+            let all = users.iter().chain(dependents.keys()).filter_map(|&id| self.get(id));
+            let blocking = all.filter(|user| user.index.is_none() && !user.internal);
+            let blocking: Vec<_> =
+                blocking.map(|user| format!("{user} depends on {what}")).collect();
+            if !cascade && !blocking.is_empty() {
+                return Err(blocked_drop(what, &blocking));
+            }
+            doomed.extend(users);
+        }
+        Ok(doomed)
+    }
+
+    /// The new versions of the objects that take their names from this one.
+    fn followers(&self, before: &Object, after: &Object) -> Vec<Object> {
+        if before.body == Body::Schema {
+            let members =
+                self.user_objects().filter(|o| o.schema == before.name && o.schema != after.name);
+            return members
+                .map(|o| Object { schema: after.name.clone(), ..(**o).clone() })
+                .collect();
+        }
+        let (schema, name) = (after.schema.clone(), after.name.clone());
+        let view = self.own_view(before).map(|view| Object { schema, name, ..(**view).clone() });
+        let indexes = self.indexes(before.id).map(|index| follow(index, before, after));
+        indexes.chain(view).collect()
+    }
+}
+
+/// An index, in the schema of its relation and with the names that its columns have there.
+fn follow(index: &Object, before: &Object, after: &Object) -> Object {
+    let mut index = Object { schema: after.schema.clone(), ..index.clone() };
+    if let Body::View(Plan::Project { outputs, .. }) = &index.body {
+        for (column, output) in index.relation.columns.iter_mut().zip(outputs) {
+            let Some(position) = output.as_column() else { continue };
+            let (old, new) =
+                (&before.relation.columns[position], &after.relation.columns[position]);
+            if old.name != new.name {
+                (column.name, column.hidden) = (new.name.clone(), new.hidden);
+            }
+        }
+    }
+    index
+}

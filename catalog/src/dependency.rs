@@ -1,0 +1,110 @@
+//! What depends on what, and so what a drop takes along.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use freshet_types::{Error, Result, error};
+
+use crate::{Body, Catalog, Object, ObjectId, concurrent_change};
+
+impl Catalog {
+    /// The objects that follow the changes of `id`, directly or through others, each after those
+    /// that it reads.
+    pub fn readers(&self, id: ObjectId) -> Vec<&Arc<Object>> {
+        let mut reached = BTreeSet::from([id]);
+        self.user_objects()
+            .filter(|object| !object.inputs().is_disjoint(&reached) && reached.insert(object.id))
+            .collect()
+    }
+
+    /// Each object that cannot exist without one of `ids`, with the nearest object that it needs.
+    pub(crate) fn dependents(&self, ids: &[ObjectId]) -> BTreeMap<ObjectId, ObjectId> {
+        let mut needed_by: BTreeMap<ObjectId, Vec<ObjectId>> = BTreeMap::new();
+        for object in self.user_objects() {
+            let schema = self.find("", &object.schema).map(|schema| schema.id);
+            for needed in object.dependencies().into_iter().chain(schema) {
+                needed_by.entry(needed).or_default().push(object.id);
+            }
+        }
+        let (mut found, mut pending) = (BTreeMap::new(), ids.to_vec());
+        while let Some(needed) = pending.pop() {
+            for dependent in needed_by.remove(&needed).unwrap_or_default() {
+                if !ids.contains(&dependent) {
+                    found.entry(dependent).or_insert(needed);
+                    pending.push(dependent);
+                }
+            }
+        }
+        found
+    }
+
+    /// `start`, and all that `next` leads to from there.
+    pub(crate) fn reach(
+        &self,
+        start: BTreeSet<ObjectId>,
+        next: impl Fn(&Object) -> BTreeSet<ObjectId>,
+    ) -> BTreeSet<ObjectId> {
+        let mut pending: Vec<ObjectId> = start.iter().copied().collect();
+        let mut reached = start;
+        while let Some(id) = pending.pop() {
+            let further = self.get(id).map(|object| next(object)).unwrap_or_default();
+            pending.extend(further.into_iter().filter(|&id| reached.insert(id)));
+        }
+        reached
+    }
+
+    /// The objects whose changes can reach `inputs`, by way of sinks into tables too.
+    pub(crate) fn upstream(&self, inputs: BTreeSet<ObjectId>) -> BTreeSet<ObjectId> {
+        self.reach(inputs, |object| match object.body {
+            Body::Table(_) => {
+                let sinks = self.user_objects().filter(|sink| sink.target() == Some(object.id));
+                sinks.map(|sink| sink.id).collect()
+            }
+            _ => object.inputs(),
+        })
+    }
+
+    /// All that goes when `ids` are dropped, the newest first.
+    pub fn drop_list(&self, ids: &[ObjectId], cascade: bool) -> Result<Vec<Arc<Object>>> {
+        let named = ids.iter().map(|&id| self.get(id)).collect::<Option<Vec<_>>>();
+        let named = named.ok_or_else(concurrent_change)?;
+        let dependents = self.dependents(ids);
+        let is_own_index =
+            |object: &Object| object.index.as_ref().is_some_and(|i| ids.contains(&i.on));
+        let mut blocking = Vec::new();
+        for (&dependent, &needed) in &dependents {
+            let (dependent, mut needed) = (self.require(dependent)?, self.require(needed)?);
+            // To its user, a sink and its internal view are one object.
+            if let Some(&further) = dependents.get(&needed.id).filter(|_| needed.internal) {
+                needed = self.require(further)?;
+            }
+            if !dependent.internal && !is_own_index(dependent) {
+                blocking.push(format!("{dependent} depends on {needed}"));
+            }
+        }
+        if !cascade && !blocking.is_empty() {
+            return Err(match named[..] {
+                [only] => blocked_drop(only, &blocking),
+                _ => blocked_drop("the desired objects", &blocking),
+            });
+        }
+        let mut dropped = BTreeMap::new();
+        for object in dependents.keys().filter_map(|&id| self.get(id)).chain(named) {
+            for object in self.own_view(object).into_iter().chain([object]) {
+                dropped.insert(object.id, Arc::clone(object));
+            }
+        }
+        Ok(dropped.into_values().rev().collect())
+    }
+
+    /// The internal view of a sink that has one.
+    pub fn own_view(&self, sink: &Object) -> Option<&Arc<Object>> {
+        sink.inputs().into_iter().filter_map(|input| self.get(input)).find(|input| input.internal)
+    }
+}
+
+pub(crate) fn blocked_drop(what: impl std::fmt::Display, dependencies: &[String]) -> Error {
+    error!(DependentObjectsStillExist, "cannot drop {what} because other objects depend on it")
+        .with_detail(dependencies.join("\n"))
+        .with_hint("Use DROP ... CASCADE to drop the dependent objects too.")
+}

@@ -1,0 +1,227 @@
+//! The columns and keys of tables and sources.
+
+use freshet_catalog::{Column, OnConflict, ROW_ID, Relation};
+use freshet_expr::Expr;
+use freshet_plan::Plan;
+use freshet_types::{DataType, Error, Result, error};
+use sqlparser::ast;
+
+use super::CLOCK;
+use super::create::{check_distinct, named_columns};
+use super::relation::column_scope;
+use crate::bind::expression::{Site, check_collation};
+use crate::bind::scope::Scope;
+use crate::bind::{Binder, data_type};
+use crate::parse::syntax::{ColumnDefinition, Elements, Name, Table, Written};
+
+impl<'a> Binder<'a> {
+    pub(super) fn source(&mut self, elements: &'a Elements) -> Result<Relation> {
+        if let Some((_, position)) = elements.primary_keys.first() {
+            return Err(Error::unsupported("a primary key on a source")
+                .with_hint(
+                    "Use CREATE TABLE with the same options to keep the last row of each key.",
+                )
+                .at(*position));
+        }
+        elements.columns.iter().try_for_each(check_source_column)?;
+        Ok(Relation { append_only: true, ..self.columns(elements)?.keyed_by_row_id() })
+    }
+
+    pub(super) fn table(&mut self, name: &str, table: &'a Table) -> Result<Relation> {
+        let Table { elements, append_only, on_conflict, version, connector: _ } = table;
+        let mut relation = self.columns(elements)?;
+        match &elements.primary_keys[..] {
+            [] if on_conflict.is_some() || !version.is_empty() => {
+                let message = "ON CONFLICT and WITH VERSION COLUMN need a primary key";
+                return Err(error!(InvalidTableDefinition, "{message}"));
+            }
+            [] => relation = relation.keyed_by_row_id(),
+            [(names, position)] => set_key(&mut relation, names).map_err(|e| e.at(*position))?,
+            [_, (_, position), ..] => {
+                let message = format!("multiple primary keys for table \"{name}\" are not allowed");
+                return Err(error!(InvalidTableDefinition, "{message}").at(*position));
+            }
+        }
+        let overwrites = on_conflict.map_or(!append_only, |action| action != OnConflict::Ignore);
+        if *append_only && overwrites {
+            let message = "an APPEND ONLY table can only have ON CONFLICT DO NOTHING";
+            return Err(error!(InvalidTableDefinition, "{message}"));
+        }
+        if !overwrites && !version.is_empty() {
+            let message = "a table that never replaces a row cannot have a version column";
+            return Err(error!(InvalidTableDefinition, "{message}"));
+        }
+        relation.append_only = *append_only;
+        relation.on_conflict = on_conflict.unwrap_or_default();
+        relation.version = key_columns(&relation, version, "version")?;
+        check_partial_updates(&relation).map(|()| relation)
+    }
+
+    /// The table that holds a query's result, and the plan of its whole rows.
+    pub(super) fn table_as(
+        &mut self,
+        names: &[Name],
+        query: &'a ast::Query,
+    ) -> Result<(Relation, Plan)> {
+        let rows = self.query(query, &[])?;
+        let relation = named_columns(&rows, names)?;
+        relation.columns.iter().try_for_each(|column| check_column_name(&column.name))?;
+        let outputs = rows.plan.columns().into_iter().chain([Expr::null(DataType::Int8)]).collect();
+        Ok((relation.keyed_by_row_id(), rows.plan.project(outputs)))
+    }
+
+    fn columns(&mut self, elements: &'a Elements) -> Result<Relation> {
+        let columns = elements.columns.iter().map(|definition| self.column_of(definition));
+        let mut relation =
+            Relation { columns: columns.collect::<Result<_>>()?, ..Relation::default() };
+        check_distinct(&relation.columns)?;
+        let scope = column_scope(&relation);
+        for (column, definition) in relation.columns.iter_mut().zip(&elements.columns) {
+            let Some(written) = &definition.generated else { continue };
+            let site = Site::new(&scope, "column generation expressions");
+            self.defining.is_stored = true;
+            let value = match definition.data_type {
+                Some(_) => self.assigned_value(&written.tree, column, &site)?,
+                None => self.expression(&written.tree, &site)?,
+            };
+            let read = value.columns().into_iter().map(|position| &elements.columns[position]);
+            if let Some(other) = read.into_iter().find(|other| other.generated.is_some()) {
+                let name = &other.name.text;
+                let message = format!(
+                    "cannot use generated column \"{name}\" in column generation expression"
+                );
+                return Err(error!(InvalidObjectDefinition, "{message}").at(written.position));
+            }
+            column.data_type = value.data_type().clone();
+            column.declared_value = Some(written.text.clone());
+            column.generated = Some(stored(value));
+        }
+        Ok(relation)
+    }
+
+    /// A column, but for its generating expression, which may yet decide its type.
+    pub(super) fn column_of(&mut self, definition: &'a ColumnDefinition) -> Result<Column> {
+        let ColumnDefinition { name, data_type: written, collation, not_null, default, .. } =
+            definition;
+        check_column_name(&name.text).map_err(|error| error.at(name.position))?;
+        let mut column = Column::new(&name.text, DataType::Text);
+        if let Some(Written { tree, position, text }) = written {
+            (column.data_type, column.modifier) =
+                data_type::resolve(tree).map_err(|e| e.at(*position))?;
+            column.declared_type = Some(text.clone());
+        }
+        collation.iter().try_for_each(|collation| check_collation(collation, &column.data_type))?;
+        column.not_null = not_null.is_some();
+        self.set_default(&mut column, default.as_ref())?;
+        Ok(column)
+    }
+
+    pub(super) fn set_default(
+        &mut self,
+        column: &mut Column,
+        written: Option<&'a Written<ast::Expr>>,
+    ) -> Result<()> {
+        self.defining.is_stored = true;
+        let scope = Scope::default();
+        let site = Site::new(&scope, "DEFAULT expressions");
+        let value = written.map(|written| self.assigned_value(&written.tree, column, &site));
+        column.default = value.transpose()?.map(stored);
+        column.declared_value = written.map(|written| written.text.clone());
+        Ok(())
+    }
+}
+
+/// An expression as a column keeps it, with the clock as parameter 0.
+fn stored(mut value: Expr) -> Expr {
+    value.rewrite(&mut |node| {
+        if let Expr::Parameter { index: index @ CLOCK, .. } = node {
+            *index = 0;
+        }
+    });
+    value
+}
+
+/// Whether a column's default or generating expression depends on the time of the write.
+pub(super) fn reads_clock(value: &Expr) -> bool {
+    value.any(&|node| matches!(node, Expr::Parameter { .. }))
+}
+
+pub(super) fn check_column_name(name: &str) -> Result<()> {
+    match name == ROW_ID {
+        true => Err(error!(
+            DuplicateColumn,
+            "column name \"{name}\" conflicts with a system column name"
+        )),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn check_source_column(column: &ColumnDefinition) -> Result<()> {
+    match (column.not_null, &column.default) {
+        (Some(position), _) => Err(Error::unsupported("NOT NULL on a source").at(position)),
+        (_, Some(default)) => Err(Error::unsupported("DEFAULT on a source")
+            .with_hint("Use coalesce in a generated column or a view.")
+            .at(default.position)),
+        _ => Ok(()),
+    }
+}
+
+/// A default would overwrite what a partial row means to keep, and a generated column would be
+/// computed from the partial row.
+pub(super) fn check_partial_updates(relation: &Relation) -> Result<()> {
+    let is_filled = |(position, column): (usize, &Column)| {
+        (column.default.is_some() || column.generated.is_some())
+            && !relation.key.contains(&position)
+    };
+    if relation.on_conflict == OnConflict::UpdateIfNotNull && relation.visible().any(is_filled) {
+        let feature = "a default or a generated column with ON CONFLICT DO UPDATE IF NOT NULL";
+        return Err(Error::unsupported(feature).with_hint("Compute the value in a view."));
+    }
+    Ok(())
+}
+
+fn set_key(relation: &mut Relation, names: &[Name]) -> Result<()> {
+    relation.key = key_columns(relation, names, "key")?;
+    for &position in &relation.key {
+        let column = &mut relation.columns[position];
+        column.not_null = true;
+        if column
+            .generated
+            .as_ref()
+            .is_some_and(|value| !value.is_immutable() || reads_clock(value))
+        {
+            let message =
+                format!("generated column \"{}\" cannot be in the primary key", column.name);
+            return Err(error!(InvalidTableDefinition, "{message}")
+                .with_detail("The same row would not always give the same value."));
+        }
+    }
+    Ok(())
+}
+
+/// The positions of the columns of a primary key or a version.
+fn key_columns(relation: &Relation, names: &[Name], role: &str) -> Result<Vec<usize>> {
+    let mut positions = Vec::new();
+    for Name { text, .. } in names {
+        let position = relation.position(text).ok_or_else(|| {
+            error!(UndefinedColumn, "column \"{text}\" named in {role} does not exist")
+        })?;
+        if positions.contains(&position) {
+            let place = if role == "key" { "primary key constraint" } else { role };
+            return Err(error!(DuplicateColumn, "column \"{text}\" appears twice in {place}"));
+        }
+        check_comparable(&relation.columns[position].data_type)?;
+        positions.push(position);
+    }
+    Ok(positions)
+}
+
+pub(super) fn check_comparable(data_type: &DataType) -> Result<()> {
+    match data_type.is_comparable() {
+        true => Ok(()),
+        false => Err(error!(
+            UndefinedObject,
+            "data type {data_type} has no order, so it cannot be in a key"
+        )),
+    }
+}

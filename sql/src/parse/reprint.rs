@@ -1,0 +1,150 @@
+//! Keeps the text of a definition true to the names that things have now.
+
+use freshet_catalog::{Catalog, Kind, Object, OnConflict, Relation};
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::dialect::is_reserved;
+use super::syntax::{Name, Syntax};
+use super::tokens::{Text, is_word, position, tokenize};
+
+/// A name as it must be written to be read back.
+pub(crate) fn quote_name(name: &str) -> String {
+    let is_plain = name.starts_with(|first: char| first.is_ascii_lowercase() || first == '_')
+        && name.chars().all(|next| matches!(next, 'a'..='z' | '0'..='9' | '_'))
+        && !matches!(Token::make_keyword(name), Token::Word(word) if is_reserved(word.keyword));
+    if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+}
+
+fn qualified(object: &Object) -> String {
+    match object.schema.is_empty() || object.index.is_some() {
+        true => quote_name(&object.name),
+        false => format!("{}.{}", quote_name(&object.schema), quote_name(&object.name)),
+    }
+}
+
+fn tokens_of(sql: &str) -> Vec<TokenWithSpan> {
+    tokenize(sql, &Text::new(sql)).unwrap_or_default()
+}
+
+fn is_name(token: &TokenWithSpan, name: &str) -> bool {
+    matches!(&token.token, Token::Word(word) if Name::from(&word.to_ident(token.span)).text == name)
+}
+
+/// Replaces stretches of tokens, none of which overlap.
+fn replace(sql: &str, mut replacements: Vec<(&[TokenWithSpan], String)>) -> String {
+    let mut text: Vec<char> = sql.chars().collect();
+    replacements.sort_by_key(|(tokens, _)| position(tokens[0].span));
+    replacements.dedup_by_key(|(tokens, _)| position(tokens[0].span));
+    for (tokens, new) in replacements.into_iter().rev() {
+        let end = tokens[tokens.len() - 1].span.end.column as usize;
+        text.splice(position(tokens[0].span) - 1..end - 1, new.chars());
+    }
+    String::from_iter(text)
+}
+
+/// An expression over a table's columns, after one of them is renamed.
+pub(crate) fn with_column_renamed(sql: &str, from: &str, to: &str) -> String {
+    let tokens = tokens_of(sql);
+    let is_column = |&at: &usize| {
+        is_name(&tokens[at], from)
+            && tokens.get(at + 1).is_none_or(|next| next.token != Token::LParen)
+            && (at == 0 || tokens[at - 1].token != Token::DoubleColon)
+    };
+    let found = (0..tokens.len()).filter(is_column);
+    replace(sql, found.map(|at| (&tokens[at..=at], quote_name(to))).collect())
+}
+
+/// An object's definition, with its own name and those of the objects that it names as they are now.
+pub(crate) fn definition(object: &Object, catalog: &Catalog) -> String {
+    let statement = super::parse(&object.definition).ok().and_then(|mut all| all.pop());
+    let Some(parsed) = statement.as_ref().map(|statement| &statement.0) else {
+        return object.definition.clone();
+    };
+    let path = |first: usize, parts: usize| parsed.tokens.get(first..first + 2 * parts - 1);
+    let mut replacements = Vec::new();
+    if let Syntax::Create(create) = &parsed.syntax
+        && let [qualifiers @ .., name] = &create.name[..]
+        && (name.text != object.name || qualifiers.last().is_some_and(|s| s.text != object.schema))
+    {
+        let first = parsed.tokens.partition_point(|t| position(t.span) < create.name[0].position);
+        replacements.extend(path(first, create.name.len()).map(|own| (own, qualified(object))));
+    }
+    for reference in &object.references {
+        let (Some(first), Some(now)) = (reference.token, catalog.get(reference.object)) else {
+            continue;
+        };
+        let name = &reference.path[reference.path.len() - 1];
+        let written = path(first, reference.path.len()).filter(|t| is_name(&t[t.len() - 1], name));
+        let Some(written) = written.filter(|_| now.name != *name || now.schema != reference.schema)
+        else {
+            continue;
+        };
+        let mut new = format!("{}.{}", quote_name(&now.schema), quote_name(&now.name));
+        // The query may qualify its columns by the old name.
+        let (before, after) = parsed.tokens.split_at(first + written.len());
+        let is_in_query =
+            now.function().is_none() && before.iter().any(|t| is_word(&t.token, "select"));
+        if now.name != *name && is_in_query && !after.first().is_some_and(starts_alias) {
+            new += &format!(" AS {}", quote_name(name));
+        }
+        replacements.push((written, new));
+    }
+    replace(&object.definition, replacements)
+}
+
+fn starts_alias(next: &TokenWithSpan) -> bool {
+    use Keyword::{AS, LEFT, RIGHT};
+    matches!(&next.token, Token::Word(word)
+        if word.keyword == AS || !is_reserved(word.keyword) && !matches!(word.keyword, LEFT | RIGHT))
+}
+
+/// The statement that would create a table or source with the columns that it has now.
+pub(crate) fn stored_definition(object: &Object) -> String {
+    let (create, name) = (object.kind().tag("CREATE"), qualified(object));
+    let mut text =
+        format!("{create} {name} {}", shape(&object.relation, object.kind() == Kind::Table));
+    let tokens = tokens_of(&object.definition);
+    let starts_options =
+        |pair: &&[TokenWithSpan]| is_word(&pair[0].token, "with") && pair[1].token == Token::LParen;
+    if let Some(options) = tokens.windows(2).find(starts_options) {
+        text.push(' ');
+        text.extend(object.definition.chars().skip(position(options[0].span) - 1));
+    }
+    text
+}
+
+fn shape(relation: &Relation, is_table: bool) -> String {
+    let names = |positions: &[usize]| {
+        let names = positions.iter().map(|&at| quote_name(&relation.columns[at].name));
+        names.collect::<Vec<_>>().join(", ")
+    };
+    let mut elements = Vec::new();
+    for (position, column) in relation.visible() {
+        let data_type =
+            column.declared_type.clone().unwrap_or_else(|| column.data_type.to_string());
+        let mut element = format!("{} {data_type}", quote_name(&column.name));
+        if let Some(value) = &column.declared_value {
+            element += if column.generated.is_some() { " AS " } else { " DEFAULT " };
+            element += value;
+        }
+        if column.not_null && !relation.key.contains(&position) {
+            element += " NOT NULL";
+        }
+        elements.push(element);
+    }
+    if relation.row_id().is_none() {
+        elements.push(format!("PRIMARY KEY ({})", names(&relation.key)));
+    }
+    let mut text = format!("({})", elements.join(", "));
+    text += match relation.on_conflict {
+        _ if relation.append_only && is_table => " APPEND ONLY",
+        OnConflict::Overwrite => "",
+        OnConflict::Ignore => " ON CONFLICT DO NOTHING",
+        OnConflict::UpdateIfNotNull => " ON CONFLICT DO UPDATE IF NOT NULL",
+    };
+    if !relation.version.is_empty() {
+        text += &format!(" WITH VERSION COLUMN ({})", names(&relation.version));
+    }
+    text
+}
