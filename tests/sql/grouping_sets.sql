@@ -19,7 +19,7 @@ SELECT region, item FROM sales GROUP BY (region, item);
 -- An aggregate sees a key's own value, even in the sets that lack it.
 SELECT size, sum(size), count(DISTINCT size), array_agg(size ORDER BY id) FROM sales GROUP BY ROLLUP (size);
 SELECT (size + 1) * 2 AS bucket, upper(region), count(*) FROM sales GROUP BY CUBE ((size + 1) * 2, 2);
-SELECT 1 AS one, count(*) + 1 AS more FROM sales GROUP BY ROLLUP (1);
+SELECT 1 AS one, count(*) + 2 AS more FROM sales GROUP BY ROLLUP (1);
 SELECT id, n, size FROM sales GROUP BY id, ROLLUP (size);
 
 SELECT region, sum(n) FROM sales GROUP BY ROLLUP (region) HAVING grouping(region) = 1 OR sum(n) > 5;

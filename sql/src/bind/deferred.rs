@@ -60,6 +60,9 @@ pub(super) struct Deferrals {
     items: Vec<Rc<Deferred>>,
     /// The subqueries that some plan already has.
     placed: BTreeSet<usize>,
+    /// Where the last set-returning call and the last aggregate are written, for errors.
+    pub last_set: Option<usize>,
+    pub last_aggregate: Option<usize>,
 }
 
 impl Deferrals {

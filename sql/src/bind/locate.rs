@@ -12,6 +12,17 @@ use crate::parse::{is_word, position};
 #[derive(Clone, Copy)]
 pub(super) struct Locator<'a>(pub &'a [TokenWithSpan]);
 
+/// What the tree does not keep of a window definition.
+#[derive(Clone, Copy, Default)]
+pub(super) struct WindowText<'a> {
+    /// Where its bracket opens.
+    pub start: Option<usize>,
+    /// Where the two bounds of its frame start.
+    pub bounds: [Option<usize>; 2],
+    /// The last word of its EXCLUDE clause.
+    pub exclusion: Option<&'a str>,
+}
+
 impl<'a> Locator<'a> {
     /// Where an expression starts, inside any parentheses.
     pub fn start(self, mut expr: &Expr) -> Option<usize> {
@@ -34,16 +45,29 @@ impl<'a> Locator<'a> {
         self.body_token(right).map_or_else(Vec::new, |index| self.asides_before(index))
     }
 
-    /// The words of the EXCLUDE clause in the window that `keyword` introduces after `name`.
-    pub fn exclusion(self, name: usize, keyword: &str) -> Vec<&'a str> {
-        let (mut depth, mut is_inside) = (0, false);
-        let close = (self.index_of(name)..self.0.len()).find(|&index| {
+    /// The window definition that `keyword` introduces after the name at `name`.
+    pub fn window(self, name: usize, keyword: &str) -> WindowText<'a> {
+        let mut text = WindowText::default();
+        let mut depth = 0;
+        let after = |index: usize| self.0.get(index + 1).map(|next| position(next.span));
+        for index in self.index_of(name)..self.0.len() {
             let token = &self.0[index].token;
             depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
-            is_inside |= depth == 0 && is_word(token, keyword);
-            is_inside && depth == 0 && *token == Token::RParen
-        });
-        close.map_or_else(Vec::new, |index| self.asides_before(index))
+            let is_any = |words: &[&str]| words.iter().any(|word| is_word(token, word));
+            match (depth, text.start) {
+                (0, None) if is_word(token, keyword) => text.start = after(index),
+                (0, Some(_)) => {
+                    text.exclusion = self.asides_before(index).pop();
+                    break;
+                }
+                (1, Some(_)) if is_any(&["rows", "range", "groups", "between"]) => {
+                    text.bounds = [after(index); 2];
+                }
+                (1, Some(_)) if is_any(&["and"]) => text.bounds[1] = after(index),
+                _ => {}
+            }
+        }
+        text
     }
 
     /// Whether the statement could use a relation of one of these names as a whole row. Besides

@@ -252,8 +252,10 @@ impl Binder<'_> {
         let Some(Deferred::Subquery { kind, plan, .. }) = deferred.as_deref() else {
             unreachable!("the caller has checked that it is a subquery");
         };
-        let right =
-            if self.deferred.place(placeholder) { plan.clone() } else { self.copy_plan(plan)? };
+        let right = match self.deferred.place(placeholder) {
+            true => self.counted(plan.clone())?,
+            false => self.copy_plan(plan)?,
+        };
         // A volatile condition could come out differently here, and what follows relies on it.
         let stable = host.guard.iter().take_while(|condition| condition.is_immutable());
         let conditions = stable.map(|c| self.copy_expr(c)).collect::<Result<Vec<_>>>()?;

@@ -134,13 +134,17 @@ impl<'a> Binder<'a> {
         self.count_copy(weight(expr)).map(|()| expr.clone())
     }
 
-    /// A counted copy of a plan.
+    /// A counted copy of a plan, which reads its relations once more.
     fn copy_plan(&mut self, plan: &Plan) -> Result<Plan> {
-        let mut copy = plan.clone();
+        self.count_relations(leaves(plan))?;
+        self.counted(plan.clone())
+    }
+
+    /// Accounts for the expressions in a copy of a plan.
+    fn counted(&mut self, mut copy: Plan) -> Result<Plan> {
         let mut nodes = 0;
         copy.visit_expressions(&mut |expr| nodes += weight(expr));
-        self.count_copy(nodes)?;
-        self.count_relations(leaves(plan)).map(|()| copy)
+        self.count_copy(nodes).map(|()| copy)
     }
 
     /// Refuses what only a query that runs once may do.

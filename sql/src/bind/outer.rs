@@ -67,12 +67,13 @@ impl Outer {
         self.values.get(index.checked_sub(FIRST_FREE)?)
     }
 
-    /// Whether a plan reads the row at the current depth.
-    pub fn is_read_by(&self, plan: &mut Plan) -> bool {
-        let mut found = false;
+    /// A column of the row at the current depth that a plan reads, if there is one.
+    pub fn column_read_by(&self, plan: &mut Plan) -> Option<usize> {
+        let mut found = None;
         plan.replace_outer(&mut |index, data_type| {
             let value = Expr::Outer { index, data_type: data_type.clone() };
-            found |= self.source(&value).is_some_and(|(depth, _)| *depth == self.depth());
+            let own = self.source(&value).filter(|(depth, _)| *depth == self.depth());
+            found = found.or(own.and_then(|(_, expr)| expr.as_column()));
             value
         });
         found
@@ -81,16 +82,16 @@ impl Outer {
     /// Makes a plan the right side of an `Apply` over the row at the current depth, and returns
     /// the arguments. Values from further out pass through them, and stay free.
     pub fn close(&self, plan: &mut Plan) -> Vec<Expr> {
-        let mut arguments = Vec::new();
+        let mut values = Vec::new();
         plan.replace_outer(&mut |index, data_type| {
-            let value = Expr::Outer { index, data_type: data_type.clone() };
-            let argument = match self.source(&value) {
-                Some((depth, expr)) if *depth == self.depth() => expr.clone(),
-                _ => value,
-            };
-            Expr::Outer { index: intern(&mut arguments, argument), data_type: data_type.clone() }
+            let index = intern(&mut values, Expr::Outer { index, data_type: data_type.clone() });
+            Expr::Outer { index, data_type: data_type.clone() }
         });
-        arguments
+        let argument = |value| match self.source(&value) {
+            Some((depth, expr)) if *depth == self.depth() => expr.clone(),
+            _ => value,
+        };
+        values.into_iter().map(argument).collect()
     }
 
     /// What `find` finds in the innermost scope where it finds anything, and that scope's depth.

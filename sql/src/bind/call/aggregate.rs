@@ -174,7 +174,8 @@ impl<'a> Binder<'a> {
         let is_nested =
             inputs.iter().any(|input| self.deferred.holds(input, Deferred::is_aggregate));
         if is_nested || refused == Some(AGGREGATE_ARGUMENTS) {
-            return Err(error!(GroupingError, "aggregate function calls cannot be nested"));
+            let error = error!(GroupingError, "aggregate function calls cannot be nested");
+            return Err(error.at(self.deferred.last_aggregate.filter(|_| is_nested)));
         }
         if let Some(clause) = refused {
             let is_grouping = call == Deferred::Grouping;

@@ -189,9 +189,9 @@ impl<'a> Binder<'a> {
                     named.push((Name::from(name), self.operand(written, site)?));
                     continue;
                 }
-                _ if !named.is_empty() => {
+                Argument::Plain(written) if !named.is_empty() => {
                     let message = "positional argument cannot follow named argument";
-                    return Err(error!(SyntaxError, "{message}"));
+                    return Err(error!(SyntaxError, "{message}").at(self.locate.start(written)));
                 }
                 Argument::Plain(written) => self.operand(written, site)?,
                 Argument::Row(table) => {

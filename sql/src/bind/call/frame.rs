@@ -7,6 +7,7 @@ use sqlparser::ast::{self, WindowFrameBound, WindowFrameUnits};
 
 use crate::bind::Binder;
 use crate::bind::expression::Site;
+use crate::bind::locate::WindowText;
 use crate::bind::scope::Scope;
 
 const RANGE_OFFSET: &str = "RANGE with offset PRECEDING/FOLLOWING";
@@ -23,17 +24,17 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// `exclusion` is the words of the EXCLUDE clause, and `keys` the types of the window's order.
+    /// `keys` are the types of the window's order.
     pub(super) fn frame(
         &mut self,
         written: &'a ast::WindowFrame,
-        exclusion: &[&str],
+        text: WindowText,
         keys: &[&DataType],
         scope: &Scope,
     ) -> Result<Frame> {
         let ast::WindowFrame { units, start_bound, end_bound } = written;
         let end_bound = end_bound.as_ref().unwrap_or(&WindowFrameBound::CurrentRow);
-        check_bounds(start_bound, end_bound)?;
+        check_bounds(start_bound, end_bound, text)?;
         let (units, clause) = match units {
             WindowFrameUnits::Rows => (FrameUnits::Rows, "window ROWS"),
             WindowFrameUnits::Range => (FrameUnits::Range, "window RANGE"),
@@ -57,7 +58,7 @@ impl<'a> Binder<'a> {
             })
         };
         let (start, end) = (bound(start_bound)?, bound(end_bound)?);
-        let exclusion = match exclusion.last().copied() {
+        let exclusion = match text.exclusion {
             Some("row") => FrameExclusion::CurrentRow,
             Some("group") => FrameExclusion::Group,
             Some("ties") => FrameExclusion::Ties,
@@ -116,7 +117,7 @@ fn distance(key: &DataType, given: Option<DataType>) -> Result<DataType> {
     }
 }
 
-fn check_bounds(start: &WindowFrameBound, end: &WindowFrameBound) -> Result<()> {
+fn check_bounds(start: &WindowFrameBound, end: &WindowFrameBound, text: WindowText) -> Result<()> {
     use WindowFrameBound::{CurrentRow, Following, Preceding};
     let problem = match (start, end) {
         (Following(None), _) => "frame start cannot be UNBOUNDED FOLLOWING",
@@ -127,5 +128,5 @@ fn check_bounds(start: &WindowFrameBound, end: &WindowFrameBound) -> Result<()> 
         }
         _ => return Ok(()),
     };
-    Err(error!(WindowingError, "{problem}"))
+    Err(error!(WindowingError, "{problem}").at(text.bounds[usize::from(*start != Following(None))]))
 }

@@ -37,7 +37,9 @@ impl<'a> Binder<'a> {
             return self.window_function(&name, &call, over, site);
         }
         if AggregateFunction::is_aggregate(&name) {
-            return self.aggregate(&name, &call, site);
+            let expr = self.aggregate(&name, &call, site)?;
+            self.deferred.last_aggregate = name::start(&call.path);
+            return Ok(expr);
         }
         if window::is_window_function(&name) {
             return Err(window::needs_over(&name));
@@ -69,6 +71,7 @@ impl<'a> Binder<'a> {
             expr
         } else if SetFunction::exists(name) {
             let expr = self.set_function(name, operands)?;
+            self.deferred.last_set = name::start(&call.path);
             site.check_set().map(|()| expr)?
         } else {
             self.scalar_function(name, operands)?

@@ -10,6 +10,7 @@ use crate::bind::Binder;
 use crate::bind::coerce::Operand;
 use crate::bind::deferred::Deferred;
 use crate::bind::expression::{Site, WINDOW_ARGUMENTS};
+use crate::bind::locate::WindowText;
 use crate::bind::query::{check_equality, check_ordering, check_width, sort_item};
 use crate::parse::syntax::Name;
 
@@ -75,14 +76,14 @@ impl<'a> Binder<'a> {
                     error!(SyntaxError, "a window definition needs parentheses").at(position)
                 );
             };
+            let text = self.locate.window(position, "as");
             if windows.iter().any(|other| other.name == name) {
                 return Err(
-                    error!(WindowingError, "window \"{name}\" is already defined").at(position)
+                    error!(WindowingError, "window \"{name}\" is already defined").at(text.start)
                 );
             }
-            let exclusion = self.locate.exclusion(position, "as");
-            let window =
-                self.window(spec, &exclusion, &windows, site).map_err(|e| e.at(position))?;
+
+            let window = self.window(spec, text, &windows, site)?;
             windows.push(NamedWindow { name, window });
         }
         Ok(windows)
@@ -105,8 +106,8 @@ impl<'a> Binder<'a> {
         let Window { partition, order, frame } = match over {
             WindowType::NamedWindow(name) => self.copy_window(&name.into(), named_windows)?,
             WindowType::WindowSpec(spec) => {
-                let exclusion = self.locate.exclusion(call.path[0].position, "over");
-                self.window(spec, &exclusion, named_windows, site)?
+                let text = self.locate.window(call.path[0].position, "over");
+                self.window(spec, text, named_windows, site)?
             }
         };
         let mut add = |input| {
@@ -192,7 +193,7 @@ impl<'a> Binder<'a> {
     fn window(
         &mut self,
         spec: &'a ast::WindowSpec,
-        exclusion: &[&str],
+        text: WindowText,
         windows: &[NamedWindow],
         site: &Site,
     ) -> Result<Window> {
@@ -201,7 +202,7 @@ impl<'a> Binder<'a> {
         let mut window = Window::default();
         if let Some(name) = window_name.as_ref().map(Name::from) {
             window = self.copy_window(&name, windows)?;
-            check_inherited(&name.text, &window, spec).map_err(|error| error.at(name.position))?;
+            check_inherited(&name.text, &window, spec).map_err(|error| error.at(text.start))?;
         }
         let site =
             Site { clause: "window definitions", allows_sets: false, windows: None, ..*site };
@@ -220,7 +221,8 @@ impl<'a> Binder<'a> {
         }
         if let Some(frame) = window_frame {
             let keys: Vec<_> = window.order.iter().map(|(expr, _)| expr.data_type()).collect();
-            window.frame = Some(self.frame(frame, exclusion, &keys, site.scope)?);
+            window.frame =
+                Some(self.frame(frame, text, &keys, site.scope).map_err(|e| e.at(text.start))?);
         }
         Ok(window)
     }

@@ -279,7 +279,9 @@ impl<'a> Binder<'a> {
     pub fn conditional(&self, construct: &str, expr: Expr) -> Result<Expr> {
         if self.deferred.holds(&expr, Deferred::is_set) {
             let message = format!("set-returning functions are not allowed in {construct}");
-            return Err(error!(FeatureNotSupported, "{message}").with_hint(site::MOVE_TO_FROM));
+            return Err(error!(FeatureNotSupported, "{message}")
+                .with_hint(site::MOVE_TO_FROM)
+                .at(self.deferred.last_set));
         }
         Ok(expr)
     }

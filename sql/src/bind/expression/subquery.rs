@@ -103,7 +103,7 @@ impl<'a> Binder<'a> {
             Some(_) => Operand { value: Value::Row(columns), written: left.written },
             None => columns.remove(0),
         };
-        self.pass_in(&mut left);
+        self.pass_in(&mut left)?;
         let test = match (name, all) {
             ("<>", true) => self.compare("=", left, right),
             _ => self.compare(name, left, right).and_then(|test| match test.data_type() {
@@ -120,13 +120,17 @@ impl<'a> Binder<'a> {
     }
 
     /// Makes an operand over the current row usable inside a subquery.
-    fn pass_in(&mut self, operand: &mut Operand) {
+    fn pass_in(&mut self, operand: &mut Operand) -> Result<()> {
         match &mut operand.value {
             Value::Typed(Expr::Constant { .. }) => {}
-            Value::Typed(expr) => *expr = self.outer.free(self.outer.depth(), expr.clone()),
-            Value::Row(fields) => fields.iter_mut().for_each(|field| self.pass_in(field)),
+            Value::Typed(expr) => {
+                let copy = self.copy_expr(expr)?;
+                *expr = self.outer.free(self.outer.depth(), copy);
+            }
+            Value::Row(fields) => fields.iter_mut().try_for_each(|field| self.pass_in(field))?,
             Value::String(_) | Value::Null | Value::Parameter(_) => {}
         }
+        Ok(())
     }
 }
 

@@ -16,10 +16,13 @@ impl<'a> Binder<'a> {
         &mut self,
         left: Input,
         kind: JoinKind,
-        right: Input,
+        mut right: Input,
         constraint: &'a JoinConstraint,
     ) -> Result<Input> {
         let [pads_right, pads_left] = kind.preserves();
+        if pads_left && let Some(column) = self.outer.column_read_by(&mut right.plan) {
+            return Err(self.lateral_to_padded(&left.scope, column));
+        }
         let (left, right) = (self.paddable(left, pads_left), self.paddable(right, pads_right));
         let boundary = left.scope.columns.len();
         let mut scope = left.scope.join(right.scope)?;
@@ -48,6 +51,19 @@ impl<'a> Binder<'a> {
         };
         let plan = self.pair(left.plan, kind, right.plan, condition)?;
         check_depth(&plan).map(|()| Input { plan, scope })
+    }
+
+    fn lateral_to_padded(&self, left: &Scope, column: usize) -> Error {
+        let table = left.tables.iter().find(|table| table.range.contains(&column));
+        let name = table.map_or("unnamed_subquery", |table| &table.name);
+        let mut mentions = self.outer.mentions.iter();
+        let mention = mentions.rfind(|m| (m.depth, m.column) == (self.outer.depth(), column));
+        error!(
+            InvalidColumnReference,
+            "invalid reference to FROM-clause entry for table \"{name}\""
+        )
+        .with_detail("The combining JOIN type must be INNER or LEFT for a LATERAL reference.")
+        .at(mention.map(|mention| mention.position))
     }
 
     /// A whole row is NULL where a join pads it, which its columns cannot tell. So an input that

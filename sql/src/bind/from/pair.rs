@@ -2,12 +2,13 @@
 
 use freshet_expr::Expr;
 use freshet_plan::{ApplyKind, JoinKind, Plan};
-use freshet_types::{DataType, Result, error};
+use freshet_types::{DataType, Result};
 
 use crate::bind::Binder;
 
 impl Binder<'_> {
-    /// The left columns and then the right ones. `condition` is over that row.
+    /// The left columns and then the right ones. `condition` is over that row. Only an inner or a
+    /// left join may be lateral.
     pub(super) fn pair(
         &mut self,
         left: Plan,
@@ -15,18 +16,11 @@ impl Binder<'_> {
         mut right: Plan,
         condition: Option<Expr>,
     ) -> Result<Plan> {
-        match (kind, self.outer.is_read_by(&mut right), condition) {
+        match (kind, self.outer.column_read_by(&mut right).is_some(), condition) {
             (JoinKind::Inner, true, condition) => {
                 self.filter(self.apply(ApplyKind::Inner, left, right), condition)
             }
-            (JoinKind::Left, true, condition) => {
-                self.search(ApplyKind::Left, left, right, condition)
-            }
-            (_, true, _) => Err(error!(
-                InvalidColumnReference,
-                "invalid LATERAL reference to the left side of a join"
-            )
-            .with_detail("The combining JOIN type must be INNER or LEFT for a LATERAL reference.")),
+            (_, true, condition) => self.search(ApplyKind::Left, left, right, condition),
             (_, false, Some(condition)) if self.has_subquery(&condition) => match kind {
                 JoinKind::Inner => self.filter(left.join(kind, right, None), Some(condition)),
                 _ => self.outer_join([left, right], kind, condition),

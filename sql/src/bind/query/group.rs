@@ -70,7 +70,7 @@ impl Binder<'_> {
         if !calls.is_empty() && scope.is_recursion {
             let message =
                 "aggregate functions are not allowed in a recursive query's recursive term";
-            return Err(error!(InvalidRecursion, "{message}"));
+            return Err(error!(InvalidRecursion, "{message}").at(self.deferred.last_aggregate));
         }
         let input = self.project(plan, inputs)?;
         if grouping.sets.len() == 1 {

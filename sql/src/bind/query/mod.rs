@@ -82,13 +82,10 @@ impl<'a> Binder<'a> {
     pub(super) fn query(&mut self, query: &'a ast::Query, wanted: &[DataType]) -> Result<Rows> {
         let mut draft = self.draft(query, Wanted::Types(wanted))?;
         if !draft.order.is_empty() && !draft.is_sorted {
-            match self.streaming {
-                None => {
-                    draft.plan = Plan::Sort { input: draft.plan.into(), keys: draft.order.clone() }
-                }
-                Some(kind) => {
-                    super::intern(&mut self.notices, format!("ORDER BY has no effect in a {kind}"));
-                }
+            draft.plan = Plan::Sort { input: draft.plan.into(), keys: draft.order.clone() };
+            // The order of an inner query may still matter to an aggregate or a LIMIT above it.
+            if let Some(kind) = self.streaming.filter(|_| self.nesting == 0) {
+                self.notices.push(format!("ORDER BY has no effect in a {kind}"));
             }
         }
         Ok(draft.unordered())

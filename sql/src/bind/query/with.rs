@@ -26,10 +26,10 @@ enum Body {
     Copied(Plan, usize),
     /// With its id.
     Shared(Plan, u32),
-    /// The rows of the round before, as a recursive term reads them.
-    Round { id: u32, is_read: bool },
+    /// The rows of the round before, and where the recursive term reads them.
+    Round { id: u32, read_at: Option<usize> },
     /// A recursive query where it may not be read, with the error that says so.
-    Unfinished(String),
+    Unfinished(Error),
 }
 
 impl<'a> Binder<'a> {
@@ -83,25 +83,21 @@ impl<'a> Binder<'a> {
         };
         let fields = query.fields.clone();
         let shared = |id| Plan::Shared { id, name: name.text.clone(), types: types(&fields) };
-        let (mut plan, relations) = match &mut query.body {
+        let (plan, relations) = match &mut query.body {
             Body::Copied(plan, relations) => (plan.clone(), *relations),
             Body::Shared(_, id) => (shared(*id), 1),
-            Body::Round { is_read: true, .. } => {
+            Body::Round { read_at: Some(_), .. } => {
                 return Err(misplaced(&name.text, "more than once").at(name.position));
             }
-            Body::Round { id, is_read } => {
-                *is_read = true;
+            Body::Round { id, read_at } => {
+                *read_at = Some(name.position);
                 (shared(*id), 1)
             }
-            Body::Unfinished(message) => {
-                return Err(error!(InvalidRecursion, "{message}").at(name.position));
-            }
+            Body::Unfinished(error) => return Err(error.clone().at(name.position)),
         };
-        let mut nodes = 0;
-        plan.visit_expressions(&mut |expr| nodes += crate::bind::weight(expr));
+
         self.count_relations(relations)?;
-        self.count_copy(nodes)?;
-        Ok(Some(Rows { plan, fields }))
+        Ok(Some(Rows { plan: self.counted(plan)?, fields }))
     }
 
     /// Whether this name means the recursive query whose term is being bound.
@@ -119,8 +115,10 @@ impl<'a> Binder<'a> {
     ) -> Result<Rows> {
         let own = self.with_queries.len();
         let (text, form) = (&name.text, "non-recursive-term UNION [ALL] recursive-term");
-        let body =
-            Body::Unfinished(format!("recursive query \"{text}\" does not have the form {form}"));
+        let body = Body::Unfinished(
+            error!(InvalidRecursion, "recursive query \"{text}\" does not have the form {form}")
+                .at(name.position),
+        );
         self.with_queries.push(WithQuery { name: text.clone(), fields: Vec::new(), body });
         let rows = match Clauses::of(query)? {
             Clauses {
@@ -130,15 +128,15 @@ impl<'a> Binder<'a> {
                 limit: None,
                 fetch: None,
             } => {
-                let message = misplaced(text, "within its non-recursive term").message.clone();
-                self.with_queries[own].body = Body::Unfinished(message);
+                self.with_queries[own].body =
+                    Body::Unfinished(misplaced(text, "within its non-recursive term"));
                 with.map(|with| self.with(with)).transpose()?;
                 self.recursive_union((name, columns), own, [left, right], is_all(*set_quantifier)?)?
             }
             Clauses { body: SetExpr::SetOperation { op: SetOperator::Union, .. }, .. } => {
-                let message =
-                    format!("recursive query \"{text}\" cannot have ORDER BY, LIMIT or OFFSET");
-                self.with_queries[own].body = Body::Unfinished(message);
+                let error = Error::unsupported("ORDER BY, LIMIT or OFFSET in a recursive query")
+                    .with_hint("Put it in the query that reads this one.");
+                self.with_queries[own].body = Body::Unfinished(error);
                 self.query(query, &[])?
             }
             _ => self.query(query, &[])?,
@@ -158,11 +156,11 @@ impl<'a> Binder<'a> {
         let id = own as u32;
         let mut start = self.side(first)?;
         self.with_queries[own].fields = renamed(start.fields.clone(), name, columns)?;
-        self.with_queries[own].body = Body::Round { id, is_read: false };
+        self.with_queries[own].body = Body::Round { id, read_at: None };
         let mut step = self.side(second)?;
-        if !matches!(self.with_queries[own].body, Body::Round { is_read: true, .. }) {
+        let Body::Round { read_at: Some(read_at), .. } = self.with_queries[own].body else {
             return Ok(self.combine(start, (SetOperator::Union, all), step, second)?.into_rows());
-        }
+        };
         self.refuse_if_streaming("WITH RECURSIVE").map_err(|error| {
             error
                 .with_hint("Use it in a SELECT, or join a fixed number of levels.")
@@ -186,7 +184,7 @@ impl<'a> Binder<'a> {
         wanted.iter().filter(|_| !all).try_for_each(super::check_equality)?;
         self.convert(&mut step, &wanted)?;
         let (Rows { plan: start, fields }, step) = (start.into_rows(), step.into_rows().plan);
-        reads_round(&step, id).map_err(|place| misplaced(&name.text, place).at(name.position))?;
+        reads_round(&step, id).map_err(|place| misplaced(&name.text, place).at(read_at))?;
         let plan = Plan::Recursive { id, start: start.into(), step: step.into(), distinct: !all };
         Ok(Rows { plan, fields })
     }
