@@ -14,12 +14,19 @@ use crate::{
 const MAX_NAME_CHARS: usize = 60;
 /// Further rows of a VALUES list are only counted.
 const MAX_ROWS_SHOWN: usize = 3;
+/// Every operator of a dataflow asks for its columns' names, so they are traced only this far down.
+const MAX_TRACED_DEPTH: usize = 64;
 
 impl Plan {
     /// A name for each output column: that of a relation's column, or else the expression.
     pub fn column_names(&self) -> Vec<String> {
-        let inputs = self.inputs().into_iter().flat_map(Plan::column_names).collect();
-        Names { columns: inputs, arguments: &[], alias: None }.of_outputs(self)
+        self.names_within(MAX_TRACED_DEPTH)
+    }
+
+    fn names_within(&self, depth: usize) -> Vec<String> {
+        let Some(depth) = depth.checked_sub(1) else { return numbered("column", self.width()) };
+        let inputs = self.inputs().into_iter().flat_map(|input| input.names_within(depth));
+        Names { columns: inputs.collect(), arguments: &[], alias: None }.of_outputs(self)
     }
 
     /// The lines that EXPLAIN shows.
@@ -81,7 +88,6 @@ struct Names<'a> {
 
 impl Names<'_> {
     fn of_outputs(mut self, plan: &Plan) -> Vec<String> {
-        let numbered = |prefix: &str, count| (1..=count).map(|n| format!("{prefix}{n}")).collect();
         let added: Vec<String> = match plan {
             Plan::Scan(scan) => {
                 let prefix =
@@ -331,6 +337,10 @@ fn shared_name(plan: &Plan, wanted: u32) -> Option<&str> {
         Plan::Shared { id, name, .. } if *id == wanted => Some(name),
         _ => plan.inputs().into_iter().find_map(|input| shared_name(input, wanted)),
     }
+}
+
+fn numbered(prefix: &str, count: usize) -> Vec<String> {
+    (1..=count).map(|n| format!("{prefix}{n}")).collect()
 }
 
 fn counts(limit: Option<String>, offset: Option<String>, with_ties: bool) -> String {

@@ -22,6 +22,8 @@ pub struct Interpreter<'a> {
     pub shared: Option<&'a Result<Vec<Row>>>,
     /// If so, what fails is NULL, and ties must be broken by a key.
     pub is_view: bool,
+    /// If so, one side of a join cannot fail if the other has no rows for it.
+    pub is_optimized: bool,
 }
 
 impl Interpreter<'_> {
@@ -104,10 +106,9 @@ impl Interpreter<'_> {
 
     fn join(self, join: &Join) -> Result<Vec<Row>> {
         let (left, right) = (self.run(&join.left), self.run(&join.right));
-        // One side need not be read, and so cannot fail, if the other has no rows for it.
-        if (left == Ok(Vec::new()) && !join.kind.preserves()[1])
-            || (right == Ok(Vec::new()) && join.kind == JoinKind::Inner)
-        {
+        let is_empty = (left == Ok(Vec::new()) && !join.kind.preserves()[1])
+            || (right == Ok(Vec::new()) && join.kind == JoinKind::Inner);
+        if is_empty && self.is_optimized {
             return Ok(Vec::new());
         }
         let (left, right) = (left?, right?);

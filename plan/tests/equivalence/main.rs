@@ -30,8 +30,14 @@ fn optimization_keeps_the_rows_and_keys_are_unique() {
             let [before, after] = [&plan, optimized].map(|plan| plan.explain().join("\n"));
             format!("seed {seed}\n{before}\n\n{after}\n\n{tables:?}")
         };
-        let query = Interpreter { tables: &tables, arguments: &[], shared: None, is_view: false };
-        let expected = query.run(&plan);
+        let query = Interpreter {
+            tables: &tables,
+            arguments: &[],
+            shared: None,
+            is_view: false,
+            is_optimized: true,
+        };
+        let expected = Interpreter { is_optimized: false, ..query }.run(&plan);
         let once = optimize(plan.clone());
         assert_eq!(once.types(), plan.types(), "{}", describe(&once));
         // An optimizer may spare a query an error, but may not give it one.

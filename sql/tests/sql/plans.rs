@@ -12,11 +12,31 @@ const TABLES: &str = "
     CREATE TABLE b (id int, part int, a_id bigint, y int, PRIMARY KEY (id, part));
     CREATE TABLE log (x int, j jsonb) APPEND ONLY";
 
+/// Only the last statement is explained.
+fn explain(script: &str) -> Vec<String> {
+    let (setup, sql) = script.rsplit_once(';').unwrap_or(("", script));
+    let bound = Session::with(&format!("{TABLES}; {setup}")).run(&format!("EXPLAIN {sql}"));
+    let Command::Explain(lines) = bound.unwrap().command else { panic!("{sql}") };
+    lines
+}
+
 #[track_caller]
 fn check(sql: &str, expected: &[&str]) {
-    let bound = Session::with(TABLES).run(&format!("EXPLAIN {sql}")).unwrap();
-    let Command::Explain(lines) = bound.command else { panic!("{sql}") };
+    let lines = explain(sql);
     assert!(lines == expected, "{sql}\n{}", lines.join("\n"));
+}
+
+/// Compares the lines up to their colons, without indentation and without the projections.
+#[track_caller]
+fn check_outline(sql: &str, expected: &[&str]) {
+    let lines = explain(sql);
+    let heads = lines.iter().filter_map(|line| line.trim().split(':').next());
+    let heads = heads.filter(|head| !["Project", "Materialize v"].contains(head));
+    assert!(heads.eq(expected.iter().copied()), "{sql}\n{}", lines.join("\n"));
+}
+
+fn view(query: &str) -> String {
+    format!("CREATE MATERIALIZED VIEW v AS {query}")
 }
 
 #[test]
@@ -170,9 +190,9 @@ fn a_filter_stays_above_a_limit() {
     check(
         "SELECT * FROM (SELECT x FROM a ORDER BY id DESC LIMIT 3) q WHERE x = 1",
         &[
-            "Filter: x = 1",
-            "  Limit: 3",
-            "    Project: x",
+            "Project: x",
+            "  Filter: x = 1",
+            "    Limit: 3",
             "      Sort: id DESC",
             "        Project: x, id",
             "          Scan a: id, x",
@@ -225,10 +245,194 @@ fn every_view_has_a_key() {
         ("SELECT id, n FROM a, (SELECT count(*) AS n FROM b) q", "id", false),
         ("VALUES (1), (1)", "_column2", true),
         ("SELECT 1 AS one", "", true),
+        ("SELECT x FROM log UNION ALL SELECT x FROM log", "_1, _row_id", true),
+        ("SELECT x FROM log WHERE x IN (SELECT x FROM log)", "_row_id", true),
+        ("SELECT x FROM log WHERE x NOT IN (SELECT x FROM log)", "_row_id", false),
+        ("SELECT id, generate_series(1, x) AS n FROM a", "id, _ordinality", false),
+        ("SELECT DISTINCT ON (x) x, j FROM log", "x", false),
+        ("SELECT x FROM a ORDER BY s LIMIT 2", "_id", false),
     ] {
         let view = Session::with(TABLES).create(&format!("CREATE MATERIALIZED VIEW v AS {query}"));
         let relation = &view[0].relation;
         let names: Vec<&str> = relation.key.iter().map(|&c| &*relation.columns[c].name).collect();
         assert_eq!((&*names.join(", "), relation.append_only), (key, append_only), "{query}");
     }
+}
+
+#[test]
+fn subqueries_tied_by_equalities_need_no_copy_of_the_outer_plan() {
+    for (query, expected) in [
+        (
+            "SELECT id FROM a WHERE NOT EXISTS (SELECT FROM b WHERE a_id = a.id AND y > x)",
+            &["Anti Join on a.id = b.a_id", "Scan a", "Scan b"][..],
+        ),
+        (
+            "SELECT (SELECT count(*) FROM b WHERE a_id = a.id) AS n FROM a",
+            &["Left Join on a.id = b.a_id", "Scan a", "Aggregate by b.a_id", "Scan b"],
+        ),
+        (
+            "SELECT (SELECT s FROM a WHERE a.id = a_id) AS s FROM b",
+            &["Left Join on b.a_id = a.id", "Scan b", "Scan a"],
+        ),
+        (
+            "SELECT y FROM a, LATERAL (SELECT y FROM b WHERE a_id = a.id ORDER BY y LIMIT 3) q",
+            &["Inner Join on a.id = b.a_id", "Scan a", "Top 3 per b.a_id by b.y", "Scan b"],
+        ),
+        (
+            "SELECT n FROM a, b, generate_series(1, x) n WHERE n = y",
+            &["Inner Join on generate_series = b.y", "Expand", "Scan a", "Scan b"],
+        ),
+        (
+            "SELECT s FROM a JOIN b ON a.id = a_id WHERE x IN (SELECT x FROM log)",
+            &[
+                "Inner Join on a.id = b.a_id",
+                "Semi Join on a.x = log.x",
+                "Scan a",
+                "Scan log",
+                "Scan b",
+            ],
+        ),
+        (
+            "SELECT id FROM a WHERE x NOT IN (SELECT y FROM b)",
+            &[
+                "Anti Join without keys",
+                "Anti Join on a.x = b.y",
+                "Scan a",
+                "Scan b",
+                "Aggregate by b_2.y IS NULL",
+                "Scan b as b_2",
+            ],
+        ),
+    ] {
+        check_outline(query, expected);
+        check_outline(&view(query), expected);
+    }
+}
+
+#[test]
+fn further_subqueries_do_not_copy_the_earlier_ones() {
+    let counts = (0..30).map(|n| format!("(SELECT count(*) FROM b WHERE y < x + {n}) AS n{n}"));
+    let lines = explain(&view(&format!("SELECT {} FROM a", Vec::from_iter(counts).join(", "))));
+    assert_eq!(lines.iter().filter(|line| line.contains("Scan b")).count(), 30);
+}
+
+#[test]
+fn a_view_that_would_grow_too_large_is_refused() {
+    let nest = |inner, _| format!("SELECT x FROM a WHERE x NOT IN ({inner})");
+    let query = (0..20).fold("SELECT x FROM a".to_owned(), nest);
+    let error = Session::with(TABLES).error(&view(&query));
+    assert_eq!(error.to_string(), "statement is too complex");
+    assert_eq!(explain(&query).iter().filter(|line| line.contains("Scan a")).count(), 22);
+}
+
+#[test]
+fn a_query_runs_a_subquery_for_each_row_if_a_join_would_differ() {
+    check_outline(
+        "SELECT CASE WHEN x > 0 THEN (SELECT max(y / x) FROM b) END FROM a",
+        &["Scalar Subquery for each a.x where a.x > 0", "Scan a", "Aggregate", "Scan b"],
+    );
+    check_outline(
+        "SELECT (SELECT max(random()) FROM b WHERE id = x) FROM a",
+        &[
+            "Scalar Subquery for each a.x",
+            "Scan a",
+            "Aggregate",
+            "Filter",
+            "Scan b at id = outer a.x",
+        ],
+    );
+}
+
+#[test]
+fn a_view_filters_by_a_single_row_without_a_join() {
+    check_outline(
+        &view("SELECT id FROM a WHERE x > (SELECT max(y) FROM b)"),
+        &["Dynamic Filter", "Scan a", "Aggregate", "Scan b"],
+    );
+    check_outline(
+        &view("SELECT id FROM a WHERE x < ANY (SELECT y FROM b)"),
+        &["Dynamic Filter", "Scan a", "Aggregate", "Scan b"],
+    );
+}
+
+#[test]
+fn a_bound_on_a_rank_becomes_a_top_n() {
+    let ranked = |columns: &str, function: &str, test: &str| {
+        let numbered = format!("SELECT *, {function}() OVER (PARTITION BY x ORDER BY s) n FROM a");
+        view(&format!("SELECT {columns} FROM ({numbered}) q WHERE n {test}"))
+    };
+    check_outline(&ranked("*", "row_number", "= 1"), &["Top 1 per x by s", "Scan a"]);
+    check_outline(&ranked("id", "rank", "< 4"), &["Top 3 with ties per x by s", "Scan a"]);
+    check_outline(
+        &ranked("id", "row_number", "BETWEEN 2 AND 5"),
+        &["Filter", "Window per x by s", "Top 5 per x by s", "Scan a"],
+    );
+    check_outline(&ranked("id", "dense_rank", "<= 2"), &["Filter", "Window per x by s", "Scan a"]);
+}
+
+#[test]
+fn products_hidden_by_an_or_or_a_derived_table_become_joins() {
+    check_outline(
+        "SELECT s FROM a, b WHERE (a.id = a_id AND x = 1 AND y = 2) OR (a.id = a_id AND x = 3)",
+        &["Filter", "Inner Join on a.id = b.a_id", "Filter", "Scan a", "Scan b"],
+    );
+    check_outline(
+        "SELECT n FROM (SELECT a.id, y, x + y AS n FROM a, b) q, log WHERE log.x = id AND log.x = y",
+        &[
+            "Inner Join on log.x = b.y",
+            "Inner Join on a.id = log.x",
+            "Scan a",
+            "Scan log",
+            "Scan b",
+        ],
+    );
+}
+
+#[test]
+fn ranges_lists_and_few_rows_become_lookups() {
+    check_outline(
+        "SELECT y FROM b WHERE id = 1 AND 2 < part AND part <= 9",
+        &["Filter", "Scan b at id = 1, part > 2, part <= 9"],
+    );
+    check_outline(
+        "SELECT s FROM a JOIN b ON a.id = y WHERE b.id = 1 AND part = 2",
+        &[
+            "Inner Subquery for each b.y",
+            "Filter",
+            "Scan b at id = 1, part = 2",
+            "Filter",
+            "Scan a at id = outer b.y",
+        ],
+    );
+    for test in ["IN (1, 2)", "= ANY ($1)"] {
+        let lines = explain(&format!("SELECT s FROM a WHERE id {test}"));
+        assert!(lines.concat().contains("Scan a at id = outer"), "{lines:#?}");
+    }
+}
+
+#[test]
+fn an_index_serves_what_the_key_does_not() {
+    let whole = "CREATE INDEX by_x ON a (x) INCLUDE (s)";
+    check_outline(
+        &format!("{whole}; SELECT s FROM a WHERE x > 3"),
+        &["Filter", "Scan by_x at x > 3"],
+    );
+    check_outline(
+        &format!("{whole}; SELECT s FROM a WHERE x = 3 AND id = 1"),
+        &["Filter", "Scan a at id = 1"],
+    );
+    check_outline(
+        &format!("{whole}; {}", view("SELECT s FROM a WHERE x = 3")),
+        &["Filter", "Scan a"],
+    );
+    check_outline(
+        "CREATE INDEX by_s ON a (lower(s)) INCLUDE (s); SELECT x FROM a WHERE lower(s) = 'q'",
+        &[
+            "Filter",
+            "Inner Subquery for each by_s.id",
+            "Scan by_s at lower = 'q'",
+            "Filter",
+            "Scan a at id = outer by_s.id",
+        ],
+    );
 }

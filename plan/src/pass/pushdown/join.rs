@@ -62,8 +62,8 @@ impl Stage {
         };
         for condition in conditions(&join.residual).iter().take(predicate::MAX_COMPARED_CONJUNCTS) {
             let Some((a, b)) = condition.as_equality() else { continue };
-            for (position, source, target) in [(0, a, b), (1, b, a)] {
-                let Some((source, target)) = local(source, 1 - to).zip(local(target, to)) else {
+            for (other, own) in [(a, b), (b, a)] {
+                let Some((source, target)) = local(other, 1 - to).zip(local(own, to)) else {
                     continue;
                 };
                 let known = facts::fixed_by(filters, target).or(facts::fixed(inputs[to], target));
@@ -74,8 +74,9 @@ impl Stage {
                     && !value.can_fail()
                     && (self == Stage::Last || !is_correlated(value))
                 {
-                    let copy = with_operand(condition.clone(), position, value.clone());
-                    filters.push(remapped(copy, |_| target));
+                    let copy =
+                        with_operand(condition.clone(), 0, remapped(own.clone(), |_| target));
+                    filters.push(with_operand(copy, 1, value.clone()));
                 }
             }
         }
