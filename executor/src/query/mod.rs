@@ -39,12 +39,6 @@ pub struct QueryOptions {
     pub strict: bool,
 }
 
-impl From<Cancel> for QueryOptions {
-    fn from(cancel: Cancel) -> QueryOptions {
-        QueryOptions { cancel, memory: QueryMemory::new(u64::MAX), strict: true }
-    }
-}
-
 /// The rows of a query, computed as they are asked for.
 pub struct Query(Run);
 
@@ -54,7 +48,7 @@ impl Query {
         plan: &Plan,
         snapshot: &Snapshot,
         system_rows: &dyn Fn(SystemTable) -> Result<Batch>,
-        options: impl Into<QueryOptions>,
+        options: QueryOptions,
     ) -> Result<Query> {
         let mut system_tables = BTreeMap::new();
         // Checked here because a subquery's scans open only when a row reaches it.
@@ -65,7 +59,7 @@ impl Query {
                 None => snapshot.catalog().require(relation)?.check_readable()?,
             }
         }
-        let QueryOptions { cancel, memory, strict } = options.into();
+        let QueryOptions { cancel, memory, strict } = options;
         let (snapshot, account) = (snapshot.clone(), Account::open(memory));
         let whole = Arc::new(Whole { snapshot, system_tables, cancel, strict, account });
         Run::new(plan, &Scope { whole, spools: Vec::new() }).map(Query)

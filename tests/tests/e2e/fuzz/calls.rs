@@ -11,7 +11,7 @@ use super::{assert_no_mismatch, setting};
 use crate::support::start;
 
 /// Names under which Freshet has overloads that PostgreSQL lacks.
-const EXTENSIONS: &str = "";
+const EXTENSIONS: &str = "coth is_json";
 
 #[test]
 fn functions_and_casts_agree_with_postgresql() {
