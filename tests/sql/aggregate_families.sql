@@ -1,7 +1,7 @@
 -- DISTINCT and ORDER BY, and the statistical, bit, string, array, JSON and ordered-set families.
 CREATE TABLE runs (
     id int PRIMARY KEY, team text, small smallint, score int, big bigint, price numeric,
-    x double precision, y real, ok boolean, name varchar, code bpchar, raw bytea, took interval,
+    x double precision, y real, ok boolean, name varchar, code char(3), raw bytea, took interval,
     day date, tags int[], doc jsonb
 );
 
