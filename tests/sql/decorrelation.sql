@@ -88,3 +88,13 @@ UPDATE c SET k = k + 1;
 DELETE FROM b;
 INSERT INTO b VALUES (1, NULL, NULL);
 DELETE FROM a;
+
+-- Rows that a query looks up by key, for a list or for few other rows.
+INSERT INTO a VALUES (1, 1, 1), (2, 1, 3), (3, NULL, 3);
+INSERT INTO b VALUES (2, 3, 1), (3, 3, 7);
+SELECT * FROM a WHERE id IN (3, 1, 3, 8, NULL);
+SELECT * FROM a WHERE id = ANY ('{2, NULL, 2, 9}');
+SELECT * FROM a WHERE id IN (SELECT k FROM b ORDER BY id LIMIT 3);
+SELECT * FROM a WHERE id > (SELECT min(w) FROM b);
+SELECT a.id, b.w FROM (SELECT * FROM a ORDER BY id LIMIT 3) a LEFT JOIN b ON b.id = a.k;
+DELETE FROM a WHERE id IN (SELECT k FROM b ORDER BY id DESC LIMIT 2);

@@ -22,7 +22,11 @@ pub(super) fn run(plan: &mut Plan) {
     plan.rewrite(&mut |plan| {
         let replacement = match plan {
             Plan::Join(join) => replace_join(join),
-            Plan::Filter { input, predicate } => replace_list(input, predicate),
+            Plan::Filter { input, predicate } if is_repeatable(predicate) => match &mut **input {
+                Plan::Apply(apply) => replace_scalar(apply, predicate),
+                Plan::Scan(_) => replace_list(input, predicate),
+                _ => None,
+            },
             _ => None,
         };
         if let Some(replacement) = replacement {
@@ -33,15 +37,12 @@ pub(super) fn run(plan: &mut Plan) {
 
 fn replace_join(join: &mut Join) -> Option<Plan> {
     let on = conditions(&join.residual);
-    if join.kind.preserves()[1] || !on.iter().all(|on| on.is_immutable() && !is_correlated(on)) {
+    if join.kind.preserves()[1] || !on.iter().all(is_repeatable) {
         return None;
     }
-    let (boundary, other) = (join.left.width(), join.right.width());
-    let pairs = on.iter().filter_map(Expr::as_equality);
-    let pairs = pairs.filter_map(|(a, b)| a.as_column().zip(b.as_column()));
-    let pairs =
-        pairs.map(|(a, b)| (a.min(b), a.max(b))).filter(|&(a, b)| a < boundary && b >= boundary);
-    let (left, right): (Columns, Columns) = pairs.map(|(a, b)| (a, b - boundary)).unzip();
+    let boundary = join.left.width();
+    let pairs = on.iter().filter_map(Expr::as_equality).filter_map(|(a, b)| across(a, b, boundary));
+    let (left, right): (Columns, Columns) = pairs.unzip();
     if can_seek(&join.right, &right, &[]) && has_few_rows(&join.left) {
         return Some(look_up(
             join.kind,
@@ -50,21 +51,50 @@ fn replace_join(join: &mut Join) -> Option<Plan> {
             join.residual.take()?,
         ));
     }
-    if join.kind == JoinKind::Inner && can_seek(&join.left, &left, &[]) && has_few_rows(&join.right)
-    {
-        let swap = |column| if column < boundary { column + other } else { column - boundary };
-        let on = remapped(join.residual.take()?, swap);
-        let swapped = look_up(join.kind, join.right.take(), join.left.take(), on);
-        return Some(swapped.select((0..boundary + other).map(swap)));
+    if !can_seek(&join.left, &left, &[]) || !has_few_rows(&join.right) {
+        return None;
     }
-    None
+    match (join.kind, on.len()) {
+        (JoinKind::Inner, _) => {
+            Some(look_up_left(join.left.take(), join.right.take(), join.residual.take()?))
+        }
+        // No row equals two distinct values, so none is found twice.
+        (JoinKind::Semi, 1) => {
+            let values = join.right.take().aggregate(Vec::from_iter(right), Vec::new());
+            let on = remapped(join.residual.take()?, |column| column.min(boundary));
+            Some(look_up_left(join.left.take(), values, on).select(0..boundary))
+        }
+        _ => None,
+    }
+}
+
+/// If these are a bare column of each side of a join: the left one and the right one.
+fn across(a: &Expr, b: &Expr, boundary: usize) -> Option<(usize, usize)> {
+    let (a, b) = a.as_column().zip(b.as_column())?;
+    Some(a.min(b)).filter(|&left| left < boundary).zip(a.max(b).checked_sub(boundary))
+}
+
+/// For a filter that compares a key column with the result of a subquery that runs once.
+fn replace_scalar(apply: &mut Apply, predicate: &Expr) -> Option<Plan> {
+    let boundary = apply.left.width();
+    let compared = conjuncts(predicate).iter().filter_map(|conjunct| {
+        let (a, b) = conjunct.as_equality().or(conjunct.as_comparison().map(|(a, _, b)| (a, b)))?;
+        across(a, b, boundary).map(|(own, _)| own)
+    });
+    let runs_once = apply.arguments.is_empty() && apply.guard.is_none();
+    if apply.kind != ApplyKind::Scalar
+        || !runs_once
+        || !can_seek(&apply.left, &compared.collect(), &[])
+    {
+        return None;
+    }
+    let (left, right) = (Box::new(Plan::unit()), Box::new(apply.right.take()));
+    let value = Apply { kind: ApplyKind::Scalar, left, right, arguments: Vec::new(), guard: None };
+    Some(look_up_left(apply.left.take(), Plan::Apply(value), predicate.clone()))
 }
 
 /// For a filter on a scan that holds `column IN (values)` or `column = ANY (array)`.
 fn replace_list(input: &mut Plan, predicate: &Expr) -> Option<Plan> {
-    if !matches!(input, Plan::Scan(_)) || !predicate.is_immutable() || is_correlated(predicate) {
-        return None;
-    }
     let all = conjuncts(predicate);
     let is_key = |own: &Expr| can_seek(input, &own.as_column().into_iter().collect(), all);
     let listed = |(position, conjunct)| Some((position, as_list(conjunct, &is_key)?));
@@ -104,6 +134,15 @@ fn as_list<'e>(predicate: &'e Expr, is_key: &impl Fn(&Expr) -> bool) -> Option<(
     Some((column, Plan::Values { rows, types: vec![first.data_type().clone()] }))
 }
 
+/// An inner join that looks up the rows of `left` for each row of `right`.
+fn look_up_left(left: Plan, right: Plan, on: Expr) -> Plan {
+    let (boundary, other) = (left.width(), right.width());
+    let swap = |column| if column < boundary { column + other } else { column - boundary };
+    look_up(JoinKind::Inner, right, left, remapped(on, swap))
+        .select((0..boundary + other).map(swap))
+}
+
+/// A join that looks up the rows of `right` for each row of `left`.
 fn look_up(kind: JoinKind, left: Plan, right: Plan, mut on: Expr) -> Plan {
     let arguments = left.columns();
     let width = arguments.len();
@@ -128,6 +167,11 @@ fn look_up(kind: JoinKind, left: Plan, right: Plan, mut on: Expr) -> Plan {
         JoinKind::Mark => apply(ApplyKind::Exists),
         _ => apply(ApplyKind::Left),
     }
+}
+
+/// Whether `expr` means the same inside a new subquery, however often that runs.
+fn is_repeatable(expr: &Expr) -> bool {
+    expr.is_immutable() && !is_correlated(expr)
 }
 
 /// Whether the rows are few, or were themselves looked up for few.
@@ -156,7 +200,6 @@ fn can_seek(plan: &Plan, columns: &Columns, filter: &[Expr]) -> bool {
     let below = |input, place: &dyn Fn(usize) -> Option<usize>| {
         can_seek(input, &columns.iter().filter_map(|&column| place(column)).collect(), &[])
     };
-    let is_repeatable = |expr: &Expr| expr.is_immutable() && !is_correlated(expr);
     if columns.is_empty() || !plan.own_expressions().all(is_repeatable) {
         return false;
     }

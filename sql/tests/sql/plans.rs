@@ -404,7 +404,9 @@ fn ranges_lists_and_few_rows_become_lookups() {
             "Scan a at id = outer b.y",
         ],
     );
-    for test in ["IN (1, 2)", "= ANY ($1)"] {
+    for test in
+        ["IN (1, 2)", "= ANY ($1)", "= (SELECT max(y) FROM b)", "IN (SELECT y FROM b LIMIT 9)"]
+    {
         let lines = explain(&format!("SELECT s FROM a WHERE id {test}"));
         assert!(lines.concat().contains("Scan a at id = outer"), "{lines:#?}");
     }
