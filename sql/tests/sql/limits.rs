@@ -32,7 +32,7 @@ fn nest(before: &str, core: &str, after: &str, times: usize) -> String {
     format!("{}{core}{}", before.repeat(times), after.repeat(times))
 }
 
-const EXPRESSIONS: &[(&str, &str, &str)] = &[
+const EXPRESSIONS: [(&str, &str, &str); 14] = [
     ("(", "x", ")"),
     ("", "x", " + x"),
     ("- ", "x", ""),
@@ -47,14 +47,6 @@ const EXPRESSIONS: &[(&str, &str, &str)] = &[
     ("coalesce(", "x", ", x)"),
     ("", "true", " IN (true)"),
     ("", "s", " COLLATE \"C\""),
-    ("(ROW(", "x", ")).f1"),
-    ("(ARRAY[", "x", "])[1]"),
-    ("(ARRAY[x])[", "x", "]"),
-    ("", "(s::jsonb)", "['a']"),
-    ("true = ANY (ARRAY[", "true", "])"),
-    ("overlay(", "s", " PLACING s FROM 1)"),
-    ("substring(", "s", " SIMILAR s ESCAPE s)"),
-    ("generate_series(1, ", "x", ")"),
 ];
 
 #[test]
@@ -81,7 +73,7 @@ fn deep_trees_that_are_refused_are_dropped_safely() {
             format!("SELECT {}", nest("(SELECT ", "1", ")", times)),
             format!("SELECT f({chain}), ({chain}).a, ({chain})[1], position({chain} IN s)"),
             format!("SELECT {chain} +"),
-            nest("", "SELECT 1, 2", " UNION SELECT 1, 2", times),
+            nest("", "SELECT 1 a, 2 b", " UNION SELECT 1, 2", times),
             nest("SELECT 1 INTERSECT (", "SELECT 1", ")", times),
             format!("SELECT NULL::{}", nest("STRUCT<a ", "int", ">", times)),
             format!("SELECT {}", nest("ROW(", "1", ")", times)),
@@ -152,6 +144,24 @@ fn list(count: usize, separator: &str, item: &str) -> String {
 }
 
 #[test]
+fn constructors_subscripts_and_special_calls_nest_up_to_the_limit() {
+    let subscripts = format!("){}", "['a']".repeat(50));
+    for (before, core, after) in [
+        ("(ROW(", "x", ")).f1"),
+        ("(ARRAY[", "x", "])[1]"),
+        ("(ARRAY[x])[", "x", "]"),
+        ("(", "s::jsonb", &subscripts),
+        ("true = ANY (ARRAY[", "true", "])"),
+        ("overlay(", "s", " PLACING s FROM 1)"),
+        ("substring(", "s", " SIMILAR s ESCAPE s)"),
+        ("generate_series(1, ", "x", ")"),
+    ] {
+        let query = |times| format!("SELECT {} FROM t", nest(before, core, after, times));
+        check_limit(query, 60, 300, "54001");
+    }
+}
+
+#[test]
 fn subqueries_nest_up_to_the_limit() {
     for (before, after) in [
         ("(SELECT ", ")"),
@@ -176,9 +186,9 @@ fn long_runs_work_up_to_the_limit() {
     check_limit(|n| list(n, " EXCEPT ALL ", "SELECT x FROM t"), 100, 400, too_complex);
     check_limit(|n| format!("SELECT 1 FROM {}", list(n, ", ", "t t@")), 200, 1_000, too_complex);
     let select = |item: &'static str| move |n| format!("SELECT {} FROM t", list(n, ", ", item));
-    check_limit(select("(SELECT max(u.x) FROM t u WHERE u.x < t.x + @)"), 100, 600, too_complex);
-    check_limit(select("rank() OVER (ORDER BY x + @)"), 200, 1_200, too_complex);
-    check_limit(select("generate_series(x, @)"), 500, 1_601, "54011");
+    check_limit(select("(SELECT max(u.x) FROM t u WHERE u.x < t.x + @) c@"), 100, 600, too_complex);
+    check_limit(select("rank() OVER (ORDER BY x + @) c@"), 200, 1_200, too_complex);
+    check_limit(select("generate_series(x, @) c@"), 500, 1_601, "54011");
     let values = |n| format!("VALUES {}", list(n, ", ", "((SELECT @))"));
     check_limit(values, 400, 600, too_complex);
     let cube = |n| format!("SELECT count(*) FROM t GROUP BY CUBE ({})", list(n, ", ", "x + @"));
