@@ -21,6 +21,8 @@ pub(crate) const MAX_GROUPING_SETS: usize = 4096;
 /// Subqueries and calls of aggregate, window and set-returning functions that differ in more than
 /// their arguments.
 pub(crate) const MAX_DEFERRED: usize = 4000;
+/// Values that subqueries take from the queries around them.
+pub(crate) const MAX_OUTER_VALUES: usize = 10_000;
 /// A longer name is cut.
 pub(crate) const MAX_NAME_BYTES: usize = 63;
 /// Columns of a table or a select list.

@@ -17,7 +17,7 @@ SELECT id, i, j FROM t, generate_series(1, n) i, generate_series(i, (SELECT max(
 SELECT id, u.* FROM t, unnest(tags, ARRAY[n, id]) u (tag, number);
 SELECT id, r.* FROM t, ROWS FROM (generate_series(1, n), abs(id), jsonb_each(doc)) WITH ORDINALITY r;
 SELECT id, r.* FROM t, jsonb_to_record(doc) AS r (x int, y int[]);
-SELECT * FROM jsonb_to_recordset('[{"a": 1}, {"b": "z"}]') AS r (a int, b text);
+SELECT * FROM jsonb_to_recordset('[{"a": 1}, {"b": "z"}]') AS (a int, b text);
 
 -- In the select list, where calls advance in step.
 SELECT id, unnest(tags), generate_series(1, n) * 10 AS tens FROM t;

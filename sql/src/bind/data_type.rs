@@ -96,9 +96,33 @@ fn element(written: &ast::DataType) -> Result<(DataType, Option<Modifier>)> {
         Ast::JSONB => DataType::Jsonb,
         Ast::Struct(fields, _) => structure(fields)?,
         Ast::Custom(name, modifiers) if modifiers.is_empty() => custom(name)?,
+        Ast::Custom(name, modifiers) => return with_modifiers(custom(name)?, modifiers),
         other => return Err(unsupported(other)),
     };
     Ok((data_type, None))
+}
+
+/// A type that is named as in `pg_type`, as in `bpchar(3)` or `pg_catalog.numeric(9, 2)`.
+fn with_modifiers(
+    data_type: DataType,
+    written: &[ast::TypeModifier],
+) -> Result<(DataType, Option<Modifier>)> {
+    use DataType::*;
+    let numbers: Option<Vec<u64>> = written.iter().map(|n| n.to_string().parse().ok()).collect();
+    let modifier = match (&data_type, numbers.as_deref()) {
+        (Char | Varchar, Some(&[length])) => {
+            let name = if data_type == Char { "char" } else { "varchar" };
+            Some(length_modifier(name, &CharacterLength::IntegerLength { length, unit: None })?)
+        }
+        (Numeric, Some(&[digits])) => numeric_modifier(&ExactNumberInfo::Precision(digits))?,
+        (Numeric, Some(&[digits, scale])) => {
+            let scale = scale.try_into().unwrap_or(i64::MAX);
+            numeric_modifier(&ExactNumberInfo::PrecisionAndScale(digits, scale))?
+        }
+        (Time | Timestamp | Timestamptz, Some(&[digits])) => precision(Some(digits)),
+        _ => return Err(error!(SyntaxError, "invalid type modifier for type {data_type}")),
+    };
+    Ok((data_type, modifier))
 }
 
 fn structure(written: &[ast::StructField]) -> Result<DataType> {

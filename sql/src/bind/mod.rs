@@ -105,6 +105,7 @@ impl<'a> Binder<'a> {
             let detail = format!("Expressions and subqueries may nest {MAX_NESTING} deep.");
             return Err(too_complex(detail));
         }
+        self.outer.check_values()?;
         self.nesting += 1;
         let result = bind(self);
         self.nesting -= 1;

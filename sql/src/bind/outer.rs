@@ -12,6 +12,7 @@ use freshet_types::{Error, Result, error};
 use super::expression::Site;
 use super::scope::{Scope, Table, ambiguous};
 use super::{Binder, intern, name};
+use crate::limits::{MAX_OUTER_VALUES, too_complex};
 use crate::parse::syntax::Name;
 
 /// Lower numbers are left for the parameters of a SQL function.
@@ -59,6 +60,15 @@ impl Outer {
     pub fn free(&mut self, depth: usize, expr: Expr) -> Expr {
         let data_type = expr.data_type().clone();
         Expr::Outer { index: FIRST_FREE + intern(&mut self.values, (depth, expr)), data_type }
+    }
+
+    /// Each free value is found by a search among all of them, so their number is bounded.
+    pub fn check_values(&self) -> Result<()> {
+        if self.values.len() > MAX_OUTER_VALUES {
+            let detail = format!("Subqueries may take {MAX_OUTER_VALUES} values from outside.");
+            return Err(too_complex(detail));
+        }
+        Ok(())
     }
 
     /// The depth and the expression behind a free value.

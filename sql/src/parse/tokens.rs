@@ -7,7 +7,7 @@ use freshet_types::{Error, Result, error};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
-use super::dialect::{Freshet, retag};
+use super::dialect::{Freshet, refuse_unparsed, retag};
 use crate::limits::{MAX_CHAIN_TOKENS, MAX_NAME_BYTES, MAX_RELATIONS, too_complex};
 
 /// Words to which sqlparser gives a grammar of their own, and that are plain names in PostgreSQL.
@@ -15,8 +15,9 @@ use crate::limits::{MAX_CHAIN_TOKENS, MAX_NAME_BYTES, MAX_RELATIONS, too_complex
 const PLAIN_NAMES: &[Keyword] = {
     use Keyword::*;
     &[
-        CEIL, CONVERT, CUBE, DIV, FLOOR, GLOB, MATCH, MEMBER, REGEXP, RLIKE, ROLLUP, SUBSTR, TOP,
-        UNNEST, XOR,
+        CEIL, CLUSTER, CONNECT, CONVERT, CUBE, DISTRIBUTE, DIV, EXCLUDE, EXPLAIN, FLOOR, GLOB, GLOBAL,
+        MATCH, MEMBER, OPEN, OUTPUT, REGEXP, RLIKE, ROLLUP, SETTINGS, SORT, SUBSTR, TOP, UNNEST, VIEW,
+        XOR,
     ]
 };
 
@@ -110,6 +111,7 @@ pub(super) fn tokenize(sql: &str, text: &Text) -> Result<Vec<TokenWithSpan>> {
         join_unicode_name(&mut tokens, &mut token)?;
         push_token(&mut tokens, token)?;
     }
+    refuse_unparsed(&tokens)?;
     Ok(retag(tokens))
 }
 

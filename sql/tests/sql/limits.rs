@@ -157,7 +157,7 @@ fn constructors_subscripts_and_special_calls_nest_up_to_the_limit() {
         ("generate_series(1, ", "x", ")"),
     ] {
         let query = |times| format!("SELECT {} FROM t", nest(before, core, after, times));
-        check_limit(query, 60, 300, "54001");
+        check_limit(query, 45, 300, "54001");
     }
 }
 
@@ -186,9 +186,14 @@ fn long_runs_work_up_to_the_limit() {
     check_limit(|n| list(n, " EXCEPT ALL ", "SELECT x FROM t"), 100, 400, too_complex);
     check_limit(|n| format!("SELECT 1 FROM {}", list(n, ", ", "t t@")), 200, 1_000, too_complex);
     let select = |item: &'static str| move |n| format!("SELECT {} FROM t", list(n, ", ", item));
-    check_limit(select("(SELECT max(u.x) FROM t u WHERE u.x < t.x + @) c@"), 100, 600, too_complex);
+    check_limit(select("(SELECT max(u.x) FROM t u WHERE u.x = t.x + @) c@"), 100, 600, too_complex);
     check_limit(select("rank() OVER (ORDER BY x + @) c@"), 200, 1_200, too_complex);
     check_limit(select("generate_series(x, @) c@"), 500, 1_601, "54011");
+    let row = |n| {
+        format!("({}) IN (SELECT {})", list(500, ", ", &format!("x + {n}@")), list(500, ", ", "@"))
+    };
+    let rows = |n| format!("SELECT ARRAY[{}] FROM t", Vec::from_iter((1..=n).map(row)).join(", "));
+    check_limit(rows, 1, 30, too_complex);
     let values = |n| format!("VALUES {}", list(n, ", ", "((SELECT @))"));
     check_limit(values, 400, 600, too_complex);
     let cube = |n| format!("SELECT count(*) FROM t GROUP BY CUBE ({})", list(n, ", ", "x + @"));

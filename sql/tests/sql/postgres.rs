@@ -60,3 +60,23 @@ fn statements_bind_as_in_postgres() {
     }
     assert!(differences.is_empty(), "{differences}");
 }
+
+#[test]
+fn what_postgres_has_and_queries_lack_is_refused_by_name_with_a_hint() {
+    let recursive = "WITH RECURSIVE r (n) AS (SELECT 1 UNION SELECT n FROM r)";
+    for (sql, feature) in [
+        (format!("{recursive} CYCLE n SET seen USING path TABLE r"), "CYCLE"),
+        (format!("{recursive} SEARCH DEPTH FIRST BY n SET place TABLE r"), "SEARCH"),
+        (format!("CREATE MATERIALIZED VIEW v AS {recursive} TABLE r"), "WITH RECURSIVE"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT 1 a LIMIT (SELECT 1)".to_owned(), "LIMIT"),
+        ("SELECT json_value('1', '$' RETURNING int)".to_owned(), "JSON_VALUE"),
+        ("SELECT json_object('a': 1)".to_owned(), "JSON_OBJECT"),
+        ("SELECT now() AT LOCAL".to_owned(), "AT LOCAL"),
+        ("SELECT 'a' COLLATE \"en_US\"".to_owned(), "collation"),
+        ("SELECT NULL::STRUCT<a varchar(3)>".to_owned(), "length"),
+    ] {
+        let error = Session::default().error(&sql);
+        assert_eq!(error.state.code(), "0A000", "{sql}");
+        assert!(error.message.contains(feature) && error.hint.is_some(), "{sql}: {error}");
+    }
+}

@@ -5,6 +5,7 @@
 
 mod forms;
 mod retag;
+mod unparsed;
 
 use std::any::TypeId;
 
@@ -16,7 +17,9 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 pub(super) use self::retag::retag;
+pub(super) use self::unparsed::refuse_unparsed;
 use super::is_word;
+use super::tokens::string_value;
 
 /// The dialect of queries and DML. It knows no operators of its own making: `tokens` forms them.
 #[derive(Debug)]
@@ -165,6 +168,13 @@ impl Dialect for Freshet {
             // sqlparser would drop the precision of `INTERVAL (3) '1.2345'`.
             Token::Word(word) if word.keyword == Keyword::INTERVAL && opens() => {
                 return Some(typed_string(parser));
+            }
+            Token::Word(word)
+                if matches!(word.keyword, Keyword::INTERVAL | Keyword::EXISTS)
+                    && !opens()
+                    && string_value(&parser.peek_nth_token_ref(1).token).is_none() =>
+            {
+                return Some(parser.parse_identifier().map(Expr::Identifier));
             }
             Token::LParen => return bracketed(parser),
             Token::Word(word) if RESERVED.contains(&word.keyword) => {

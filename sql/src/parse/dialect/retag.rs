@@ -8,12 +8,31 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Whitespace, Word};
 
 use crate::parse::is_word;
 
+const RECORD_FUNCTIONS: &[&str] =
+    &["json_to_record", "json_to_recordset", "jsonb_to_record", "jsonb_to_recordset"];
+
 /// Rewrites the tokens of a whole text.
 pub fn retag(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut has_struct = false;
+    // Where each open bracket is, and where the one that closed last was opened.
+    let (mut open, mut closed) = (Vec::new(), None);
     for index in 0..tokens.len() {
         let (before, rest) = tokens.split_at_mut(index);
         match &rest[0].token {
+            Token::LParen => open.push(index),
+            Token::RParen => closed = open.pop(),
+            // sqlparser wants a name before a column definition list, so it gets the function's.
+            Token::Word(word)
+                if word.keyword == Keyword::AS
+                    && ends_with(before, &Token::RParen)
+                    && rest.get(1).is_some_and(|next| next.token == Token::LParen) =>
+            {
+                if let Some(call) =
+                    closed.filter(|&call| ends_in(&before[..call], RECORD_FUNCTIONS))
+                {
+                    rest[0].token = before[call - 1].token.clone();
+                }
+            }
             Token::Word(word) if word.keyword == Keyword::STRUCT => has_struct = true,
             Token::Word(word) if word.quote_style.is_none() => retag_word(before, rest),
             // sqlparser takes `.*` only after names, so after an expression it passes for a field.
