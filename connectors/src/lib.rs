@@ -30,12 +30,8 @@ pub use crate::source::{
 };
 
 /// The source that `spec` describes, with these columns. Checks the options and does no I/O.
-pub fn source(spec: &ConnectorSpec, fields: &[Field]) -> Result<Arc<dyn Source>> {
-    source_with_modifiers(spec, fields, &[])
-}
-
-/// As [`source()`], fitting each column's values to the modifier at its position, if there is one.
-pub fn source_with_modifiers(
+/// Each column's values are fitted to the modifier at its position, if there is one.
+pub fn source(
     spec: &ConnectorSpec,
     fields: &[Field],
     modifiers: &[Option<Modifier>],

@@ -21,7 +21,7 @@ fn spec(with: &[(&str, &str)], format: &str, key_encode: Option<&str>) -> Connec
 fn source(brokers: &str, topic: &str, more: &[(&str, &str)]) -> Arc<dyn Source> {
     let base = [("connector", "kafka"), ("topic", topic), ("properties.bootstrap.server", brokers)];
     let spec = spec(&[&base, more].concat(), "PLAIN", None);
-    freshet_connectors::source(&spec, &[Field::new("v", DataType::Text)]).unwrap()
+    freshet_connectors::source(&spec, &[Field::new("v", DataType::Text)], &[]).unwrap()
 }
 
 fn open(source: &dyn Source, from: Offsets, follow: bool) -> Box<dyn Reader> {

@@ -13,7 +13,7 @@ pub fn source(object: &Object) -> Result<Option<Arc<dyn Source>>> {
     let Some(spec) = object.source_connector() else { return Ok(None) };
     let columns = object.relation.writable().map(|(_, column)| (column.field(), column.modifier));
     let (fields, modifiers): (Vec<_>, Vec<_>) = columns.unzip();
-    freshet_connectors::source_with_modifiers(spec, &fields, &modifiers).map(Some)
+    freshet_connectors::source(spec, &fields, &modifiers).map(Some)
 }
 
 /// The target of `object`, if it is a sink. This checks its options and does no I/O.

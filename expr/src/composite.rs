@@ -43,11 +43,18 @@ impl Expr {
                 Ok(Expr::internal("subscript", vec![self, position(index)?], element))
             }
             DataType::Jsonb => {
-                let given = index.data_type().clone();
-                Expr::operator("->", vec![self, index], &TimeZone::UTC).map_err(|_| {
-                    error!(DatatypeMismatch, "subscript type {given} is not supported")
-                        .with_hint("jsonb subscript must be coercible to either integer or text.")
-                })
+                use DataType::{Char, Int2, Int4, Text, Varchar};
+                let given = index.data_type();
+                if !matches!(given, Int2 | Int4 | Text | Varchar | Char) {
+                    return Err(error!(
+                        DatatypeMismatch,
+                        "subscript type {given} is not supported"
+                    )
+                    .with_hint("jsonb subscript must be coercible to either integer or text."));
+                }
+                // As a step of a path, a number can name a member and a string an element.
+                let step = index.cast(&Text, Coercion::Explicit, &TimeZone::UTC)?;
+                Expr::operator("#>", vec![self, Expr::array(vec![step], Text)], &TimeZone::UTC)
             }
             other => Err(no_subscripts(other)),
         }

@@ -41,6 +41,9 @@ type Specializer = fn(&[Expr]) -> Option<Specialized>;
 /// Refuses types of arguments that the parameters alone would allow.
 type Requirement = fn(&[DataType]) -> Result<()>;
 
+/// Writes a call in terms of others, where the form of its arguments decides its type.
+type Expansion = fn(&[Expr]) -> Option<Result<Expr>>;
+
 /// An entry of the table. It starts out strict, immutable, able to fail and blind to the zone.
 pub(crate) struct Definition {
     pub name: &'static str,
@@ -51,6 +54,9 @@ pub(crate) struct Definition {
     pub kernel: Box<dyn Kernel>,
     pub specializer: Option<Specializer>,
     pub requirement: Option<Requirement>,
+    pub expansion: Option<Expansion>,
+    /// Its two arrays may differ in dimensions, since it reads only their innermost elements.
+    pub ignores_dimensions: bool,
     /// The last parameter may be repeated.
     pub variadic: bool,
     /// A NULL argument gives NULL, without a call.
@@ -78,6 +84,8 @@ impl Definition {
             kernel,
             specializer: None,
             requirement: None,
+            expansion: None,
+            ignores_dimensions: false,
             variadic: false,
             strict: true,
             volatile: false,
@@ -88,6 +96,16 @@ impl Definition {
 
     pub(crate) fn requires(&mut self, requirement: Requirement) -> &mut Self {
         self.requirement = Some(requirement);
+        self
+    }
+
+    pub(crate) fn expands(&mut self, expansion: Expansion) -> &mut Self {
+        self.expansion = Some(expansion);
+        self
+    }
+
+    pub(crate) fn ignores_dimensions(&mut self) -> &mut Self {
+        self.ignores_dimensions = true;
         self
     }
 

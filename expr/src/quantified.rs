@@ -123,7 +123,7 @@ impl Expr {
         if levels == 0 || types[0].dimensions() != types[1].dimensions() {
             return Err(error!(WrongObjectType, "op ANY/ALL (array) requires array on right side"));
         }
-        let array_type = (0..levels).fold(types[1].clone(), |inner, _| DataType::array(inner));
+        let array_type = types[1].clone().nested(levels);
         let array = array.cast(&array_type, Coercion::Implicit, zone)?;
         let argument_types = vec![types[0].clone(), array_type];
         Overload { function, argument_types, result_type: DataType::Bool }

@@ -40,6 +40,9 @@ impl Overload {
         };
         let arguments = arguments.into_iter().zip(&self.argument_types).map(coerce);
         let arguments = arguments.collect::<Result<Vec<Expr>>>()?;
+        if let Some(expanded) = self.function.0.expansion.and_then(|expand| expand(&arguments)) {
+            return expanded;
+        }
         let zone = self.function.uses_zone(&self.argument_types).then(|| zone.clone());
         Ok(Expr::Call { function: self.function, arguments, data_type: self.result_type, zone })
     }
@@ -116,6 +119,16 @@ pub fn resolve_operator(name: &str, operands: &[Option<DataType>]) -> Result<Ove
 }
 
 fn resolve(name: &str, given: &[Option<DataType>], syntax: Syntax) -> Result<Overload> {
+    if let [Some(left @ DataType::Array(_)), Some(right @ DataType::Array(_))] = given
+        && left.dimensions() != right.dimensions()
+        && Function::named(name).any(|function| function.0.ignores_dimensions)
+    {
+        let flat = [left, right].map(|array| Some(array.innermost().clone().nested(1)));
+        let found = resolve(name, &flat, syntax)?;
+        let element = found.argument_types[0].innermost();
+        let argument_types = [left, right].map(|array| element.clone().nested(array.dimensions()));
+        return Ok(Overload { argument_types: argument_types.into(), ..found });
+    }
     let candidates = Function::named(name)
         .filter(|function| function.0.syntax == syntax)
         .filter(|function| function.takes(given.len()));
@@ -166,8 +179,7 @@ fn common_struct(construct: &str, inputs: &[Option<DataType>]) -> Result<Option<
         Ok(Field::new(&field.name, common_type(construct, &types)?))
     };
     let fields = fields.iter().enumerate().map(common_field).collect::<Result<_>>()?;
-    let wrap = |inner, _| DataType::array(inner);
-    Ok(Some((0..first.dimensions()).fold(DataType::structure(fields), wrap)))
+    Ok(Some(DataType::structure(fields).nested(first.dimensions())))
 }
 
 /// Why no overload was chosen.

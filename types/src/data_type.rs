@@ -108,6 +108,11 @@ impl DataType {
         self.element().map_or(0, |element| 1 + element.dimensions())
     }
 
+    /// This type with so many more pairs of brackets.
+    pub fn nested(self, dimensions: usize) -> DataType {
+        (0..dimensions).fold(self, |inner, _| DataType::array(inner))
+    }
+
     /// The first that satisfies `predicate` among this type and those within it.
     pub fn find(&self, predicate: &impl Fn(&DataType) -> bool) -> Option<&DataType> {
         if predicate(self) {

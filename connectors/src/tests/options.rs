@@ -11,7 +11,7 @@ const SECRET: &str = "hunter2";
 
 fn source(with: Pairs<'_>, words: &str) -> Result<Arc<dyn Source>> {
     let base = [("connector", "kafka"), ("topic", "t"), ("properties.bootstrap.server", "b:1")];
-    crate::source(&spec(&[&base, with].concat(), words, &[]), &[])
+    crate::source(&spec(&[&base, with].concat(), words, &[]), &[], &[])
 }
 
 /// A sink of a relation `(id, name, score)` that is keyed by `key` and is not append-only.

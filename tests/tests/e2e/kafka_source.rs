@@ -45,6 +45,27 @@ fn each_start_mode_begins_where_it_says() {
 }
 
 #[test]
+fn nested_json_fills_arrays_and_structs_and_misfits_are_reported() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let topic = kafka.create_topic("nested", 1);
+    let messages = [
+        r#"{"code": "a", "items": [{"sku": "x", "sizes": [1, 2]}, {"sku": "y"}], "raw": [1,  2]}"#,
+        r#"{"code": "long", "items": [{"sizes": ["big"]}]}"#,
+    ];
+    kafka.produce(&topic, 0, messages);
+    let (_server, sql) = start();
+    let columns = "code char(2), items STRUCT<sku varchar, sizes int[]>[], raw json";
+    read(&sql, "orders", columns, &from_topic(kafka, &topic, ""));
+    assert_eq!(
+        sql.lines("SELECT code, (items[1]).sizes, (items[2]).sku, raw FROM orders_rows ORDER BY 1"),
+        ["a |{1,2}|y|[1,  2]", "NULL|NULL|NULL|NULL"]
+    );
+    let errors = sql.lines("SELECT message FROM freshet.errors").join("\n");
+    assert!(errors.contains("value too long for type character(2)"), "{errors}");
+    assert!(errors.contains(r#"element 1: field "sizes": element 1: invalid input"#), "{errors}");
+}
+
+#[test]
 fn json_fields_convert_to_every_type() {
     let Some(kafka) = Kafka::shared() else { return };
     let topic = kafka.create_topic("types", 1);

@@ -1,9 +1,11 @@
 //! Making arrays: from elements, from other arrays, and by reordering.
 
 use freshet_types::DataType::{self, Bool, Int4};
+use freshet_types::datetime::TimeZone;
 use freshet_types::{Datum, Error, Result, error, key, row};
 
 use super::Offset;
+use crate::Expr;
 use crate::function::Parameter::{Array, Compatible, CompatibleArray, Element, Of};
 use crate::function::Table;
 use crate::kernel::{Context, Value, check_size};
@@ -28,7 +30,7 @@ pub(super) fn register(table: &mut Table) {
         .sees_nulls();
 
     let lengths = || Of(DataType::array(Int4));
-    table.add("array_fill", [Element, lengths()], Array, fill).sees_nulls();
+    table.add("array_fill", [Element, lengths()], Array, fill).sees_nulls().expands(nest_fills);
     table.add("array_fill", [Element, lengths(), lengths()], Array, fill).sees_nulls();
     table.add("array_flatten", [Array], Element, flatten).requires(is_nested);
     table.add("array_reverse", [Array], Array, |a, context| {
@@ -96,8 +98,8 @@ fn fill<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
         }
     }
     if dimensions > 1 {
-        return Err(Error::unsupported("array_fill of several dimensions")
-            .with_hint("Nest the calls, as in array_fill(array_fill(0, ARRAY[3]), ARRAY[2])."));
+        return Err(Error::unsupported("array_fill with a computed number of dimensions")
+            .with_hint("Write the lengths out, without bounds: array_fill(0, ARRAY[2, n])."));
     }
     let count = usize::try_from(a[1].elements().next().map_or(0, |length| length.int()))
         .map_err(|_| error!(ProgramLimitExceeded, "array size exceeds the maximum allowed"))?;
@@ -109,6 +111,21 @@ fn fill<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
         out.truncate(size * count);
         Ok(())
     })
+}
+
+/// The number of dimensions is part of the type, so a list of several lengths must be written out.
+fn nest_fills(arguments: &[Expr]) -> Option<Result<Expr>> {
+    let lengths: Vec<Expr> = match (&arguments[1], arguments[1].as_constant()) {
+        (Expr::Call { function, arguments, .. }, _) if function.name() == "ARRAY" => {
+            arguments.clone()
+        }
+        (_, Some(Datum::Array(all))) => row::datums(all).map(|n| Expr::constant(n, Int4)).collect(),
+        _ => return None,
+    };
+    let fill = |value, length| {
+        Expr::function("array_fill", vec![value, Expr::array(vec![length], Int4)], &TimeZone::UTC)
+    };
+    (lengths.len() > 1).then(|| lengths.into_iter().rev().try_fold(arguments[0].clone(), fill))
 }
 
 fn is_nested(types: &[DataType]) -> Result<()> {

@@ -21,6 +21,7 @@ pub(super) fn register(table: &mut Table) {
                     Ok(Datum::Bool(holds(a[0].bytes(), a[1].bytes())))
                 })
                 .compares()
+                .ignores_dimensions()
                 .infallible();
         }
     };
