@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_plan::Plan;
 use freshet_types::{Error, Result, error};
 
 use crate::dependency::blocked_drop;
@@ -161,7 +160,13 @@ impl Catalog {
             columns.filter(|(_, (a, b))| a.is_dropped() != b.is_dropped())
         {
             let what = format!("column \"{}\" of {before}", column.name);
-            let users = self.user_objects().filter(|user| user.uses_column(before.id, position));
+            let mut copies = vec![(before.id, position)];
+            for index in self.indexes(before.id) {
+                let copy = index.index_columns().iter().position(|c| c.as_column() == Some(position));
+                copies.extend(copy.map(|copy| (index.id, copy)));
+            }
+            let users = self.user_objects();
+            let users = users.filter(|user| copies.iter().any(|&(id, at)| user.uses_column(id, at)));
             let users: Vec<ObjectId> = users.map(|user| user.id).collect();
             let dependents = self.dependents(&users);
             let all = users.iter().chain(dependents.keys()).filter_map(|&id| self.get(id));
@@ -194,16 +199,13 @@ impl Catalog {
 
 /// An index, in the schema of its relation and with the names that its columns have there.
 fn follow(index: &Object, before: &Object, after: &Object) -> Object {
-    let mut index = Object { schema: after.schema.clone(), ..index.clone() };
-    if let Body::View(Plan::Project { outputs, .. }) = &index.body {
-        for (column, output) in index.relation.columns.iter_mut().zip(outputs) {
-            let Some(position) = output.as_column() else { continue };
-            let (old, new) =
-                (&before.relation.columns[position], &after.relation.columns[position]);
-            if old.name != new.name {
-                (column.name, column.hidden) = (new.name.clone(), new.hidden);
-            }
+    let mut followed = Object { schema: after.schema.clone(), ..index.clone() };
+    for (column, output) in followed.relation.columns.iter_mut().zip(index.index_columns()) {
+        let Some(position) = output.as_column() else { continue };
+        let (old, new) = (&before.relation.columns[position], &after.relation.columns[position]);
+        if old.name != new.name {
+            (column.name, column.hidden) = (new.name.clone(), new.hidden);
         }
     }
-    index
+    followed
 }

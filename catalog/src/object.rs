@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use freshet_expr::Expr;
 use freshet_plan::{ObjectId, Plan};
 use freshet_types::text::Style;
 use freshet_types::{ConnectorSpec, DataType, Error, Field, Result, error};
@@ -78,6 +79,8 @@ pub enum Body {
         into: ObjectId,
         /// Columns of the table.
         columns: Vec<usize>,
+        /// Whether a row that the plan takes back is deleted.
+        deletes: bool,
     },
     /// A query that is bound anew wherever it is read.
     PlainView(Text),
@@ -250,6 +253,14 @@ impl Object {
         match &self.body {
             Body::View(plan) | Body::TableSink { plan, .. } => Some(plan),
             _ => None,
+        }
+    }
+
+    /// For an index, each of its columns as an expression over its relation's.
+    pub fn index_columns(&self) -> &[Expr] {
+        match (&self.index, &self.body) {
+            (Some(_), Body::View(Plan::Project { outputs, .. })) => outputs,
+            _ => &[],
         }
     }
 

@@ -73,6 +73,10 @@ impl Attempt<'_> {
                 self.settings.reset_all();
                 done("RESET")
             }
+            Command::Wait => {
+                drop(snapshot);
+                self.engine.wait_for_backfills(self.cancel).and(done("WAIT"))
+            }
             Command::Flush { all: false } => done("FLUSH"),
             Command::Flush { all: true } => {
                 drop(snapshot);

@@ -236,6 +236,25 @@ impl Engine {
         Ok(false)
     }
 
+    /// Returns when the objects that are being created now have read the existing data.
+    pub fn wait_for_backfills(&self, cancel: &Cancel) -> Result<()> {
+        let catalog = Arc::clone(self.snapshot().catalog());
+        self.wait_until_ready(catalog.user_objects().filter(|o| o.status == Status::Backfilling), cancel)
+    }
+
+    fn wait_until_ready<'a>(
+        &self,
+        mut objects: impl Iterator<Item = &'a Arc<Object>>,
+        cancel: &Cancel,
+    ) -> Result<()> {
+        objects.try_for_each(|object| {
+            self.wait(cancel, |snapshot| match snapshot.catalog().get(object.id) {
+                Some(_) => self.is_backfilled(snapshot, object.id),
+                None => Ok(true),
+            })
+        })
+    }
+
     /// Returns when every message that is in a source now is in every view, and has been
     /// delivered by every sink.
     pub fn flush_all(&self, cancel: &Cancel) -> Result<()> {
@@ -251,12 +270,7 @@ impl Engine {
         for (source, ends) in &ends {
             self.wait(cancel, |snapshot| self.has_read(snapshot, source, ends, started))?;
         }
-        for object in catalog.user_objects() {
-            self.wait(cancel, |snapshot| match snapshot.catalog().get(object.id) {
-                Some(_) => self.is_backfilled(snapshot, object.id),
-                None => Ok(true),
-            })?;
-        }
+        self.wait_until_ready(catalog.user_objects(), cancel)?;
         let epoch = self.snapshot().epoch();
         for sink in catalog.user_objects().filter(|object| matches!(object.body, Body::Sink { .. }))
         {

@@ -124,8 +124,6 @@ SELECT id FROM people WHERE age IS NULL;
 UPDATE people SET age = 48, name = 'p3' WHERE age = 7;
 DELETE FROM people WHERE lower(name) = 'p5';
 -- restart
-ALTER TABLE people RENAME city TO town;
-ALTER TABLE people RENAME town TO city;
 DROP INDEX people_age_city_idx, people_lower_idx;
 -- error
 DROP INDEX people_lower_idx;

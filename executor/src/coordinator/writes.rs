@@ -127,12 +127,13 @@ impl Draft {
     /// Writes an epoch's changes of a sink to its table. An update is an insertion under the
     /// table's ON CONFLICT, so only a key that the sink no longer gives is deleted.
     pub(super) fn deliver(&mut self, sink: &Object, output: &[Arc<Batch>]) -> Result<()> {
-        let Body::TableSink { into, columns, .. } = &sink.body else { return Ok(()) };
+        let Body::TableSink { into, columns, deletes, .. } = &sink.body else { return Ok(()) };
         let table = Arc::clone(self.state.catalog.require(*into)?);
         table.check_readable()?;
         let mut changes = Batch::new();
         bag::net(output.iter().flat_map(|rows| rows.iter()), |row, weight| {
-            (0..weight.max(1)).for_each(|_| changes.push(row, weight.signum()));
+            let copies = weight.max((*deletes).into());
+            (0..copies).for_each(|_| changes.push(row, weight.signum()));
         });
         let problems = self.problems.entry(sink.id).or_default();
         let mut report = |failure| problems.push(Problem::of_expression(failure));

@@ -1,11 +1,11 @@
 //! The grammar of CREATE.
 
 use freshet_catalog::{Kind, OnConflict};
-use freshet_types::Result;
+use freshet_types::{Options, Result};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use super::syntax::{Create, CreateBody, Index, SinkInput, Table};
+use super::syntax::{Create, CreateBody, Index, SinkInput, Table, TableSink};
 
 /// Kinds of object that statements know only to refuse.
 #[rustfmt::skip]
@@ -157,8 +157,7 @@ impl Cursor<'_> {
         let Some((table, columns)) = into else {
             return Ok(CreateBody::Sink { input, connector: self.connector()? });
         };
-        self.refuse(&["with"], "CREATE SINK INTO ... ")
-            .map_err(|error| error.with_hint("The table's ON CONFLICT decides what a row does."))?;
-        Ok(CreateBody::TableSink { input, table, columns })
+        let options = if self.eat("with") { self.options()? } else { Options::default() };
+        Ok(CreateBody::TableSink(TableSink { input, table, columns, options }))
     }
 }

@@ -12,6 +12,22 @@ use super::syntax::{Name, Path, Written};
 use super::tokens::{Text, is_word, position, string_value};
 use crate::limits::{MAX_COLUMNS, MAX_NESTING, too_complex};
 
+/// What to use in place of the feature that starts with these words.
+const ADVICE: [(&str, &str); 12] = [
+    ("unique", "Only a primary key is kept unique."),
+    ("check", "A materialized view can list the rows that break a rule."),
+    ("references", "A materialized view can list the rows that have no partner."),
+    ("foreign key", "A materialized view can list the rows that have no partner."),
+    ("temporary", "Create an ordinary object, and drop it afterwards."),
+    ("temp", "Create an ordinary object, and drop it afterwards."),
+    ("recursive", "Use WITH RECURSIVE in the view's query."),
+    ("sequence", "Use a uuid column with DEFAULT gen_random_uuid()."),
+    ("generated", "Use a uuid column with DEFAULT gen_random_uuid()."),
+    ("merge", "Use INSERT ... ON CONFLICT, UPDATE ... FROM or DELETE ... USING."),
+    ("copy", "Use INSERT with many rows."),
+    ("refresh", "A materialized view is always up to date."),
+];
+
 pub(super) struct Cursor<'a> {
     text: &'a Text,
     /// The tokens of the whole text.
@@ -246,7 +262,9 @@ impl<'a> Cursor<'a> {
 
     /// Refuses the feature that starts at the next token.
     pub fn unsupported(&self, feature: impl Display) -> Error {
-        Error::unsupported(feature).at(self.position())
+        let advice = ADVICE.iter().find(|(words, _)| self.at(words)).map(|(_, advice)| *advice);
+        let hint = advice.unwrap_or("docs/sql.md lists the statements and their clauses.");
+        Error::unsupported(feature).with_hint(hint).at(self.position())
     }
 
     /// Refuses by name whichever of these phrases comes next.

@@ -94,7 +94,7 @@ const UNSUPPORTED_STATEMENTS: &[&str] = &[
     "analyze", "call", "cancel", "checkpoint", "close", "cluster", "copy", "deallocate", "declare",
     "discard", "do", "execute", "fetch", "grant", "import", "kill", "listen", "load", "lock",
     "merge", "move", "notify", "prepare", "reassign", "recover", "refresh", "reindex", "revoke",
-    "unlisten", "use", "vacuum", "wait",
+    "unlisten", "use", "vacuum",
 ];
 
 impl Cursor<'_> {
@@ -130,6 +130,8 @@ impl Cursor<'_> {
             self.set()
         } else if self.eat("reset") {
             self.reset()
+        } else if self.eat("wait") {
+            Ok(Syntax::Wait)
         } else if self.eat("flush") {
             Ok(Syntax::Flush { all: self.eat("all") })
         } else {

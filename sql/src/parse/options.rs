@@ -32,7 +32,7 @@ impl Cursor<'_> {
         Ok(Some(FormatSpec { format, encode, options, key_encode }))
     }
 
-    fn options(&mut self) -> Result<Options> {
+    pub(super) fn options(&mut self) -> Result<Options> {
         let mut options = Options::default();
         self.list(|cursor| {
             let start = cursor.position();

@@ -1,7 +1,7 @@
 //! Statements as parsed. Queries and DML are sqlparser's trees; the rest is our own grammar.
 
 use freshet_catalog::{Kind, OnConflict};
-use freshet_types::ConnectorSpec;
+use freshet_types::{ConnectorSpec, Options};
 use sqlparser::ast;
 
 /// A name, folded to lower case unless it was quoted.
@@ -37,6 +37,7 @@ pub(crate) enum Syntax {
     ShowVariable(Option<String>),
     Set { name: String, value: Option<String> },
     Reset(Option<String>),
+    Wait,
     Flush { all: bool },
 }
 
@@ -80,7 +81,7 @@ pub(crate) enum CreateBody {
     View { columns: Vec<Name>, query: Written<Box<ast::Query>> },
     Index(Index),
     Sink { input: SinkInput, connector: ConnectorSpec },
-    TableSink { input: SinkInput, table: Path, columns: Vec<Name> },
+    TableSink(TableSink),
     Function(Function),
 }
 
@@ -90,6 +91,13 @@ pub(crate) struct Table {
     pub on_conflict: Option<OnConflict>,
     pub version: Vec<Name>,
     pub connector: Option<ConnectorSpec>,
+}
+
+pub(crate) struct TableSink {
+    pub input: SinkInput,
+    pub table: Path,
+    pub columns: Vec<Name>,
+    pub options: Options,
 }
 
 pub(crate) struct Index {

@@ -171,7 +171,7 @@ fn what_is_not_supported_is_refused_by_name() {
         ("CREATE TEMPORARY TABLE t (id int)", "TEMPORARY"),
         ("CREATE TABLE t (id int REFERENCES people)", "REFERENCES"),
         ("CREATE UNIQUE INDEX ON people (name)", "UNIQUE INDEX"),
-        ("SELECT * FROM people a NATURAL JOIN people b", "NATURAL JOIN"),
+        ("ALTER TABLE people ALTER name TYPE text", "TYPE"),
         ("SELECT * FROM people FOR UPDATE", "FOR UPDATE"),
     ] {
         assert_mentions(refused(&sql, statement, "0A000"), name);

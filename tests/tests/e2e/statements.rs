@@ -26,7 +26,7 @@ fn returning_and_settings_give_what_postgres_gives() {
         "UPDATE t SET n = 0 WHERE id = 4 RETURNING twice, (SELECT sum(n) FROM t)",
         "UPDATE t SET n = v.n FROM (VALUES (5, 3, 'x')) v (id, n, why) WHERE t.id = v.id RETURNING *",
         "WITH gone AS (SELECT 6 AS id) DELETE FROM t USING gone WHERE t.id = gone.id RETURNING *",
-        "WITH seven AS (SELECT 7 + 0 * random() AS id) INSERT INTO t TABLE seven RETURNING t",
+        "WITH seven AS (SELECT 7 + 0 * random() AS id) INSERT INTO t (TABLE seven) RETURNING t",
         "WITH low AS (SELECT min(id) FROM t) UPDATE t SET n = 8 WHERE id = (TABLE low) RETURNING n",
         "DELETE FROM t WHERE false RETURNING id",
         "SET statement_timeout = '120s'; SHOW statement_timeout",
@@ -62,7 +62,7 @@ fn settings_change_how_statements_run() {
     sql.execute(
         "SET background_ddl = true; CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM people",
     );
-    assert_eq!(flushed(&sql, "SELECT * FROM v"), ["2"]);
+    assert_eq!(sql.lines("WAIT; SELECT * FROM v"), ["2"]);
 
     // A prepared statement follows the search path.
     sql.execute("CREATE SCHEMA other; CREATE TABLE other.people AS SELECT 9 AS id");
@@ -233,13 +233,13 @@ fn nothing_can_be_defined_in_terms_of_itself() {
     ] {
         refused(&sql, statement, state);
     }
-    let doubled = |n: i32| {
-        let inner = if n == 0 { "f".to_owned() } else { format!("f{}", n - 1) };
-        format!(
-            "CREATE FUNCTION f{n}(int) RETURNS int LANGUAGE SQL RETURN {inner}($1) + {inner}($1)"
-        )
+    // Each is twenty times the size of the one before.
+    let create = |n: i32| {
+        let call = if n == 0 { "f($1)".to_owned() } else { format!("f{}($1)", n - 1) };
+        let body = vec![call; 20].join(" + ");
+        format!("CREATE FUNCTION f{n}(int) RETURNS int LANGUAGE SQL RETURN {body}")
     };
-    let error = (0..30).find_map(|n| sql.try_execute(&doubled(n)).err()).unwrap();
+    let error = (0..10).find_map(|n| sql.try_execute(&create(n)).err()).unwrap();
     assert_eq!(error.code().code(), "54001");
 }
 
@@ -266,6 +266,13 @@ fn sinks_merge_into_a_table_and_take_their_rows_back() {
     );
     assert_mentions(refused(&sql, "DROP TABLE profiles", "2BP01"), "names");
     refused(&sql, "ALTER TABLE profiles DROP spent", "2BP01");
+    sql.execute(
+        "CREATE TABLE history (name varchar) APPEND ONLY;
+         CREATE SINK past INTO history AS SELECT name FROM people
+             WITH (type = 'append-only', force_append_only = 'true');
+         UPDATE people SET name = 'Anna B'; UPDATE people SET name = 'Anna'",
+    );
+    assert_eq!(sql.lines("SELECT * FROM history"), ["Anna", "Anna B", "Anna"]);
     sql.execute("DROP TABLE people, orders CASCADE");
     assert_eq!(sql.lines("SHOW SINKS"), NOTHING);
     assert_eq!(sql.lines("SELECT * FROM profiles"), ["1|Anna|12"]);

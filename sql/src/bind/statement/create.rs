@@ -90,7 +90,11 @@ impl<'a> Binder<'a> {
         let object = |relation, body| Object::new(schema, name, relation, body);
         if matches!(create.kind, Kind::View | Kind::MaterializedView | Kind::Index | Kind::Sink) {
             self.defining.references = Some(RefCell::default());
-            self.streaming = (create.kind != Kind::View).then(|| create.kind.name());
+            self.streaming = match create.kind {
+ Kind::View => None,
+ Kind::Index => Some("maintained index"),
+ kind => Some(kind.name()),
+};
         }
         let mut rows = None;
         let mut objects = match &create.body {
@@ -116,9 +120,7 @@ impl<'a> Binder<'a> {
             }
             CreateBody::Index(index) => vec![self.index(name, index)?],
             CreateBody::Sink { input, connector } => self.sink(object, input, connector)?,
-            CreateBody::TableSink { input, table, columns } => {
-                self.table_sink(object, input, table, columns)?
-            }
+            CreateBody::TableSink(sink) => self.table_sink(object, sink)?,
             CreateBody::Function(function) => vec![self.new_function(schema, name, function)?],
         };
         if !self.parameters.is_empty() && !matches!(create.body, CreateBody::TableAs { .. }) {
@@ -150,6 +152,9 @@ impl<'a> Binder<'a> {
 
 /// Records which columns of the objects that it names a plan needs.
 pub(super) fn note_used_columns(references: &mut [Reference], plan: Plan) {
+    if plan.scans().is_empty() {
+        return;
+    }
     for scan in optimize(plan).scans() {
         for reference in references.iter_mut().filter(|r| r.object == scan.relation) {
             reference.used.extend((0..scan.used.len()).filter(|&column| scan.used[column]));

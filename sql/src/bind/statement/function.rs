@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use freshet_catalog::{Body, Function, Object, Reference, Relation, Text};
 use freshet_expr::{Coercion, Expr, can_cast, resolve_function};
-use freshet_plan::Plan;
+use freshet_plan::{ApplyKind, Plan};
 use freshet_types::{DataType, Datum, Error, Field, Result, error};
 use sqlparser::ast;
 
@@ -179,30 +179,7 @@ impl<'a> Binder<'a> {
         let arguments =
             arguments.map(|(given, t)| self.coerce(given.clone(), t, Coercion::Implicit));
         let arguments = arguments.collect::<Result<Vec<Expr>>>()?;
-        let (relations, (plan, _)) =
-            (self.relations, self.function_body(&object.name, function, Some(object))?);
-        let value = match plan {
-            Plan::Project { input, mut outputs } if *input == Plan::unit() => {
-                // A mere expression is no query of the statement's.
-                self.relations = relations;
-                self.substitute(outputs.remove(0), &arguments, function.is_strict)?
-            }
-            mut plan => {
-                check_repeatable(&arguments)?;
-                let outer =
-                    |(index, t): (usize, &DataType)| Expr::Outer { index, data_type: t.clone() };
-                pass_arguments(
-                    &mut plan,
-                    &function.types().enumerate().map(outer).collect::<Vec<_>>(),
-                );
-                if !has_one_row_at_most(&plan) {
-                    let limit = Some(Expr::constant(Datum::Int(1), DataType::Int8));
-                    plan =
-                        Plan::Limit { input: plan.into(), limit, offset: None, ties: Vec::new() };
-                }
-                self.scalar_subplan(plan, arguments.clone(), site)?
-            }
-        };
+        let value = self.inline_body(object, function, &arguments, site)?;
         let value = value.cast(&function.result, Coercion::Assignment, self.zone())?;
         if !function.is_strict || arguments.is_empty() {
             return Ok(value);
@@ -213,8 +190,40 @@ impl<'a> Binder<'a> {
         Ok(Expr::Case { branches, otherwise: Box::new(value) })
     }
 
+    /// A body that is a mere expression takes the call's place. Any other becomes a subquery.
+    fn inline_body(
+        &mut self,
+        object: &Object,
+        function: &Function,
+        arguments: &[Expr],
+        site: &Site,
+    ) -> Result<Expr> {
+        if let Some(body) = self.defining.expressions.get(&object.id).cloned() {
+            return self.substitute(body, arguments, function.is_strict);
+        }
+        let relations = self.relations;
+        let mut plan = match self.function_body(&object.name, function, Some(object))?.0 {
+            Plan::Project { input, mut outputs } if *input == Plan::unit() => {
+                // It is no query of the statement's.
+                self.relations = relations;
+                self.defining.expressions.insert(object.id, outputs[0].clone());
+                return self.substitute(outputs.remove(0), arguments, function.is_strict);
+            }
+            plan => plan,
+        };
+        check_repeatable(arguments)?;
+        let outer = |(index, t): (usize, &DataType)| Expr::Outer { index, data_type: t.clone() };
+        pass_arguments(&mut plan, &function.types().enumerate().map(outer).collect::<Vec<_>>());
+        if !has_one_row_at_most(&plan) {
+            let limit = Some(Expr::constant(Datum::Int(1), DataType::Int8));
+            plan = Plan::Limit { input: plan.into(), limit, offset: None, ties: Vec::new() };
+        }
+        self.scalar_subplan(plan, arguments.to_vec(), site)
+    }
+
     /// The body with each argument in the place of its parameter.
     fn substitute(&mut self, mut body: Expr, arguments: &[Expr], is_strict: bool) -> Result<Expr> {
+        self.count_copy(weight(&body))?;
         let mut uses = vec![usize::from(is_strict); arguments.len()];
         body.visit(&mut |node| parameter(node).into_iter().for_each(|index| uses[index] += 1));
         for (argument, uses) in arguments.iter().zip(uses).filter(|(_, uses)| *uses > 1) {
@@ -303,8 +312,7 @@ fn has_one_row_at_most(plan: &Plan) -> bool {
         }
         Plan::Project { input, .. } | Plan::Filter { input, .. } => has_one_row_at_most(input),
         Plan::Apply(apply) => {
-            use freshet_plan::ApplyKind::{Inner, Left};
-            !matches!(apply.kind, Inner | Left) && has_one_row_at_most(&apply.left)
+            !matches!(apply.kind, ApplyKind::Inner | ApplyKind::Left) && has_one_row_at_most(&apply.left)
         }
         _ => false,
     }

@@ -14,8 +14,10 @@ mod table;
 mod target;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
-use freshet_catalog::{Catalog, Object, Reference};
+use freshet_catalog::{Catalog, Object, ObjectId, Reference};
+use freshet_expr::Expr;
 use freshet_plan::optimize;
 use freshet_types::datetime::TimeZone;
 use freshet_types::{Error, Field, Result, text};
@@ -59,6 +61,8 @@ pub(super) struct Defining<'a> {
     pub function: Option<(&'a str, &'a [Field])>,
     /// The reader's time zone, where literals are read in the creator's.
     pub zone: Option<&'a TimeZone>,
+    /// The bodies bound so far of functions that are mere expressions.
+    pub expressions: BTreeMap<ObjectId, Expr>,
 }
 
 /// The number of the parameter that stands for the clock while a stored expression is bound.
@@ -97,6 +101,7 @@ impl<'a> Binder<'a> {
                 Command::Set { name: name.clone(), value: value.clone() }
             }
             Syntax::Reset(name) => Command::Reset(name.clone()),
+            Syntax::Wait => Command::Wait,
             Syntax::Flush { all } => Command::Flush { all: *all },
         })
     }

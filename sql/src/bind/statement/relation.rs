@@ -108,13 +108,10 @@ impl<'a> Binder<'a> {
             return Vec::new();
         }
         let ready = self.context.catalog.indexes(object.id).filter(|i| i.status == Status::Ready);
-        let usable = ready.filter_map(|index| match index.plan()? {
-            Plan::Project { outputs, .. } => Some(Index {
-                scan: scan(index.id, &index.name, &index.relation),
-                columns: outputs.clone(),
-            }),
-            _ => None,
-        });
+        let usable = ready.map(|index| Index {
+ scan: scan(index.id, &index.name, &index.relation),
+ columns: index.index_columns().to_vec(),
+ });
         usable.collect()
     }
 
@@ -143,12 +140,14 @@ impl<'a> Binder<'a> {
         let context: Context<'t> = self.context;
         let mut inner = Binder::new(Context { style: &text.style, ..context }, tokens, parameters);
         let Defining { is_trial, is_stored, .. } = self.defining;
-        inner.defining = Defining { is_trial, is_stored, zone: Some(self.zone()), ..defining };
+        let (zone, expressions) = (Some(self.zone()), std::mem::take(&mut self.defining.expressions));
+        inner.defining = Defining { is_trial, is_stored, zone, expressions, ..defining };
         (inner.nesting, inner.relations) = (self.nesting, self.relations);
         (inner.copied_nodes, inner.streaming) = (self.copied_nodes, self.streaming);
         let bound = inner.nested(bind)?;
         (self.relations, self.copied_nodes) = (inner.relations, inner.copied_nodes);
         self.reads_clock |= inner.reads_clock;
+        self.defining.expressions = inner.defining.expressions;
         Ok(bound)
     }
 }

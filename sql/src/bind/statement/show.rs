@@ -2,6 +2,7 @@
 
 use freshet_catalog::{Body, Column, DATABASE, Kind, Object};
 use freshet_expr::{Expr, OnError, evaluate};
+use freshet_types::Modifier::{Length, Numeric, Precision};
 use freshet_types::{Batch, DataType, Datum, Field, Result, error, row};
 
 use super::target::check_kind;
@@ -153,7 +154,6 @@ fn column_rows(object: &Object) -> Vec<Row> {
 
 /// The type with its limit, as in `timestamp(3) with time zone[]`.
 fn type_name(column: &Column) -> String {
-    use freshet_types::Modifier::{Length, Numeric, Precision};
     let mut name = column.data_type.to_string();
     let limit = match column.modifier {
         None => return name,

@@ -2,7 +2,7 @@
 
 use freshet_catalog::{Body, Object, Relation, UNASSIGNED};
 use freshet_plan::Plan;
-use freshet_types::{ConnectorSpec, DataType, Field, Result, error};
+use freshet_types::{ConnectorSpec, DataType, Field, Options, Result, error};
 
 use super::create::materialized;
 use super::dml::generated_always;
@@ -10,7 +10,7 @@ use super::insert::{Target, fit_targets, listed_targets};
 use super::relation::scan;
 use crate::bind::Binder;
 use crate::bind::query::Rows;
-use crate::parse::syntax::{Name, SinkInput};
+use crate::parse::syntax::{SinkInput, TableSink};
 
 impl<'a> Binder<'a> {
     /// A sink delivers stored rows, so anything else gets an internal view to store them.
@@ -35,10 +35,9 @@ impl<'a> Binder<'a> {
     pub(super) fn table_sink(
         &mut self,
         object: impl Fn(Relation, Body) -> Object,
-        input: &'a SinkInput,
-        table: &[Name],
-        names: &[Name],
+        sink: &'a TableSink,
     ) -> Result<Vec<Object>> {
+        let TableSink { input, table, columns: names, options } = sink;
         let table = self.writable(table)?;
         let mut targets = listed_targets(table, names)?;
         if names.is_empty() {
@@ -54,13 +53,14 @@ impl<'a> Binder<'a> {
         let plan = self.converted(rows.plan, &targets)?;
         let (relation, plan) = materialized(Rows { plan, fields }, &[])?;
         let columns: Vec<usize> = targets.iter().map(|target| target.index).collect();
-        if !relation.append_only {
+        let deletes = takes_deletes(options, relation.append_only)?;
+        if deletes {
             check_takes_updates(table, &columns)?;
         }
         self.note_use(table.id, columns.iter().copied().collect());
         let sink = |plan: Plan| {
             let (plan, columns) = (plan.select(0..columns.len()), columns.clone());
-            object(relation.clone(), Body::TableSink { plan, into: table.id, columns })
+            object(relation.clone(), Body::TableSink { plan, into: table.id, columns, deletes })
         };
         if relation.append_only || self.stored_input(input)?.is_some() {
             return Ok(vec![sink(plan)]);
@@ -92,6 +92,27 @@ impl<'a> Binder<'a> {
     }
 }
 
+/// Whether a sink into a table has deletes to make, given its options.
+fn takes_deletes(options: &Options, is_append_only: bool) -> Result<bool> {
+    let (mut only_appends, mut is_forced) = (false, false);
+    for (name, value) in &options.0 {
+        match (&**name, &*value.to_ascii_lowercase()) {
+            ("type", kind @ ("append-only" | "upsert")) => only_appends = kind == "append-only",
+            ("force_append_only", flag @ ("true" | "false")) => is_forced = flag == "true",
+            _ => {
+                return Err(error!(InvalidParameterValue, "invalid option \"{name}\" for a sink into a table")
+                    .with_hint("It takes type = 'append-only' or 'upsert', and force_append_only.")
+                    .in_option(name));
+            }
+        }
+    }
+    if only_appends && !is_append_only && !is_forced {
+        return Err(error!(InvalidObjectDefinition, "the query of an append-only sink updates or deletes rows")
+            .with_hint("Add force_append_only = 'true' to insert each new version and ignore deletes."));
+    }
+    Ok(!is_append_only && !is_forced)
+}
+
 /// Refuses a table in which a sink that gives `columns` could not find its rows again.
 fn check_takes_updates(table: &Object, columns: &[usize]) -> Result<()> {
     let relation = &table.relation;
@@ -109,5 +130,6 @@ fn check_takes_updates(table: &Object, columns: &[usize]) -> Result<()> {
         return Ok(());
     };
     Err(error!(InvalidObjectDefinition, "{table} cannot take the updates and deletes of this sink")
-        .with_detail(detail))
+        .with_detail(detail)
+        .with_hint("To ignore deletes, add WITH (force_append_only = 'true')."))
 }

@@ -84,13 +84,13 @@ impl<'a> Binder<'a> {
                 Some(_) => self.assigned_value(&written.tree, column, &site)?,
                 None => self.expression(&written.tree, &site)?,
             };
-            let read = value.columns().into_iter().map(|position| &elements.columns[position]);
-            if let Some(other) = read.into_iter().find(|other| other.generated.is_some()) {
+            let mut read = value.columns().into_iter().map(|position| &elements.columns[position]);
+            if let Some(other) = read.find(|other| other.generated.is_some()) {
                 let name = &other.name.text;
                 let message = format!(
                     "cannot use generated column \"{name}\" in column generation expression"
                 );
-                return Err(error!(InvalidObjectDefinition, "{message}").at(written.position));
+                return Err(error!(InvalidObjectDefinition, "{message}").at(self.locate.start(&written.tree)));
             }
             column.data_type = value.data_type().clone();
             column.declared_value = Some(written.text.clone());
