@@ -162,11 +162,13 @@ impl Catalog {
             let what = format!("column \"{}\" of {before}", column.name);
             let mut copies = vec![(before.id, position)];
             for index in self.indexes(before.id) {
-                let copy = index.index_columns().iter().position(|c| c.as_column() == Some(position));
+                let copy =
+                    index.index_columns().iter().position(|c| c.as_column() == Some(position));
                 copies.extend(copy.map(|copy| (index.id, copy)));
             }
             let users = self.user_objects();
-            let users = users.filter(|user| copies.iter().any(|&(id, at)| user.uses_column(id, at)));
+            let users =
+                users.filter(|user| copies.iter().any(|&(id, at)| user.uses_column(id, at)));
             let users: Vec<ObjectId> = users.map(|user| user.id).collect();
             let dependents = self.dependents(&users);
             let all = users.iter().chain(dependents.keys()).filter_map(|&id| self.get(id));

@@ -128,8 +128,8 @@ pub struct Index {
 pub struct Reference {
     /// The name with its qualifiers, as written.
     pub path: Vec<String>,
-    /// Which token of the definition it starts at, unless it is inside a function's body.
-    pub token: Option<usize>,
+    /// The tokens of the definition at which it starts; none if it is inside a function's body.
+    pub tokens: Vec<usize>,
     /// The object.
     pub object: ObjectId,
     /// The schema that the object was in.

@@ -239,7 +239,10 @@ impl Engine {
     /// Returns when the objects that are being created now have read the existing data.
     pub fn wait_for_backfills(&self, cancel: &Cancel) -> Result<()> {
         let catalog = Arc::clone(self.snapshot().catalog());
-        self.wait_until_ready(catalog.user_objects().filter(|o| o.status == Status::Backfilling), cancel)
+        self.wait_until_ready(
+            catalog.user_objects().filter(|o| o.status == Status::Backfilling),
+            cancel,
+        )
     }
 
     fn wait_until_ready<'a>(

@@ -124,9 +124,9 @@ SELECT id FROM people WHERE age IS NULL;
 UPDATE people SET age = 48, name = 'p3' WHERE age = 7;
 DELETE FROM people WHERE lower(name) = 'p5';
 -- restart
-DROP INDEX people_age_city_idx, people_lower_idx;
+DROP INDEX people_age_city_idx, people_lower_city_idx;
 -- error
-DROP INDEX people_lower_idx;
+DROP INDEX people_lower_city_idx;
 -- error
 CREATE INDEX ON cheap (number);
 
@@ -156,6 +156,7 @@ CREATE FUNCTION wrong() RETURNS int LANGUAGE SQL RETURN true;
 SELECT plus(true);
 -- error
 DROP FUNCTION plus;
+CREATE MATERIALIZED VIEW sums AS SELECT plus(id, 1) FROM shop.items;
 -- error
 DROP FUNCTION plus(int, int);
 CREATE FUNCTION one() RETURNS int LANGUAGE SQL RETURN 1;

@@ -55,6 +55,10 @@ pub(super) fn split(path: &[Name]) -> Result<(Option<&str>, &str)> {
     Err(error.at(start(path)))
 }
 
+fn spells(reference: &Reference, path: &[Name]) -> bool {
+    reference.path.iter().eq(path.iter().map(|name| &name.text))
+}
+
 impl<'a> Binder<'a> {
     /// The schemas of the search path that exist.
     pub(super) fn search_path(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -75,14 +79,8 @@ impl<'a> Binder<'a> {
         let catalog = self.context.catalog;
         Ok(match (self.defining.inlined, split(path)?) {
             (Some(inlined), _) => {
-                let is_meant =
-                    |r: &&Reference| r.path.iter().eq(path.iter().map(|name| &name.text));
-                inlined
-                    .references
-                    .iter()
-                    .filter(is_meant)
-                    .filter_map(|r| catalog.get(r.object))
-                    .collect()
+                let meant = inlined.references.iter().filter(|reference| spells(reference, path));
+                meant.filter_map(|reference| catalog.get(reference.object)).collect()
             }
             (None, (Some(schema), name)) => in_schema(schema, name).into_iter().collect(),
             (None, (None, name)) => self.search_path().flat_map(|s| in_schema(s, name)).collect(),
@@ -112,10 +110,17 @@ impl<'a> Binder<'a> {
 
     pub(super) fn note_reference(&self, path: &[Name], object: &Object) {
         let Some(references) = &self.defining.references else { return };
+        let token = self.locate.0.partition_point(|t| position(t.span) < path[0].position);
+        let mut references = references.borrow_mut();
+        if let Some(known) =
+            references.iter_mut().find(|r| r.object == object.id && spells(r, path))
+        {
+            return known.tokens.push(token);
+        }
         let columns = object.relation.columns.iter();
-        references.borrow_mut().push(Reference {
+        references.push(Reference {
             path: path.iter().map(|name| name.text.clone()).collect(),
-            token: Some(self.locate.0.partition_point(|t| position(t.span) < path[0].position)),
+            tokens: vec![token],
             object: object.id,
             schema: object.schema.clone(),
             columns: columns.map(|column| (column.name.clone(), column.hidden)).collect(),

@@ -1,5 +1,7 @@
 //! Keeps the text of a definition true to the names that things have now.
 
+use std::sync::Arc;
+
 use freshet_catalog::{Catalog, Kind, Object, OnConflict, Relation};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -33,14 +35,17 @@ fn is_name(token: &TokenWithSpan, name: &str) -> bool {
 
 /// Replaces stretches of tokens, none of which overlap.
 fn replace(sql: &str, mut replacements: Vec<(&[TokenWithSpan], String)>) -> String {
-    let mut text: Vec<char> = sql.chars().collect();
+    let characters: Vec<char> = sql.chars().collect();
     replacements.sort_by_key(|(tokens, _)| position(tokens[0].span));
     replacements.dedup_by_key(|(tokens, _)| position(tokens[0].span));
-    for (tokens, new) in replacements.into_iter().rev() {
-        let end = tokens[tokens.len() - 1].span.end.column as usize;
-        text.splice(position(tokens[0].span) - 1..end - 1, new.chars());
+    let (mut text, mut copied) = (String::new(), 0);
+    for (tokens, new) in replacements {
+        text.extend(characters.get(copied..position(tokens[0].span) - 1).unwrap_or_default());
+        text += &new;
+        copied = tokens[tokens.len() - 1].span.end.column as usize - 1;
     }
-    String::from_iter(text)
+    text.extend(&characters[copied..]);
+    text
 }
 
 /// An expression over a table's columns, after one of them is renamed.
@@ -70,25 +75,25 @@ pub(crate) fn definition(object: &Object, catalog: &Catalog) -> String {
         let first = parsed.tokens.partition_point(|t| position(t.span) < create.name[0].position);
         replacements.extend(path(first, create.name.len()).map(|own| (own, qualified(object))));
     }
+    let query = parsed.tokens.iter().position(|token| is_word(&token.token, "select"));
     for reference in &object.references {
-        let (Some(first), Some(now)) = (reference.token, catalog.get(reference.object)) else {
-            continue;
-        };
         let name = &reference.path[reference.path.len() - 1];
-        let written = path(first, reference.path.len()).filter(|t| is_name(&t[t.len() - 1], name));
-        let Some(written) = written.filter(|_| now.name != *name || now.schema != reference.schema)
-        else {
-            continue;
-        };
-        let mut new = format!("{}.{}", quote_name(&now.schema), quote_name(&now.name));
-        // The query may qualify its columns by the old name.
-        let (before, after) = parsed.tokens.split_at(first + written.len());
-        let is_in_query =
-            now.function().is_none() && before.iter().any(|t| is_word(&t.token, "select"));
-        if now.name != *name && is_in_query && !after.first().is_some_and(starts_alias) {
-            new += &format!(" AS {}", quote_name(name));
+        let has_changed = |now: &&Arc<Object>| now.name != *name || now.schema != reference.schema;
+        let Some(now) = catalog.get(reference.object).filter(has_changed) else { continue };
+        for &first in &reference.tokens {
+            let Some(written) = path(first, reference.path.len()) else { continue };
+            let mut new = format!("{}.{}", quote_name(&now.schema), quote_name(&now.name));
+            // The query may qualify its columns by the old name.
+            let is_in_from = now.function().is_none()
+                && query.is_some_and(|query| query < first)
+                && !is_word(&parsed.tokens[first - 1].token, "table");
+            let has_alias = parsed.tokens.get(first + written.len()).is_some_and(starts_alias);
+            if now.name != *name && is_in_from && !has_alias {
+                new += &format!(" AS {}", quote_name(name));
+            }
+            replacements
+                .extend(is_name(&written[written.len() - 1], name).then_some((written, new)));
         }
-        replacements.push((written, new));
     }
     replace(&object.definition, replacements)
 }

@@ -26,7 +26,7 @@ fn returning_and_settings_give_what_postgres_gives() {
         "UPDATE t SET n = 0 WHERE id = 4 RETURNING twice, (SELECT sum(n) FROM t)",
         "UPDATE t SET n = v.n FROM (VALUES (5, 3, 'x')) v (id, n, why) WHERE t.id = v.id RETURNING *",
         "WITH gone AS (SELECT 6 AS id) DELETE FROM t USING gone WHERE t.id = gone.id RETURNING *",
-        "WITH seven AS (SELECT 7 + 0 * random() AS id) INSERT INTO t (TABLE seven) RETURNING t",
+        "WITH seven AS (SELECT 7 + 0 * random() AS id) INSERT INTO t SELECT * FROM seven RETURNING t",
         "WITH low AS (SELECT min(id) FROM t) UPDATE t SET n = 8 WHERE id = (TABLE low) RETURNING n",
         "DELETE FROM t WHERE false RETURNING id",
         "SET statement_timeout = '120s'; SHOW statement_timeout",
@@ -325,7 +325,9 @@ fn messages_are_fitted_and_completed_as_columns_change() {
     sql.execute(&format!(
         "CREATE SOURCE s (id int, {columns}, at timestamptz AS proctime()) {connector};
          CREATE TABLE t (id int PRIMARY KEY, {columns}, v int) WITH VERSION COLUMN (v) {connector};
-         CREATE MATERIALIZED VIEW early AS SELECT share, at IS NOT NULL AS is_timed FROM s"
+         CREATE MATERIALIZED VIEW early AS SELECT share, at IS NOT NULL AS is_timed FROM s;
+         CREATE TABLE archive (id int);
+         CREATE SINK keep INTO archive AS SELECT id FROM s"
     ));
     let messages = [
         r#"{"id":2,"code":"ab","share":0,"v":2}"#,
@@ -347,6 +349,7 @@ fn messages_are_fitted_and_completed_as_columns_change() {
         flushed(&sql, "SELECT * FROM t WHERE id > 0 ORDER BY id"),
         ["2|5|2|old", "5|2|NULL|new"]
     );
+    assert_eq!(sql.lines("SELECT * FROM archive"), ["2", "2", "0", "5"]);
     assert_eq!(sql.lines("SELECT * FROM early ORDER BY share"), ["2|t", "5|t", "5|t", "NULL|t"]);
 }
 

@@ -91,10 +91,10 @@ impl<'a> Binder<'a> {
         if matches!(create.kind, Kind::View | Kind::MaterializedView | Kind::Index | Kind::Sink) {
             self.defining.references = Some(RefCell::default());
             self.streaming = match create.kind {
- Kind::View => None,
- Kind::Index => Some("maintained index"),
- kind => Some(kind.name()),
-};
+                Kind::View => None,
+                Kind::Index => Some("maintained index"),
+                kind => Some(kind.name()),
+            };
         }
         let mut rows = None;
         let mut objects = match &create.body {

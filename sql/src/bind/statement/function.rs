@@ -87,7 +87,10 @@ impl<'a> Binder<'a> {
                 return Err(error!(UndefinedParameter, "there is no parameter ${number}"));
             }
             let references = binder.defining.references.take().unwrap_or_default().into_inner();
-            Ok((plan, references.into_iter().map(|r| Reference { token: None, ..r }).collect()))
+            Ok((
+                plan,
+                references.into_iter().map(|r| Reference { tokens: Vec::new(), ..r }).collect(),
+            ))
         });
         let (plan, references) = bound.map_err(in_function)?;
         let detail = match &plan.types()[..] {
@@ -312,7 +315,8 @@ fn has_one_row_at_most(plan: &Plan) -> bool {
         }
         Plan::Project { input, .. } | Plan::Filter { input, .. } => has_one_row_at_most(input),
         Plan::Apply(apply) => {
-            !matches!(apply.kind, ApplyKind::Inner | ApplyKind::Left) && has_one_row_at_most(&apply.left)
+            !matches!(apply.kind, ApplyKind::Inner | ApplyKind::Left)
+                && has_one_row_at_most(&apply.left)
         }
         _ => false,
     }

@@ -8,6 +8,7 @@ use freshet_catalog::{Body, Column, Index, Object, Relation};
 use freshet_expr::Expr;
 use freshet_plan::Plan;
 use freshet_types::{Result, error};
+use sqlparser::ast;
 
 use super::create::unused_name;
 use super::dml::column_named;
@@ -37,7 +38,8 @@ impl<'a> Binder<'a> {
         if let Some(name) = name {
             return Ok((on.schema.clone(), name.text.clone()));
         }
-        let labels: Vec<String> = index.expressions.iter().map(column_label).collect();
+        let included = index.include.iter().flatten().map(|name| name.text.clone());
+        let labels: Vec<_> = index.expressions.iter().map(column_label).chain(included).collect();
         let stem = format!("{}_{}_idx", on.name, labels.join("_"));
         let (mut name, mut number) = (stem.clone(), 0);
         while self.context.catalog.find(&on.schema, &name).is_some() {
@@ -112,7 +114,7 @@ impl Layout {
     }
 }
 
-fn column_label(written: &sqlparser::ast::Expr) -> String {
+fn column_label(written: &ast::Expr) -> String {
     Some(label::of(written, None))
         .filter(|label| label != "?column?")
         .unwrap_or_else(|| "expr".to_owned())

@@ -109,9 +109,9 @@ impl<'a> Binder<'a> {
         }
         let ready = self.context.catalog.indexes(object.id).filter(|i| i.status == Status::Ready);
         let usable = ready.map(|index| Index {
- scan: scan(index.id, &index.name, &index.relation),
- columns: index.index_columns().to_vec(),
- });
+            scan: scan(index.id, &index.name, &index.relation),
+            columns: index.index_columns().to_vec(),
+        });
         usable.collect()
     }
 
@@ -140,7 +140,8 @@ impl<'a> Binder<'a> {
         let context: Context<'t> = self.context;
         let mut inner = Binder::new(Context { style: &text.style, ..context }, tokens, parameters);
         let Defining { is_trial, is_stored, .. } = self.defining;
-        let (zone, expressions) = (Some(self.zone()), std::mem::take(&mut self.defining.expressions));
+        let (zone, expressions) =
+            (Some(self.zone()), std::mem::take(&mut self.defining.expressions));
         inner.defining = Defining { is_trial, is_stored, zone, expressions, ..defining };
         (inner.nesting, inner.relations) = (self.nesting, self.relations);
         (inner.copied_nodes, inner.streaming) = (self.copied_nodes, self.streaming);

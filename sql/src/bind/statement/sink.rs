@@ -100,15 +100,23 @@ fn takes_deletes(options: &Options, is_append_only: bool) -> Result<bool> {
             ("type", kind @ ("append-only" | "upsert")) => only_appends = kind == "append-only",
             ("force_append_only", flag @ ("true" | "false")) => is_forced = flag == "true",
             _ => {
-                return Err(error!(InvalidParameterValue, "invalid option \"{name}\" for a sink into a table")
-                    .with_hint("It takes type = 'append-only' or 'upsert', and force_append_only.")
-                    .in_option(name));
+                return Err(error!(
+                    InvalidParameterValue,
+                    "invalid option \"{name}\" for a sink into a table"
+                )
+                .with_hint("It takes type = 'append-only' or 'upsert', and force_append_only.")
+                .in_option(name));
             }
         }
     }
     if only_appends && !is_append_only && !is_forced {
-        return Err(error!(InvalidObjectDefinition, "the query of an append-only sink updates or deletes rows")
-            .with_hint("Add force_append_only = 'true' to insert each new version and ignore deletes."));
+        return Err(error!(
+            InvalidObjectDefinition,
+            "the query of an append-only sink updates or deletes rows"
+        )
+        .with_hint(
+            "Add force_append_only = 'true' to insert each new version and ignore deletes.",
+        ));
     }
     Ok(!is_append_only && !is_forced)
 }

@@ -90,7 +90,8 @@ impl<'a> Binder<'a> {
                 let message = format!(
                     "cannot use generated column \"{name}\" in column generation expression"
                 );
-                return Err(error!(InvalidObjectDefinition, "{message}").at(self.locate.start(&written.tree)));
+                return Err(error!(InvalidObjectDefinition, "{message}")
+                    .at(self.locate.start(&written.tree)));
             }
             column.data_type = value.data_type().clone();
             column.declared_value = Some(written.text.clone());
