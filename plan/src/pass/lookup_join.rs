@@ -7,7 +7,7 @@ use freshet_expr::{Expr, SetFunction};
 use freshet_types::datetime::TimeZone;
 use freshet_types::{DataType, Datum};
 
-use super::facts::{fixed_by, has_at_most_one_row};
+use super::facts::{can_fail, fixed_by, has_at_most_one_row};
 use super::predicate::{conditions, conjuncts, operands};
 use super::pushdown::{self, Stage};
 use crate::edit::{Columns, is_correlated, reads_no_column, remapped};
@@ -81,11 +81,10 @@ fn replace_scalar(apply: &mut Apply, predicate: &Expr) -> Option<Plan> {
         let (a, b) = conjunct.as_equality().or(conjunct.as_comparison().map(|(a, _, b)| (a, b)))?;
         across(a, b, boundary).map(|(own, _)| own)
     });
-    let runs_once = apply.arguments.is_empty() && apply.guard.is_none();
-    if apply.kind != ApplyKind::Scalar
-        || !runs_once
-        || !can_seek(&apply.left, &compared.collect(), &[])
-    {
+    let runs_once = apply.kind == ApplyKind::Scalar && apply.arguments.is_empty();
+    // It will now run even if there are no outer rows.
+    let is_safe = has_at_most_one_row(&apply.right) && !can_fail(&apply.right);
+    if !runs_once || !is_safe || !can_seek(&apply.left, &compared.collect(), &[]) {
         return None;
     }
     let (left, right) = (Box::new(Plan::unit()), Box::new(apply.right.take()));
