@@ -59,12 +59,14 @@ impl Limits {
             epoch_bytes: share(64, 32 << 20) as usize,
             prefetch_bytes: share(64, 16 << 20) as usize,
             max_fan_out: share(256, isize::MAX as u64).max(100_000) as usize,
-            query_bytes: share(2, u64::MAX),
+            query_bytes: share(2, u64::MAX).max(MIN_QUERY_BYTES),
             storage: Options { cache_bytes: share(8, 256 << 20), fold_bytes: share(16, 64 << 20) },
         }
     }
 }
 
+/// What queries may hold under any limit, since even a small one holds a few batches.
+const MIN_QUERY_BYTES: u64 = 16 << 20;
 /// How often a waiting statement looks for a cancel or for trouble.
 const POLL: Duration = Duration::from_millis(20);
 /// How long `FLUSH ALL` lets a connection fail before it gives up.

@@ -142,6 +142,7 @@ AS 'SELECT name FROM shop.items WHERE price > floor ORDER BY price';
 CREATE FUNCTION cheaper_than(id int) RETURNS bigint LANGUAGE SQL
 RETURN (SELECT count(*) FROM shop.items WHERE price < (SELECT price_of($1)));
 SELECT plus(id, plus(id, 1)) AS a, plus(name, 'x') AS b, plus('p', 'q') AS c, plus(id) AS d FROM shop.items;
+SELECT plus(b => name, a => 'x') AS a, plus('y', b => name) AS b FROM shop.items;
 SELECT id, shop.filled(age) FROM people WHERE id IN (49, 50);
 SELECT id, price_of(id), next_dearer(id), cheaper_than(id) FROM people WHERE id < 5;
 SELECT plus(id % 2, 1) AS k, plus(count(*)::int, 1) AS n FROM people GROUP BY plus(id % 2, 1);

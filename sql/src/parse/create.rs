@@ -5,7 +5,7 @@ use freshet_types::{Options, Result};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use super::syntax::{Create, CreateBody, Index, SinkInput, Table, TableSink};
+use super::syntax::{Create, CreateBody, Elements, Index, SinkInput, Table, TableSink};
 
 /// Kinds of object that statements know only to refuse.
 #[rustfmt::skip]
@@ -80,7 +80,7 @@ impl Cursor<'_> {
         if self.at("as") || self.at("append only") || has_names_only {
             return self.table_as();
         }
-        let elements = self.elements()?;
+        let elements = if self.remaining() == 0 { Elements::default() } else { self.elements()? };
         let append_only = self.eat("append only");
         let mut on_conflict = None;
         if self.eat("on conflict") {

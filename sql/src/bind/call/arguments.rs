@@ -203,6 +203,11 @@ impl<'a> Binder<'a> {
         if named.is_empty() {
             return Ok(operands);
         }
+        let names: Vec<&str> = named.iter().map(|(name, _)| &*name.text).collect();
+        if let Some(order) = self.parameter_order(&call.path, operands.len(), &names)? {
+            operands.extend(order.into_iter().map(|index| named[index].1.clone()));
+            return Ok(operands);
+        }
         let mismatch = |detail: String| {
             error!(
                 UndefinedFunction,

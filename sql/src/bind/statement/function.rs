@@ -119,6 +119,28 @@ impl<'a> Binder<'a> {
         Some(Expr::parameter(index, parameters[index].data_type.clone()))
     }
 
+    /// Which of the named arguments of a call goes in each place after the `positional` ones, if a
+    /// user's function has parameters of these names.
+    pub(in crate::bind) fn parameter_order(
+        &self,
+        path: &[Name],
+        positional: usize,
+        names: &[&str],
+    ) -> Result<Option<Vec<usize>>> {
+        let orders = self.functions_named(path)?.into_iter().filter_map(|object| {
+            let rest = object.function()?.parameters.get(positional..)?;
+            let order = rest.iter().map(|field| names.iter().position(|name| *name == field.name));
+            order.collect::<Option<Vec<_>>>().filter(|order| order.len() == names.len())
+        });
+        let mut orders: Vec<_> = orders.collect();
+        orders.dedup();
+        match orders.len() {
+            0 | 1 => Ok(orders.pop()),
+            _ => Err(error!(AmbiguousFunction, "function {} is not unique", name::dotted(path))
+                .with_hint("Give the arguments by position.")),
+        }
+    }
+
     /// Binds a call of a user's function, or of one that reads the session. `None` leaves the call
     /// to the built-in functions.
     pub(in crate::bind) fn user_function(
