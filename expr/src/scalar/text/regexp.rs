@@ -162,7 +162,9 @@ fn locate(
     nth: usize,
     group: usize,
 ) -> Result<Option<Range<usize>>> {
-    let Some(found) = pattern.find_all(text, start)?.nth(nth - 1) else { return Ok(None) };
+    let mut matches = pattern.find_all(text, start)?;
+    matches.skip(nth - 1)?;
+    let Some(found) = matches.find()? else { return Ok(None) };
     if group == 0 || (group == 1 && pattern.group_count() == 0) {
         return Ok(Some(found));
     }
@@ -172,7 +174,7 @@ fn locate(
 fn count_matches<'a>(call: &Call<'_, 'a>, _: &mut Context<'a>) -> Result<Datum<'a>> {
     let start = call.start(2)?;
     let pattern = call.pattern_of("regexp_count", 3)?;
-    Ok(count(pattern.find_all(call.text(), start)?.count()))
+    Ok(count(pattern.find_all(call.text(), start)?.skip(usize::MAX)?))
 }
 
 fn position<'a>(call: &Call<'_, 'a>, _: &mut Context<'a>) -> Result<Datum<'a>> {
@@ -199,17 +201,20 @@ fn replace<'a>(call: &Call<'_, 'a>, context: &mut Context<'a>) -> Result<Datum<'
     };
     // Zero stands for every match.
     let nth = if call.a.len() > 4 { nth } else { usize::from(!flags.global) };
-    let (skipped, replaced) = if nth == 0 { (0, usize::MAX) } else { (nth - 1, 1) };
     let (pattern, text, replacement) = (call.pattern(flags)?, call.text(), call.a[2].bytes());
     let uses_groups = replacement.windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']));
     context.text(|out| {
-        let mut copied = 0;
-        for found in pattern.find_all(text, start)?.skip(skipped).take(replaced) {
+        let (mut matches, mut copied) = (pattern.find_all(text, start)?, 0);
+        matches.skip(nth.saturating_sub(1))?;
+        while let Some(found) = matches.find()? {
             out.extend_from_slice(&text.as_bytes()[copied..found.start]);
             copied = found.end;
             let groups =
                 if uses_groups { pattern.groups(text, found)? } else { Groups::whole(found) };
             expand(out, replacement, text.as_bytes(), &groups)?;
+            if nth > 0 {
+                break;
+            }
         }
         out.extend_from_slice(&text.as_bytes()[copied..]);
         Ok(())
@@ -252,7 +257,7 @@ fn push_groups(
 
 fn first_match<'a>(call: &Call<'_, 'a>, context: &mut Context<'a>) -> Result<Datum<'a>> {
     let (pattern, text) = (call.pattern_of("regexp_match", 2)?, call.text());
-    let Some(found) = pattern.find_all(text, 0)?.next() else { return Ok(Datum::Null) };
+    let Some(found) = pattern.find_all(text, 0)?.find()? else { return Ok(Datum::Null) };
     context.array(|out| push_groups(out, &pattern, text, found))
 }
 
@@ -260,11 +265,15 @@ fn each_match<'a>(a: &[Datum<'a>], _: &mut Context<'a>, out: &mut Batch) -> Resu
     let call = Call { a, kept: None };
     let flags = call.flags(2)?;
     let (pattern, text, mut array) = (call.pattern(flags)?, call.text(), Vec::new());
-    for found in pattern.find_all(text, 0)?.take(if flags.global { usize::MAX } else { 1 }) {
+    let mut matches = pattern.find_all(text, 0)?;
+    while let Some(found) = matches.find()? {
         array.clear();
         push_groups(&mut array, &pattern, text, found)?;
         out.push_datums([Datum::Array(&array)], 1);
         check_size(out.size_bytes())?;
+        if !flags.global {
+            break;
+        }
     }
     Ok(())
 }
@@ -273,8 +282,8 @@ fn each_match<'a>(a: &[Datum<'a>], _: &mut Context<'a>, out: &mut Batch) -> Resu
 /// the text, or right after another match.
 fn split(call: &Call, function: &str, mut emit: impl FnMut(Datum) -> Result<()>) -> Result<()> {
     let (pattern, text) = (call.pattern_of(function, 2)?, call.text());
-    let mut start = 0;
-    for found in pattern.find_all(text, 0)? {
+    let (mut matches, mut start) = (pattern.find_all(text, 0)?, 0);
+    while let Some(found) = matches.find()? {
         if found.start < text.len() && found.end > start {
             emit(Datum::text(&text[start..found.start]))?;
             start = found.end;

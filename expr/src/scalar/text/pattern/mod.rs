@@ -11,6 +11,7 @@
 
 mod class;
 mod item;
+mod matches;
 mod parse;
 
 use std::cell::RefCell;
@@ -149,25 +150,6 @@ impl Pattern {
     /// How many groups capture.
     pub(super) fn group_count(&self) -> usize {
         self.syntax.group_count
-    }
-
-    /// The matches from an offset on. The search goes on at the end of a match, or one character
-    /// further if it was empty.
-    pub(super) fn find_all(
-        &self,
-        text: &str,
-        mut offset: usize,
-    ) -> Result<impl Iterator<Item = Range<usize>>> {
-        let ends = self.ends()?;
-        Ok(std::iter::from_fn(move || {
-            let rest = (offset <= text.len()).then(|| Input::new(text).range(offset..))?;
-            let start = self.starts.search(&rest)?.start();
-            let here = rest.range(start..).anchored(Anchored::Yes);
-            let end = ends.search_half(&here.earliest(self.syntax.prefers_shortest))?.offset();
-            let step = text[end..].chars().next().map_or(1, char::len_utf8);
-            offset = if start == end { end + step } else { end };
-            Some(start..end)
-        }))
     }
 
     /// Divides a match among the groups.
