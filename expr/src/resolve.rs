@@ -85,6 +85,10 @@ pub fn resolve_function(name: &str, arguments: &[Option<DataType>]) -> Result<Ov
         }
         return resolve(name, &types, Syntax::Function);
     }
+    // PostgreSQL has one overload for a list and for a list of pairs, so a literal is not ambiguous.
+    if let ("json_object" | "jsonb_object", [None]) = (name, arguments) {
+        return resolve(name, &[Some(DataType::array(DataType::Text))], Syntax::Function);
+    }
     // Given arrays whose dimensions differ by one, it adds an element, as its operator does.
     if let ("array_cat", [Some(first @ DataType::Array(_)), Some(second @ DataType::Array(_))]) =
         (name, arguments)

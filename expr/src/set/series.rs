@@ -1,6 +1,7 @@
 //! `generate_series`, which includes its stop, and `range`, which does not.
 //!
-//! A series ends where its next value would overflow, since that value is past any stop.
+//! A series of numbers ends where its next value would overflow, since that value is past any stop.
+//! One of timestamps, whose stop may be infinite, fails there, as PostgreSQL's does.
 
 use std::cmp::Ordering;
 
@@ -11,6 +12,7 @@ use freshet_types::{Arena, Datum, Numeric, Result, error, row};
 use super::SetRows;
 use crate::function::Table;
 use crate::kernel::Value;
+use crate::scalar::time::named_zone;
 
 pub(crate) fn register(table: &mut Table) {
     const DECIMAL: &DataType = &DataType::Numeric;
@@ -37,7 +39,7 @@ pub(crate) fn register(table: &mut Table) {
             moments(a, inclusive, Some(function.style.time_zone.clone()))
         });
         table.add_lazy_set(name, [t, t, SPAN, &Text], [(name, t)], move |a, _| {
-            moments(a, inclusive, Some(TimeZone::parse(a[3].str())?))
+            moments(a, inclusive, Some(named_zone(a[3].str())?))
         });
     }
 }
@@ -111,12 +113,13 @@ fn moments(a: &[Datum<'_>], inclusive: bool, zone: Option<TimeZone>) -> Result<S
             Some(zone) => (Datum::Timestamptz(value), timestamptz_add(value, step, zone)),
             None => (Datum::Timestamp(value), timestamp_add(value, step)),
         };
-        next = following.ok();
-        if next == Some(value) {
-            next = None;
+        next = None;
+        let following = following?;
+        if following == value {
             return Err(error!(InvalidParameterValue, "series would never end")
                 .with_detail("Adding the step to one of its values gives the same value."));
         }
+        next = Some(following);
         row::push(out, datum);
         Ok(true)
     }))

@@ -5,7 +5,7 @@
 
 use bumpalo::collections::Vec as ArenaVec;
 use freshet_types::DataType::{self, Text};
-use freshet_types::{Arena, Datum, Result, error, jsonb};
+use freshet_types::{Arena, Datum, Result, error, jsonb, row};
 
 use super::convert::Writer;
 use super::{ARRAY, Form, OBJECT, both, write_list};
@@ -43,6 +43,17 @@ pub(super) fn register(table: &mut Table) {
             }
             let pairs = a[0].elements().step_by(2).zip(a[0].elements().skip(1).step_by(2));
             object(form, pairs.map(|(key, value)| (key, value, &Text)), context)
+        });
+        table.add(name, [DataType::array(texts.clone())], form.data_type(), move |a, context| {
+            if a[0].elements().any(|pair| pair.is_null() || pair.elements().count() != 2) {
+                return Err(error!(ArraySubscriptError, "array must have two columns"));
+            }
+            let pairs = a[0].elements().map(|pair| pair.bytes());
+            object(
+                form,
+                pairs.map(|pair| (row::datum(pair, 0), row::datum(pair, 1), &Text)),
+                context,
+            )
         });
         table.add(name, [texts, texts], form.data_type(), move |a, context| {
             if a[0].elements().count() != a[1].elements().count() {

@@ -19,15 +19,19 @@ use crate::kernel::{Context, Value};
 
 pub(super) fn register(table: &mut Table) {
     let texts = &DataType::array(Text);
-    table.add("||", [Jsonb, Jsonb], Jsonb, |a, context| {
-        context.jsonb(|out| {
-            jsonb::concat(out, a[0].bytes(), a[1].bytes());
-            Ok(())
-        })
-    });
-    table.add("-", [Jsonb, Text], Jsonb, |a, context| {
-        without(a[0].bytes(), |name| is_string(name, a[1].bytes()), context)
-    });
+    for name in ["||", "jsonb_concat"] {
+        table.add(name, [Jsonb, Jsonb], Jsonb, |a, context| {
+            context.jsonb(|out| {
+                jsonb::concat(out, a[0].bytes(), a[1].bytes());
+                Ok(())
+            })
+        });
+    }
+    for name in ["-", "jsonb_delete"] {
+        table.add(name, [Jsonb, Text], Jsonb, |a, context| {
+            without(a[0].bytes(), |name| is_string(name, a[1].bytes()), context)
+        });
+    }
     table.add("-", [&Jsonb, texts], Jsonb, |a, context| {
         if a[1].bytes().len() <= FEW_KEYS_BYTES {
             return without(
@@ -41,16 +45,20 @@ pub(super) fn register(table: &mut Table) {
             |name: &[u8]| contents(name).is_some_and(|name| unwanted.contains(&*name));
         without(a[0].bytes(), is_unwanted, context)
     });
-    table.add("-", [Jsonb, Int4], Jsonb, |a, context| match kind(a[0].bytes()) {
-        Kind::Array => {
-            context.jsonb(|out| change_element(out, a[0].bytes(), a[1].int(), Change::Delete))
-        }
-        Kind::Object => {
-            Err(error!(InvalidParameterValue, "cannot delete from object using integer index"))
-        }
-        _ => Err(error!(InvalidParameterValue, "cannot delete from scalar")),
-    });
-    table.add("#-", [&Jsonb, texts], Jsonb, |a, context| at_path(a, Change::Delete, context));
+    for name in ["-", "jsonb_delete"] {
+        table.add(name, [Jsonb, Int4], Jsonb, |a, context| match kind(a[0].bytes()) {
+            Kind::Array => {
+                context.jsonb(|out| change_element(out, a[0].bytes(), a[1].int(), Change::Delete))
+            }
+            Kind::Object => {
+                Err(error!(InvalidParameterValue, "cannot delete from object using integer index"))
+            }
+            _ => Err(error!(InvalidParameterValue, "cannot delete from scalar")),
+        });
+    }
+    for name in ["#-", "jsonb_delete_path"] {
+        table.add(name, [&Jsonb, texts], Jsonb, |a, context| at_path(a, Change::Delete, context));
+    }
     table.add("jsonb_set", [&Jsonb, texts, &Jsonb], Jsonb, set);
     table.add("jsonb_set", [&Jsonb, texts, &Jsonb, &Bool], Jsonb, set);
     table.add("jsonb_set_lax", [&Jsonb, texts, &Jsonb], Jsonb, set).sees_nulls();

@@ -55,12 +55,16 @@ pub(super) fn register(table: &mut Table) {
 }
 
 fn register_containment(table: &mut Table, texts: &DataType) {
-    table.add("@>", [Jsonb, Jsonb], Bool, |a, _| {
-        jsonb::contains(a[0].bytes(), a[1].bytes()).map(Datum::Bool)
-    });
-    table.add("<@", [Jsonb, Jsonb], Bool, |a, _| {
-        jsonb::contains(a[1].bytes(), a[0].bytes()).map(Datum::Bool)
-    });
+    for name in ["@>", "jsonb_contains"] {
+        table.add(name, [Jsonb, Jsonb], Bool, |a, _| {
+            jsonb::contains(a[0].bytes(), a[1].bytes()).map(Datum::Bool)
+        });
+    }
+    for name in ["<@", "jsonb_contained"] {
+        table.add(name, [Jsonb, Jsonb], Bool, |a, _| {
+            jsonb::contains(a[1].bytes(), a[0].bytes()).map(Datum::Bool)
+        });
+    }
     for name in ["?", "jsonb_exists"] {
         table
             .add(name, [Jsonb, Text], Bool, |a, _| Ok(Datum::Bool(has(a[0].bytes(), a[1].bytes()))))

@@ -4,7 +4,7 @@
 //! and one past the last is what comes after.
 
 use freshet_types::DataType::{Float8, Int4, Numeric as Decimal};
-use freshet_types::{Datum, Error, Numeric, Result, error, key};
+use freshet_types::{Datum, Error, Numeric, Result, error, key, row};
 
 use super::fit_integer;
 use crate::function::{Parameter, Table};
@@ -71,6 +71,16 @@ fn among_thresholds<'a>(a: &[Datum<'a>], _: &mut Context<'a>) -> Result<Datum<'a
     if a[1].elements().any(|threshold| threshold.is_null()) {
         return Err(error!(NullValueNotAllowed, "thresholds array must not contain NULLs"));
     }
-    let reached = a[1].elements().take_while(|&threshold| key::compare(threshold, a[0]).is_le());
-    Ok(Datum::Int(reached.count() as i64))
+    // Halving as PostgreSQL does gives its answer for thresholds that are out of order too.
+    let (mut reached, mut open, mut rest) = (0, a[1].elements().count(), a[1].bytes());
+    while open > 0 {
+        let (half, mut after) = (open / 2, rest);
+        (0..half).for_each(|_| _ = row::take_packed(&mut after));
+        if key::compare(row::take(&mut after), a[0]).is_le() {
+            (reached, open, rest) = (reached + half + 1, open - half - 1, after);
+        } else {
+            open = half;
+        }
+    }
+    Ok(Datum::Int(reached as i64))
 }

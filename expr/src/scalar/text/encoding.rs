@@ -155,6 +155,16 @@ fn not_base64(symbols: &[u8]) -> Error {
         .with_hint("Input data is missing padding, is truncated, or is otherwise corrupted.")
 }
 
+/// The other names that PostgreSQL has for encodings, so that a misspelling is told apart.
+const OTHER_CHARSETS: &str = "abc alt big5 euccn eucjis2004 eucjp euckr euctw gb18030 gbk \
+    iso885910 iso885913 iso885914 iso885915 iso885916 iso88592 iso88593 iso88594 iso88595 iso88596 \
+    iso88597 iso88598 iso88599 johab koi8 koi8r koi8u latin10 latin2 latin3 latin4 latin5 latin6 \
+    latin7 latin8 latin9 mskanji muleinternal shiftjis shiftjis2004 sjis tcvn tcvn5712 uhc vscii \
+    win win1250 win1251 win1252 win1253 win1254 win1255 win1256 win1257 win1258 win866 win874 \
+    win932 win936 win949 win950 windows1250 windows1251 windows1252 windows1253 windows1254 \
+    windows1255 windows1256 windows1257 windows1258 windows866 windows874 windows932 windows936 \
+    windows949 windows950";
+
 enum Charset {
     Utf8,
     Latin1,
@@ -162,7 +172,7 @@ enum Charset {
 
 impl Charset {
     /// Case and punctuation do not count. SQL_ASCII means that nothing is converted.
-    fn named(name: &str) -> Result<Charset> {
+    fn named(name: &str, role: &str) -> Result<Charset> {
         let letters =
             name.bytes().filter(u8::is_ascii_alphanumeric).map(|b| b.to_ascii_lowercase());
         let is = |known: &str| letters.clone().eq(known.bytes());
@@ -170,6 +180,8 @@ impl Charset {
             Ok(Charset::Utf8)
         } else if is("latin1") || is("iso88591") {
             Ok(Charset::Latin1)
+        } else if !OTHER_CHARSETS.split(' ').any(is) {
+            Err(error!(InvalidParameterValue, "invalid {role} encoding name \"{name}\""))
         } else {
             Err(Error::unsupported(format_args!("encoding \"{name}\""))
                 .with_hint("Use UTF8, LATIN1 or SQL_ASCII."))
@@ -179,7 +191,7 @@ impl Charset {
 
 fn convert_from<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
     let bytes = a[0].bytes();
-    match Charset::named(a[1].str())? {
+    match Charset::named(a[1].str(), "source")? {
         Charset::Utf8 => text::from_utf8(bytes).map(Datum::text),
         Charset::Latin1 if bytes.contains(&0) => Err(error!(
             CharacterNotInRepertoire,
@@ -202,7 +214,7 @@ fn convert_to<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<&'a [u8]
             bytes.join(" ")
         )
     };
-    match Charset::named(a[1].str())? {
+    match Charset::named(a[1].str(), "destination")? {
         Charset::Utf8 => Ok(a[0].bytes()),
         Charset::Latin1 => context.build(|out| {
             for c in a[0].str().chars() {

@@ -9,6 +9,7 @@ mod regexp;
 mod reshape;
 mod similar;
 mod string;
+mod syntax;
 
 pub(crate) use self::pattern::compile_pattern;
 use crate::function::Table;
@@ -22,4 +23,5 @@ pub(super) fn register(table: &mut Table) {
     reshape::register(table);
     similar::register(table);
     string::register(table);
+    syntax::register(table);
 }

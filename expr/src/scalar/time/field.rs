@@ -42,6 +42,11 @@ trait ByUnit: 'static {
         true
     }
 
+    /// Fails for a value that is at fault whatever the unit, and is reported before it.
+    fn admit(_value: Datum<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// `None` if the value's type has no such unit.
     fn apply<'a>(unit: Unit, value: Datum<'a>, context: &Context<'a>) -> Option<Result<Datum<'a>>>;
 }
@@ -50,7 +55,7 @@ fn add<F: ByUnit>(table: &mut Table, name: &'static str, t: &'static DataType, r
     table
         .add(name, [&Text, t], result, move |a, context| {
             let name = a[0].str();
-            let unit = recognize::<F>(name, t)?;
+            let unit = recognize::<F>(name, t).or_else(|error| F::admit(a[1]).and(Err(error)))?;
             F::apply(unit, a[1], context).unwrap_or_else(|| Err(unsupported(name, t)))
         })
         .zoned_if(*t == Timestamptz)
@@ -90,6 +95,10 @@ impl ByUnit for Extract {
 struct DatePart;
 
 impl ByUnit for DatePart {
+    fn admit(value: Datum<'_>) -> Result<()> {
+        if let Datum::Date(days) = value { date_to_timestamp(days).map(drop) } else { Ok(()) }
+    }
+
     fn apply<'a>(unit: Unit, value: Datum<'a>, context: &Context<'a>) -> Option<Result<Datum<'a>>> {
         // Unlike `extract`, this takes a date as its midnight.
         let value = match value {
@@ -234,11 +243,12 @@ struct Truncate;
 
 impl ByUnit for Truncate {
     fn recognizes(unit: Unit) -> bool {
-        unit <= Unit::Millennium
+        unit <= Unit::Millennium || unit >= Unit::Zone
     }
 
     fn apply<'a>(unit: Unit, value: Datum<'a>, context: &Context<'a>) -> Option<Result<Datum<'a>>> {
         Some(match value {
+            _ if unit >= Unit::Zone => return None,
             Datum::Interval(interval) => Ok(Datum::Interval(truncate_interval(unit, interval)?)),
             Datum::Timestamptz(instant) => {
                 truncate_instant(unit, instant, &context.style.time_zone).map(Datum::Timestamptz)
@@ -252,6 +262,9 @@ impl ByUnit for Truncate {
 /// `date_trunc` of a unit and an instant, in a zone of the caller's choice.
 pub(super) fn truncate_in(zone: &TimeZone, a: &[Datum<'_>]) -> Result<Datum<'static>> {
     let unit = recognize::<Truncate>(a[0].str(), &Timestamptz)?;
+    if unit >= Unit::Zone {
+        return Err(unsupported(a[0].str(), &Timestamptz));
+    }
     truncate_instant(unit, a[1].micros(), zone).map(Datum::Timestamptz)
 }
 

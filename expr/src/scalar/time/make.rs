@@ -13,6 +13,7 @@ use super::zone::named_zone;
 use super::{SPAN, six_digits, with_constant};
 use crate::function::Table;
 use crate::kernel::Value;
+use crate::scalar::float_overflow;
 
 pub(super) fn register(table: &mut Table) {
     const FIELDS: [DataType; 6] = [Int4, Int4, Int4, Int4, Int4, Float8];
@@ -29,7 +30,10 @@ pub(super) fn register(table: &mut Table) {
             "make_timestamptz",
             [Int4, Int4, Int4, Int4, Int4, Float8, Text],
             Timestamptz,
-            |a, _| instant(&offset_or_zone(a[6].str())?, a),
+            |a, _| {
+                let local = timestamp(a)?;
+                offset_or_zone(a[6].str())?.from_local(local).map(Datum::Timestamptz)
+            },
         )
         .specialized(|a| with_constant(a, 6, offset_or_zone, |zone, a, _| instant(zone, a)));
 
@@ -128,13 +132,17 @@ fn add_interval<const N: usize>(table: &mut Table) {
     let parameters: [DataType; N] = std::array::from_fn(|at| if at < 6 { Int4 } else { Float8 });
     table.add("make_interval", parameters, SPAN, |a, _| {
         let count = |at: usize| a.get(at).map_or(0, |count| i128::from(count.int()));
-        let micros = a.get(6).map_or(0.0, |seconds| (seconds.float() * 1e6).round_ties_even());
+        let (months, days) = (count(0) * 12 + count(1), count(2) * 7 + count(3));
+        let seconds = a.get(6).map_or(0.0, |seconds| seconds.float());
+        let micros = (seconds * 1e6).round_ties_even();
+        if seconds.is_finite() && micros.is_infinite() {
+            return Interval::finite(months, days, 0).and(Err(float_overflow()));
+        }
         // NaN goes to a bound, and any bound is out of range.
         let micros = if micros.abs() < 1e30 { micros as i128 } else { 1 << 100 };
         let minutes = count(4) * 60 + count(5);
         let micros = minutes * i128::from(MICROS_PER_MINUTE) + micros;
-        Interval::finite(count(0) * 12 + count(1), count(2) * 7 + count(3), micros)
-            .map(Datum::Interval)
+        Interval::finite(months, days, micros).map(Datum::Interval)
     });
 }
 

@@ -9,6 +9,7 @@ mod zone;
 
 use freshet_types::{DataType, Datum, Result};
 
+pub(crate) use self::zone::named_zone;
 use crate::Expr;
 use crate::function::{Specialized, Table};
 use crate::kernel::{Context, Value, rowwise};

@@ -13,7 +13,10 @@ use crate::kernel::{Context, Value};
 pub(super) fn register(table: &mut Table) {
     for (from, to) in &[(Timestamp, Timestamptz), (Timestamptz, Timestamp)] {
         table
-            .add("timezone", [&Text, from], to, |a, _| convert(a[1], &named_zone(a[0].str())?))
+            .add("timezone", [&Text, from], to, |a, _| match is_infinite(a[1].micros()) {
+                true => convert(a[1], &TimeZone::UTC),
+                false => convert(a[1], &named_zone(a[0].str())?),
+            })
             .specialized(|a| with_constant(a, 0, named_zone, |zone, a, _| convert(a[1], zone)));
         table.add("timezone", [&SPAN, from], to, at_offset);
         table
@@ -48,7 +51,7 @@ fn shift(zone: &TimeZone, a: &[Datum<'_>], is_back: bool) -> Result<Datum<'stati
 }
 
 /// The zone that AT TIME ZONE means by a name: an abbreviation first, and never a bare number.
-pub(super) fn named_zone(name: &str) -> Result<TimeZone> {
+pub(crate) fn named_zone(name: &str) -> Result<TimeZone> {
     if let Some(zone) = TimeZone::abbreviation_offset(name).and_then(TimeZone::fixed) {
         return Ok(zone);
     }

@@ -84,10 +84,26 @@ impl<'e, 'a> Evaluator<'e, 'a> {
     pub(super) fn run(&mut self, one_will_do: bool) -> Flow {
         let path = self.path;
         let scope = Scope { current: self.root, last: -1, is_lenient: path.is_lax };
-        self.node(&path.body, scope, &mut |this, item| {
-            this.keep(item)?;
-            if one_will_do && path.is_lax { Err(Stop::Found) } else { Ok(()) }
-        })
+        match one_will_do {
+            true => self.probe(&path.body, scope, &mut Self::keep),
+            false => self.node(&path.body, scope, &mut Self::keep),
+        }
+    }
+
+    /// As `node`, to learn whether there is a value. Lax mode stops at the first, and there
+    /// PostgreSQL lets an outermost sign pass over what is not a number.
+    pub(super) fn probe(&mut self, node: &Node, scope: Scope<'a>, sink: Sink<'_, 'e, 'a>) -> Flow {
+        match node {
+            _ if !self.path.is_lax => self.node(node, scope, sink),
+            Node::Signed(_, operand) => self.unwrapped(operand, scope, &mut |this, item| {
+                if kind(item) == Kind::Number {
+                    sink(this, item).and(Err(Stop::Found))
+                } else {
+                    Ok(())
+                }
+            }),
+            _ => self.node(node, scope, &mut |this, item| sink(this, item).and(Err(Stop::Found))),
+        }
     }
 
     fn keep(&mut self, item: &'a [u8]) -> Flow {

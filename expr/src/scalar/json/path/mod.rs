@@ -31,18 +31,29 @@ pub(super) fn register(table: &mut Table) {
     register_functions(table, [&Jsonb, &JsonPath, &Jsonb, &Bool]);
 }
 
+/// The `_tz` forms differ only for the methods that read dates, which are refused.
 fn register_functions<const N: usize>(table: &mut Table, parameters: [&DataType; N]) {
-    table.add("jsonb_path_exists", parameters, Bool, |a, context| exists(a, is_silent(a), context));
-    table.add("jsonb_path_match", parameters, Bool, |a, context| matches(a, is_silent(a), context));
-    table.add("jsonb_path_query_first", parameters, Jsonb, |a, context| {
-        let (items, _) = query(a, is_silent(a), false, context)?;
-        Ok(items.first().map_or(Datum::Null, |first| Datum::Jsonb(first)))
-    });
-    table.add("jsonb_path_query_array", parameters, Jsonb, |a, context| {
-        let (items, _) = query(a, is_silent(a), false, context)?;
-        context.jsonb(|out| write_array(out, items.iter().copied()))
-    });
-    table.add_set("jsonb_path_query", parameters, [("jsonb_path_query", Jsonb)], query_rows);
+    for name in ["jsonb_path_exists", "jsonb_path_exists_tz"] {
+        table.add(name, parameters, Bool, |a, context| exists(a, is_silent(a), context));
+    }
+    for name in ["jsonb_path_match", "jsonb_path_match_tz"] {
+        table.add(name, parameters, Bool, |a, context| matches(a, is_silent(a), context));
+    }
+    for name in ["jsonb_path_query_first", "jsonb_path_query_first_tz"] {
+        table.add(name, parameters, Jsonb, |a, context| {
+            let (items, _) = query(a, is_silent(a), false, context)?;
+            Ok(items.first().map_or(Datum::Null, |first| Datum::Jsonb(first)))
+        });
+    }
+    for name in ["jsonb_path_query_array", "jsonb_path_query_array_tz"] {
+        table.add(name, parameters, Jsonb, |a, context| {
+            let (items, _) = query(a, is_silent(a), false, context)?;
+            context.jsonb(|out| write_array(out, items.iter().copied()))
+        });
+    }
+    for name in ["jsonb_path_query", "jsonb_path_query_tz"] {
+        table.add_set(name, parameters, [(name, Jsonb)], query_rows);
+    }
 }
 
 fn is_silent(a: &[Datum<'_>]) -> bool {

@@ -57,9 +57,9 @@ impl<'a> Evaluator<'_, 'a> {
 
     fn exists(&mut self, node: &Node, scope: Scope<'a>) -> Flow<Truth> {
         let mut found = false;
-        let outcome = self.node(node, scope, &mut |this, _| {
+        let outcome = self.probe(node, scope, &mut |_, _| {
             found = true;
-            if this.path.is_lax { Err(Stop::Found) } else { Ok(()) }
+            Ok(())
         });
         match outcome {
             Ok(()) | Err(Stop::Found) => Ok(Some(found)),
