@@ -1,23 +1,22 @@
 //! Every scalar function, operator, set-returning function and cast that `freshet.functions` lists,
 //! on edge values. The type and text of each result, or its SQLSTATE, must be PostgreSQL's.
+//!
+//! `FUZZ_NAMES='lpad || date'` picks overloads by name. They get the calls of the whole run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use freshet_tests::{Postgres, Rows, Sql};
+use freshet_tests::{Postgres, Sql};
 
+use super::differences::{self, Answer, Case, Failure, MAX_ROWS};
 use super::edge_values::{ELEMENT_TYPES, edge_values};
 use super::generator::Generator;
 use super::{assert_no_mismatch, setting};
 use crate::support::start;
 
-/// Names under which Freshet has overloads that PostgreSQL lacks.
-const EXTENSIONS: &str = "coth is_json";
-
 #[test]
 fn functions_and_casts_agree_with_postgresql() {
     let Some(postgres) = Postgres::shared() else { return };
     let ((_server, ours), theirs) = (start(), postgres.database());
-    theirs.execute("SET statement_timeout = '2s'");
     for sql in [&ours, &theirs] {
         sql.execute("SET TIME ZONE 'America/New_York'");
     }
@@ -25,61 +24,70 @@ fn functions_and_casts_agree_with_postgresql() {
         "SELECT DISTINCT name, kind, parameters FROM freshet.functions
          WHERE NOT volatile AND kind !~ 'aggregate|window' ORDER BY 1, 2, 3",
     );
+    let picked = std::env::var("FUZZ_NAMES").ok();
     let mut generator = Generator::new(setting("FUZZ_SEED", 1));
-    let (mut compared, mut answered, mut mismatches) = (0, 0, Vec::new());
+    let (mut overloads, mut compared, mut answered) = (0, 0, 0);
+    let (mut excused, mut mismatches) = (BTreeMap::new(), Vec::new());
     for row in &listed {
         let [name, kind, parameters] = [0, 1, 2].map(|at| row[at].as_deref().unwrap());
         let draw = |_| generator.call(name, kind, parameters);
         let calls: BTreeSet<String> = (0..setting("FUZZ_CALLS", 5)).map(draw).collect();
-        let mut differences = Vec::new();
+        if picked.as_ref().is_some_and(|names| names.split(' ').all(|one| one != name)) {
+            continue;
+        }
+        let mut wrong = Vec::new();
         for call in calls {
-            let Some((actual, expected)) = answers(&ours, &theirs, name, &call) else { continue };
-            (compared, answered) = (compared + 1, answered + usize::from(expected.is_ok()));
-            if actual != expected {
-                differences.push(format!(
-                    "{call}\n  gives {:.200}\n    not {:.200}",
-                    show(&actual),
-                    show(&expected)
-                ));
+            let case = Case { ours: ask(&ours, &call), theirs: ask(&theirs, &call), call };
+            (compared, answered) = (compared + 1, answered + usize::from(case.theirs.is_ok()));
+            if !case.agrees() {
+                match differences::reason(name, &case) {
+                    Some(reason) => *excused.entry(reason).or_insert(0) += 1,
+                    None => wrong.push(case),
+                }
             }
         }
-        let count = differences.len();
-        mismatches.extend(
-            differences.into_iter().min_by_key(String::len).map(|d| format!("({count}) {d}")),
-        );
+        overloads += 1;
+        mismatches.extend(reports(&wrong));
     }
-    println!("{} overloads, {compared} calls, {answered} of them without an error", listed.len());
+    println!("{overloads} overloads, {compared} calls, {answered} of them without an error");
+    excused.iter().for_each(|(reason, count)| println!("{count:6} differ: {reason}"));
     assert_no_mismatch(mismatches);
-    assert!(answered > listed.len(), "the calls test too little");
+    assert!(answered > overloads, "the calls test too little");
 }
 
-/// Rows, or a SQLSTATE.
-type Answer = Result<Rows, String>;
+/// No edge value makes a result that fits PostgreSQL's limits and not Freshet's, so a refusal for
+/// size is compared as any other error is.
+fn ask(sql: &Sql, call: &str) -> Answer {
+    let query =
+        format!("SELECT pg_typeof(x)::text, x FROM (SELECT {call} AS x) s LIMIT {MAX_ROWS}");
+    sql.try_rows(&query).map_err(|error| Failure {
+        state: error.code().code().to_owned(),
+        message: error.message().to_owned(),
+    })
+}
 
-/// Freshet's answer and PostgreSQL's, unless they cannot be compared.
-fn answers(ours: &Sql, theirs: &Sql, name: &str, call: &str) -> Option<(Answer, Answer)> {
-    const OVER_A_LIMIT: [&str; 2] = ["54000", "57014"];
-    let query = format!("SELECT pg_typeof(x)::text, x FROM (SELECT {call} AS x) s LIMIT 20");
-    let ask = |sql: &Sql| sql.try_rows(&query).map_err(|error| error.code().code().to_owned());
-    let is_over_limit =
-        |answer: &Answer| answer.as_ref().is_err_and(|e| OVER_A_LIMIT.contains(&&**e));
-    let actual = Some(ask(ours)).filter(|answer| !is_over_limit(answer))?;
-    let expected = Some(ask(theirs)).filter(|answer| !is_over_limit(answer))?;
-    let is_extension = EXTENSIONS.split_whitespace().any(|extension| extension == name)
-        && expected.as_ref().is_err_and(|state| state == "42883")
-        && !actual.as_ref().is_err_and(|state| state.starts_with("XX"));
-    (!is_extension).then_some((actual, expected))
+/// The shortest call for each pair of outcomes, and how many are like it.
+fn reports(wrong: &[Case]) -> Vec<String> {
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for case in wrong {
+        let states = [&case.ours, &case.theirs].map(|one| one.as_ref().err().map(|e| &e.state));
+        kinds.entry(states).or_default().push(case);
+    }
+    let report = |alike: &Vec<&Case>| {
+        let case = alike.iter().min_by_key(|case| case.call.len()).unwrap();
+        let (ours, theirs) = (show(&case.ours), show(&case.theirs));
+        format!("({}) {}\n  gives {ours:.200}\n    not {theirs:.200}", alike.len(), case.call)
+    };
+    kinds.values().map(report).collect()
 }
 
 fn show(answer: &Answer) -> String {
     match answer {
-        Ok(rows) => rows
-            .iter()
-            .flatten()
-            .map(|v| v.as_deref().unwrap_or("NULL"))
-            .collect::<Vec<_>>()
-            .join("|"),
-        Err(state) => format!("error {state}"),
+        Ok(rows) => {
+            let values = rows.iter().flatten().map(|value| value.as_deref().unwrap_or("NULL"));
+            values.collect::<Vec<_>>().join("|")
+        }
+        Err(error) => format!("error {} {}", error.state, error.message),
     }
 }
 

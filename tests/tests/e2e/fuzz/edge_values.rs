@@ -68,13 +68,13 @@ fn list(of: &str) -> &'static str {
 }
 
 /// Text that means something to functions whose names have one of the words.
-const VOCABULARIES: [(&str, &str); 8] = [
+const VOCABULARIES: [(&str, &str); 11] = [
     (
         "date_trunc date_part extract",
         "microseconds ; milliseconds ; second ; minute ; hour ; day ; week ; month ; quarter ; year ;
         decade ; century ; millennium ; dow ; isodow ; doy ; isoyear ; epoch ; julian ; timezone ; UTC",
     ),
-    ("timezone make_timestamptz date_add date_subtract", "UTC ; Asia/Kolkata ; Europe/Berlin ; EST ; +03"),
+    ("timezone make_timestamptz date_add date_subtract generate_series", "UTC ; PST ; Asia/Kolkata ; Europe/Berlin ; EST ; +03"),
     (
         "to_char to_date to_timestamp to_number",
         "YYYY-MM-DD ; YYYY-MM-DD HH24:MI:SS.US ; Dy, DD Mon YY ; FMMonth FMDDth ; HH12:MI AM ; IYYY-IW-ID ;
@@ -85,7 +85,10 @@ const VOCABULARIES: [(&str, &str); 8] = [
         r"^a ; (a)(x)? ; [a-c]+ ; \w+ ; .* ; a|ab|abc ; \s ; ( ; X ; g ; i ; gi ; \1-\& ; a% ; _b_ ; #",
     ),
     ("encode decode", "hex ; base64 ; escape ; 4142 ; QUI="),
-    ("convert", "UTF8"),
+    ("convert", "UTF8 ; latin1"),
+    ("normalize", "NFC ; nfkd ; ﬁancé"),
+    ("unistr", r"\0041 ; \+01F600 ; \uD83D\uDE00 ; \U0001F600 ; \D83D ; \0000 ; \\ ; \12"),
+    ("parse_ident", r#"A.b ; "A""b" . c ; a. ; .a ; "" ; "a ; a(int) ; É$1"#),
     ("format", "%s ; %I, %L ; %2$s %1$s ; %-5s|%% ; %*s"),
     ("json", "a ; b ; 0 ; -1 ; use_json_null ; delete_key"),
 ];
@@ -105,5 +108,7 @@ pub fn edge_values(of: &str, function: &str) -> Vec<&'static str> {
             values.extend([vocabulary; 4].into_iter().flat_map(split));
         }
     }
+    // As the length of several dimensions, it would have PostgreSQL fill gigabytes.
+    values.retain(|&value| (function, value) != ("array_fill", "2024"));
     values
 }

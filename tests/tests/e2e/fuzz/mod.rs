@@ -5,6 +5,7 @@
 
 mod calls;
 mod changes;
+mod differences;
 mod edge_values;
 mod expression;
 mod from;
