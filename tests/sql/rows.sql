@@ -42,6 +42,10 @@ SELECT pg_typeof(sum(a))::text AS total, pg_typeof(NULL)::text AS none, pg_typeo
 SELECT 1 AS U&"d\0061ta", 'one '
     'string' AS a_name_that_is_longer_than_the_sixty_three_bytes_that_any_name_may_have;
 
+-- An aggregate or a set counts even as an argument that is not used.
+CREATE FUNCTION one(x int) RETURNS int LANGUAGE sql AS 'SELECT 1';
+SELECT one(max(a)), pg_typeof(generate_series(1, 2))::text AS kind FROM p;
+
 UPDATE p SET a = 2 WHERE id = 1;
 -- restart
 DELETE FROM q WHERE id IS NULL OR id = 1;

@@ -11,9 +11,9 @@ use sqlparser::ast::{self, FunctionArguments};
 
 pub(super) use self::arguments::Call;
 pub(super) use self::window::NamedWindow;
-use super::coerce::Operand;
+use super::coerce::{Operand, Value};
 use super::deferred::Deferred;
-use super::expression::{Site, is_keyword, text};
+use super::expression::{Site, is_keyword, only_if, text};
 use super::{Binder, data_type, name};
 use crate::parse::syntax::Name;
 
@@ -68,7 +68,7 @@ impl<'a> Binder<'a> {
         let expr = if call.is_variadic {
             self.variadic(name, operands)?
         } else if let Some(expr) = self.user_function(&call.path, &operands, site)? {
-            expr
+            self.keeping(&operands, expr)
         } else if SetFunction::exists(name) {
             let expr = self.set_function(name, operands)?;
             self.deferred.last_set = name::start(&call.path);
@@ -154,13 +154,26 @@ impl<'a> Binder<'a> {
         if self.type_of(&operand).is_none() && !operand.is_row() {
             return Ok(text("unknown"));
         }
-        let value = self.settle(operand)?;
+        let value = self.settle(operand.clone())?;
         let name = text(&value.data_type().to_string());
-        if !self.deferred.holds(&value, |_| true) {
-            return Ok(name);
+        Ok(self.keeping(&[operand.replaced(value)], name))
+    }
+
+    /// `result`, which need not read its arguments. An aggregate or a set among them still decides
+    /// what rows there are, so it is kept in a condition that is always true.
+    fn keeping(&self, operands: &[Operand], result: Expr) -> Expr {
+        let shapes_rows = |item: &Deferred| item.is_aggregate() || item.is_set();
+        let is_lost = |argument: &Expr| {
+            self.deferred.holds(argument, shapes_rows) && !result.any(&|node| node == argument)
+        };
+        let arguments = operands.iter().filter_map(|operand| match &operand.value {
+            Value::Typed(expr) if is_lost(expr) => Some(expr),
+            _ => None,
+        });
+        let lost: Vec<Expr> = arguments.map(|argument| argument.clone().is_null_datum()).collect();
+        match lost.is_empty() {
+            true => result,
+            false => only_if(Expr::or([Expr::boolean(true)].into_iter().chain(lost)), result),
         }
-        // An aggregate or a set in the argument still decides what rows there are.
-        let branches = vec![(value.is_null_datum(), name.clone())];
-        Ok(Expr::Case { branches, otherwise: name.into() })
     }
 }

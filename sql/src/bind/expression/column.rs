@@ -138,6 +138,10 @@ impl<'a> Binder<'a> {
                 };
                 value.subscript(index)?
             }
+            // As a value `(row).*` is the row, just as `table.*` is.
+            AccessExpr::Dot(ast::Expr::Identifier(_)) if value.data_type().fields().is_some() => {
+                value
+            }
             _ => {
                 let message = "row expansion via \"*\" is not supported here";
                 return Err(error!(FeatureNotSupported, "{message}"));

@@ -1,4 +1,4 @@
-//! PostgreSQL's syntax that is not parsed, which is refused by name and not as a syntax error.
+//! Valid syntax that is not parsed, which is refused by name and not as a syntax error.
 
 use freshet_types::{Error, Result};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -15,6 +15,7 @@ const FEATURES: &[(&[&str], &str, &str)] = &[
     (&[")", "search", "_", "first", "by"], "SEARCH", PATH_HINT),
     (&[")", "cycle", "_", "set"], "CYCLE", PATH_HINT),
     (&[")", "at", "local"], "AT LOCAL", "Use AT TIME ZONE, or a cast."),
+    (&["session", "with", "gap"], "a SESSION frame", "Find the gaps with lag()."),
     (&["uescape", "'"], "UESCAPE", "Escape with a backslash."),
     (&["json_value", "("], "JSON_VALUE", QUERY_HINT),
     (&["json_query", "("], "JSON_QUERY", QUERY_HINT),
