@@ -26,7 +26,7 @@ impl Generator {
         }
         let table = Table { relation: Relation { name, types }, has_key, append_only };
         if self.chance(90) {
-            statements.push(self.insert(&table, 6));
+            statements.push(self.insert(&table, 8));
         }
         (table, statements)
     }
@@ -54,9 +54,26 @@ impl Generator {
                 let condition = self.expression(Type::Bool, &scope, 1);
                 format!("UPDATE {name} SET c{at} = {value} WHERE {condition}")
             }
-            15 => format!("DELETE FROM {name}"),
+            15 => format!("{} {name}", self.pick(&["DELETE FROM", "TRUNCATE"])),
+            16 => {
+                let (other, condition) = self.other_table(&scope);
+                format!("DELETE FROM {name} USING {other} WHERE {condition}")
+            }
+            17 if !table.has_key => {
+                format!(
+                    "INSERT INTO {name} SELECT * FROM ({}) q WHERE c0 = 1",
+                    self.query(types, &[])
+                )
+            }
             _ => format!("DELETE FROM {name} WHERE {}", self.expression(Type::Bool, &scope, 1)),
         }
+    }
+
+    /// A table to join with the one being changed, and the condition.
+    fn other_table(&mut self, scope: &Scope) -> (String, String) {
+        let Relation { name, types } = self.pick(&self.relations.clone());
+        let link = self.link(&scope.own, &columns("o", &types), false);
+        (format!("{name} o"), link.unwrap_or_else(|| "o.c0 = 1".to_owned()))
     }
 
     fn insert(&mut self, table: &Table, most_rows: usize) -> String {

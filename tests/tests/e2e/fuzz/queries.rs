@@ -3,7 +3,7 @@
 
 use freshet_tests::{Postgres, Rows, Server, Sql};
 
-use super::generator::{Generator, Relation};
+use super::generator::{Generator, Relation, Type};
 use super::{assert_no_mismatch, setting};
 use crate::support::restart;
 
@@ -19,7 +19,7 @@ fn views_and_queries_agree_with_postgresql() {
     let (ours, theirs) = (server.client(), postgres.database());
     theirs.execute("SET statement_timeout = '2s'");
     let mut run = Run { server, ours, theirs, round: Round::default(), tally: Tally::default() };
-    let (wanted, first_seed) = (setting("FUZZ_QUERIES", 300), setting("FUZZ_SEED", 1));
+    let (wanted, first_seed) = (setting("FUZZ_QUERIES", 200), setting("FUZZ_SEED", 1));
     for seed in first_seed.. {
         run.round(seed);
         if run.tally.compared >= wanted {
@@ -116,14 +116,11 @@ impl Run {
     }
 
     fn add_query(&mut self, generator: &mut Generator, number: usize) {
-        generator.begin(5);
-        let types = [vec![super::generator::Type::Int], generator.some(0, 3, Generator::any_type)];
-        let types = types.concat();
-        let (query, is_read_later) = (generator.query(&types, &[]), generator.chance(10));
-        let Some(rows) = self.expected(&query) else {
+        let Some((query, types, rows)) = self.draw_query(generator) else {
             self.tally.refused += 1;
             return;
         };
+        let is_read_later = generator.chance(10);
         self.tally.compared += 1;
         self.tally.with_rows += u64::from(!rows.is_empty());
         let view = (!generator.runs_only_once).then(|| format!("v{number}"));
@@ -143,6 +140,20 @@ impl Run {
             return self.report(&query, format!("has the types {actual}, not {expected}"));
         }
         self.check(Watched { query, view });
+    }
+
+    /// A query with its types and its rows, unless PostgreSQL refuses it. Most that give no rows
+    /// are passed over, as they show little.
+    fn draw_query(&self, generator: &mut Generator) -> Option<(String, Vec<Type>, Rows)> {
+        loop {
+            generator.begin(7);
+            let types = [vec![Type::Int], generator.some(0, 3, Generator::any_type)].concat();
+            let query = generator.query(&types, &[]);
+            let rows = self.expected(&query)?;
+            if !rows.is_empty() || generator.chance(20) {
+                return Some((query, types, rows));
+            }
+        }
     }
 
     fn expected(&self, query: &str) -> Option<Rows> {

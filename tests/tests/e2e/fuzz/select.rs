@@ -22,7 +22,13 @@ impl Generator {
         let order = self.total_order((1..=types.len()).map(|at| at.to_string()).collect());
         match self.below(6) {
             0 => format!("{body} ORDER BY 1{} FETCH FIRST 2 ROWS WITH TIES", self.direction()),
-            1 => format!("{body} ORDER BY {order} OFFSET 1"),
+            1 if self.chance(50) => format!("{body} ORDER BY {order} OFFSET 1"),
+            1 => {
+                self.runs_only_once = true;
+                let scope = Scope { own: outer.to_vec(), outer: Vec::new() };
+                let limit = self.fill("abs($i)", Type::Int, &scope, 0);
+                format!("{body} ORDER BY {order} LIMIT {limit}")
+            }
             2 => format!("{body} ORDER BY {order} LIMIT 2 OFFSET {}", self.below(3)),
             _ => format!("{body} ORDER BY {order} LIMIT {}", self.pick(&[0, 1, 1, 2, 3, 5])),
         }
@@ -103,6 +109,10 @@ impl Generator {
             column => column,
         });
         let mut calls: Vec<_> = types.iter().map(|&of| self.aggregate(of, scope)).collect();
+        if let Some(column) = self.term_of(Type::Int, &scope.own).filter(|_| self.chance(10)) {
+            // It stands in a subquery, but reads only this query's column, so it is this query's.
+            calls.push(Term::computed(format!("(SELECT max({}) + 1)", column.sql), Type::Int));
+        }
         let list = texts(&keys).join(", ");
         let mut text = match self.below(10) {
             _ if keys.is_empty() => " GROUP BY ()".to_owned(),
