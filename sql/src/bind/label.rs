@@ -3,6 +3,7 @@
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, Expr};
 
 use super::data_type;
+use super::expression::is_at_local;
 use crate::parse::syntax::Name;
 
 /// `subquery` is the name of the column of the last subquery in the expression.
@@ -29,6 +30,7 @@ pub(super) fn of(mut expr: &Expr, subquery: Option<&str>) -> String {
                 (Some(field.unwrap_or(root)), None)
             }
             Expr::Nested(inner) | Expr::Collate { expr: inner, .. } => (Some(&**inner), None),
+            Expr::Cast { data_type, .. } if is_at_local(data_type) => break Some("timezone"),
             Expr::Cast { expr, data_type, .. } => (Some(&**expr), type_name(data_type)),
             Expr::Case { else_result, .. } => (else_result.as_deref(), Some("case")),
             Expr::TypedString(typed) => (None, type_name(&typed.data_type)),

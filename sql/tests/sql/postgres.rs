@@ -71,7 +71,7 @@ fn what_postgres_has_and_queries_lack_is_refused_by_name_with_a_hint() {
         ("CREATE MATERIALIZED VIEW v AS SELECT 1 a LIMIT (SELECT 1)".to_owned(), "LIMIT"),
         ("SELECT json_value('1', '$' RETURNING int)".to_owned(), "JSON_VALUE"),
         ("SELECT json_object('a': 1)".to_owned(), "JSON_OBJECT"),
-        ("SELECT now() AT LOCAL".to_owned(), "AT LOCAL"),
+        ("SELECT count(*) OVER (ORDER BY 1 SESSION WITH GAP 1)".to_owned(), "SESSION"),
         ("SELECT 'a' COLLATE \"en_US\"".to_owned(), "collation"),
         ("SELECT NULL::STRUCT<a varchar(3)>".to_owned(), "length"),
     ] {

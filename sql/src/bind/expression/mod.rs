@@ -38,6 +38,12 @@ pub(super) fn after_keyword<'e>(written: &'e ast::Expr, word: &str) -> Option<&'
     }
 }
 
+/// Whether the type of a cast is the words AT LOCAL, which are parsed as one.
+pub(super) fn is_at_local(target: &ast::DataType) -> bool {
+    matches!(target, ast::DataType::Custom(name, _)
+        if name.0[0].as_ident().is_some_and(|name| is_keyword(name, "at local")))
+}
+
 /// An expression without the parentheses around it.
 pub(super) fn unnested(mut expr: &ast::Expr) -> &ast::Expr {
     while let ast::Expr::Nested(inner) = expr {
@@ -137,6 +143,10 @@ impl<'a> Binder<'a> {
             Ast::TypedString(typed) => self.typed_string(typed, written),
             Ast::Interval(interval) => self.interval(interval),
             Ast::Array(array) if array.named => self.array(array, None, site),
+            Ast::Cast { expr, data_type, .. } if is_at_local(data_type) => {
+                let operand = self.operand(expr, site)?;
+                self.call_function("timezone", vec![operand])
+            }
             Ast::Cast { kind, expr, data_type, format } => {
                 let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
                 refuse(&[(is_lenient, "TRY_CAST"), (format.is_some(), "CAST ... FORMAT")])?;

@@ -69,6 +69,9 @@ fn retag_word(before: &[TokenWithSpan], rest: &mut [TokenWithSpan]) {
     {
         rest[0].token = name("rows from");
         set_aside(&mut rest[1..2]);
+    } else if is_any(0, &["at"]) && is_any(1, &["local"]) && ends_operand(before) {
+        // A cast is the only operator that follows its operand and binds as tightly.
+        (rest[0].token, rest[1].token) = (Token::DoubleColon, name("at local"));
     } else if is_any(0, &["exclude"]) && ends_in(before, &["preceding", "following", "row"]) {
         let is_pair = |first, second| is_any(1, &[first]) && is_any(2, &[second]);
         if is_any(1, &["group", "ties"]) && *token(2) == Token::RParen {
@@ -116,6 +119,16 @@ fn ends_with(tokens: &[TokenWithSpan], last: &Token) -> bool {
 
 fn ends_in(tokens: &[TokenWithSpan], words: &[&str]) -> bool {
     tokens.last().is_some_and(|last| words.iter().any(|word| is_word(&last.token, word)))
+}
+
+fn ends_operand(tokens: &[TokenWithSpan]) -> bool {
+    tokens.last().is_some_and(|last| match &last.token {
+        Token::Word(word) => word.keyword == Keyword::END || !super::is_reserved(word.keyword),
+        Token::RParen | Token::RBracket | Token::SingleQuotedString(_) | Token::Placeholder(_) => {
+            true
+        }
+        _ => false,
+    })
 }
 
 fn follows_set_operator(before: &[TokenWithSpan]) -> bool {

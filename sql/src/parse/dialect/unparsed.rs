@@ -14,7 +14,6 @@ const BUILD_HINT: &str =
 const FEATURES: &[(&[&str], &str, &str)] = &[
     (&[")", "search", "_", "first", "by"], "SEARCH", PATH_HINT),
     (&[")", "cycle", "_", "set"], "CYCLE", PATH_HINT),
-    (&[")", "at", "local"], "AT LOCAL", "Use AT TIME ZONE, or a cast."),
     (&["session", "with", "gap"], "a SESSION frame", "Find the gaps with lag()."),
     (&["uescape", "'"], "UESCAPE", "Escape with a backslash."),
     (&["json_value", "("], "JSON_VALUE", QUERY_HINT),
