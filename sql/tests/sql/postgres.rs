@@ -70,6 +70,8 @@ fn what_postgres_has_and_queries_lack_is_refused_by_name_with_a_hint() {
         (format!("CREATE MATERIALIZED VIEW v AS {recursive} TABLE r"), "WITH RECURSIVE"),
         ("CREATE MATERIALIZED VIEW v AS SELECT 1 a LIMIT (SELECT 1)".to_owned(), "LIMIT"),
         ("SELECT json_value('1', '$' RETURNING int)".to_owned(), "JSON_VALUE"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT random()".to_owned(), "random"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT now()".to_owned(), "now"),
         ("SELECT json_object('a': 1)".to_owned(), "JSON_OBJECT"),
         ("SELECT count(*) OVER (ORDER BY 1 SESSION WITH GAP 1)".to_owned(), "SESSION"),
         ("SELECT 'a' COLLATE \"en_US\"".to_owned(), "collation"),
@@ -78,5 +80,19 @@ fn what_postgres_has_and_queries_lack_is_refused_by_name_with_a_hint() {
         let error = Session::default().error(&sql);
         assert_eq!(error.state.code(), "0A000", "{sql}");
         assert!(error.message.contains(feature) && error.hint.is_some(), "{sql}: {error}");
+    }
+}
+
+#[test]
+fn a_view_s_order_gets_a_notice_only_if_it_decides_nothing() {
+    for (query, notices) in [
+        ("SELECT a FROM t ORDER BY b", 1),
+        ("SELECT a FROM t ORDER BY b LIMIT 1", 0),
+        ("SELECT DISTINCT ON (a) b FROM t ORDER BY a, b", 0),
+        ("SELECT array_agg(a) FROM (SELECT a FROM t ORDER BY b) q", 0),
+    ] {
+        let mut session = Session::with("CREATE TABLE t (a int, b int)");
+        let bound = session.run(&format!("CREATE MATERIALIZED VIEW v AS {query}")).unwrap();
+        assert_eq!(bound.notices.len(), notices, "{query}");
     }
 }

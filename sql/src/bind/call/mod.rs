@@ -79,7 +79,9 @@ impl<'a> Binder<'a> {
         call.refuse_aggregate_syntax(name)?;
         // A retraction evaluates the call again, and must get the value it retracts.
         if !expr.is_immutable() {
-            self.refuse_if_streaming(&format!("the volatile function {name}"))?;
+            self.refuse_if_streaming(&format!("the volatile function {name}")).map_err(
+                |error| error.with_hint("Store the value in a table, as a column's DEFAULT."),
+            )?;
         }
         Ok(expr)
     }

@@ -44,6 +44,8 @@ pub(super) struct Draft<'a> {
     pub order: Vec<SortKey>,
     /// Whether the plan has sorted its rows already, for a LIMIT.
     is_sorted: bool,
+    /// Whether the order has chosen among the rows, for DISTINCT ON.
+    has_chosen: bool,
     /// One for each field of a select list; empty for other queries.
     origins: Vec<Origin<'a>>,
 }
@@ -66,7 +68,14 @@ pub(super) enum Wanted<'w> {
 
 impl<'a> Draft<'a> {
     fn of(Rows { plan, fields }: Rows) -> Draft<'a> {
-        Draft { plan, fields, order: Vec::new(), is_sorted: false, origins: Vec::new() }
+        Draft {
+            plan,
+            fields,
+            order: Vec::new(),
+            is_sorted: false,
+            has_chosen: false,
+            origins: Vec::new(),
+        }
     }
 
     /// The rows, for a reader to whom their order means nothing.
@@ -84,7 +93,7 @@ impl<'a> Binder<'a> {
         if !draft.order.is_empty() && !draft.is_sorted {
             draft.plan = Plan::Sort { input: draft.plan.into(), keys: draft.order.clone() };
             // The order of an inner query may still matter to an aggregate or a LIMIT above it.
-            if let Some(kind) = self.streaming.filter(|_| self.nesting == 0) {
+            if let Some(kind) = self.streaming.filter(|_| self.nesting == 0 && !draft.has_chosen) {
                 self.notices.push(format!("ORDER BY has no effect in a {kind}"));
             }
         }

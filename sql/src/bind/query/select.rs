@@ -63,6 +63,7 @@ impl<'a> Binder<'a> {
             draft.plan = distinct(draft.plan);
         } else if !distinct_on.is_empty() {
             let rest = draft.order.iter().filter(|key| !distinct_on.contains(&key.column));
+            draft.has_chosen = true;
             draft.plan = Plan::TopN(TopN {
                 input: draft.plan.into(),
                 order: rest.copied().collect(),

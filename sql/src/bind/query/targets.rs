@@ -191,7 +191,14 @@ impl<'a> Binder<'a> {
     ) -> Result<Draft<'a>> {
         let fields = targets.fields();
         let (outputs, origins) = targets.values.into_iter().map(|t| (t.expr, t.origin)).unzip();
-        Ok(Draft { plan: self.project(plan, outputs)?, fields, order, is_sorted: false, origins })
+        Ok(Draft {
+            plan: self.project(plan, outputs)?,
+            fields,
+            order,
+            is_sorted: false,
+            has_chosen: false,
+            origins,
+        })
     }
 }
 

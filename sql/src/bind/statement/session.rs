@@ -33,7 +33,8 @@ impl Binder<'_> {
             "localtimestamp" => DataType::Timestamp,
             _ => return Ok(None),
         };
-        self.refuse_if_streaming(&format!("the current time ({name})"))?;
+        self.refuse_if_streaming(&format!("the current time ({name})"))
+            .map_err(|error| error.with_hint("Compare with the time when you read the view."))?;
         self.reads_clock = true;
         let now = match self.defining.is_stored {
             true => Expr::parameter(CLOCK, DataType::Timestamptz),
