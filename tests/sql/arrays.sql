@@ -11,6 +11,7 @@ SELECT * FROM t;
 SELECT n[1] AS a, n[id] AS b, n[2:] AS c, n[:1] AS d, grid[2][1] AS e, s[5] AS f FROM t;
 SELECT grid[2:][:1] AS a, grid[1:2][1] AS b, grid[:][id:] AS c, n[1:2][1:2] AS d FROM t;
 SELECT grid @> n AS a, n && grid AS b, array_fill(n[1], ARRAY[id, 2]) AS c FROM t;
+SELECT array_fill(id, ARRAY[2, id - 1]) AS a, array_fill(s[1], ARRAY[id % 2, 1, 2]) AS b FROM t;
 SELECT (to_jsonb(grid))[1]['0'] AS a, (jsonb_build_object(id, n))[id][-1] AS b FROM t;
 SELECT n || id AS a, 0.5 || n AS b, n || n AS c, s || 'z'::text AS d, n || '{9}' AS e FROM t;
 SELECT cardinality(grid), array_length(grid, 2), array_dims(grid), array_ndims(n) FROM t;

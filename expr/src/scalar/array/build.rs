@@ -1,13 +1,12 @@
 //! Making arrays: from elements, from other arrays, and by reordering.
 
 use freshet_types::DataType::{self, Bool, Int4};
-use freshet_types::datetime::TimeZone;
 use freshet_types::{Datum, Error, Result, error, key, row};
 
 use super::Offset;
 use crate::Expr;
 use crate::function::Parameter::{Array, Compatible, CompatibleArray, Element, Of};
-use crate::function::Table;
+use crate::function::{Syntax, Table};
 use crate::kernel::{Context, Value, check_size};
 
 pub(super) fn register(table: &mut Table) {
@@ -30,8 +29,16 @@ pub(super) fn register(table: &mut Table) {
         .sees_nulls();
 
     let lengths = || Of(DataType::array(Int4));
-    table.add("array_fill", [Element, lengths()], Array, fill).sees_nulls().expands(nest_fills);
+    table
+        .add("array_fill", [Element, lengths()], Array, fill)
+        .sees_nulls()
+        .expands(spell_out_lengths);
     table.add("array_fill", [Element, lengths(), lengths()], Array, fill).sees_nulls();
+    table
+        .add("fill", [Element, Of(Int4)], Array, fill_grid)
+        .written(Syntax::Internal)
+        .variadic()
+        .sees_nulls();
     table.add("array_flatten", [Array], Element, flatten).requires(is_nested);
     table.add("array_reverse", [Array], Array, |a, context| {
         context.array_of(Offset::of_elements(a[0].bytes()).iter().rev().map(|at| at.element(a[0])))
@@ -86,7 +93,7 @@ fn fill<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
         ));
     }
     if a[1..].iter().flat_map(|numbers| numbers.elements()).any(|number| number.is_null()) {
-        return Err(error!(NullValueNotAllowed, "dimension values cannot be null"));
+        return Err(null_length());
     }
     let dimensions = a[1].elements().count();
     if let Some(bounds) = a.get(2) {
@@ -101,20 +108,41 @@ fn fill<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
         return Err(Error::unsupported("array_fill with a computed number of dimensions")
             .with_hint("Write the lengths out, without bounds: array_fill(0, ARRAY[2, n])."));
     }
-    let count = usize::try_from(a[1].elements().next().map_or(0, |length| length.int()))
-        .map_err(|_| error!(ProgramLimitExceeded, "array size exceeds the maximum allowed"))?;
-    context.array(|out| {
-        row::push(out, a[0]);
-        let size = out.len();
-        check_size(size.saturating_mul(count))?;
-        (1..count).for_each(|_| out.extend_from_within(..size));
-        out.truncate(size * count);
-        Ok(())
-    })
+    fill_grid(&[a[0], a[1].elements().next().unwrap_or(Datum::Int(0))], context)
+}
+
+/// After the value comes the length of each dimension.
+fn fill_grid<'a>(a: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+    let lengths = &a[1..];
+    if lengths.iter().any(Datum::is_null) {
+        return Err(null_length());
+    }
+    let times = |count: i32, length: &Datum<'_>| {
+        Some(length.int() as i32)
+            .filter(|length| (0..i32::MAX).contains(length))?
+            .checked_mul(count)
+    };
+    match lengths.iter().try_fold(1, times) {
+        None => Err(error!(ProgramLimitExceeded, "array size exceeds the maximum allowed")),
+        Some(0) => Ok(Datum::Array(&[])),
+        _ => lengths.iter().rev().try_fold(a[0], |element, length| {
+            context.array(|out| {
+                row::push(out, element);
+                let (size, count) = (out.len(), length.int() as usize);
+                check_size(size.saturating_mul(count))?;
+                (1..count).for_each(|_| out.extend_from_within(..size));
+                Ok(())
+            })
+        }),
+    }
+}
+
+fn null_length() -> Error {
+    error!(NullValueNotAllowed, "dimension values cannot be null")
 }
 
 /// The number of dimensions is part of the type, so a list of several lengths must be written out.
-fn nest_fills(arguments: &[Expr]) -> Option<Result<Expr>> {
+fn spell_out_lengths(arguments: &[Expr]) -> Option<Result<Expr>> {
     let lengths: Vec<Expr> = match (&arguments[1], arguments[1].as_constant()) {
         (Expr::Call { function, arguments, .. }, _) if function.name() == "ARRAY" => {
             arguments.clone()
@@ -122,10 +150,13 @@ fn nest_fills(arguments: &[Expr]) -> Option<Result<Expr>> {
         (_, Some(Datum::Array(all))) => row::datums(all).map(|n| Expr::constant(n, Int4)).collect(),
         _ => return None,
     };
-    let fill = |value, length| {
-        Expr::function("array_fill", vec![value, Expr::array(vec![length], Int4)], &TimeZone::UTC)
-    };
-    (lengths.len() > 1).then(|| lengths.into_iter().rev().try_fold(arguments[0].clone(), fill))
+    (lengths.len() > 1).then(|| {
+        let data_type = lengths.iter().try_fold(arguments[0].data_type().clone(), |inner, _| {
+            let outer = DataType::array(inner);
+            outer.check_size().map(|()| outer)
+        })?;
+        Ok(Expr::internal("fill", [&arguments[..1], &lengths].concat(), data_type))
+    })
 }
 
 fn is_nested(types: &[DataType]) -> Result<()> {

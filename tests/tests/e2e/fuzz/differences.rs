@@ -54,8 +54,15 @@ const DIFFERENCES: &[Difference] = &[
     ("abc names WIN1258, which is not converted", "convert_from convert_to", |c| {
         c.refuses("0A000", "encoding \"abc\"")
     }),
-    ("arrays start at 1, and their dimensions are part of their type", "array_fill", |c| {
-        c.refuses("0A000", "lower bound") || c.refuses("0A000", "several dimensions")
+    ("array_fill takes a lower bound of 1, for one dimension", "array_fill", |c| {
+        c.call.matches("]::int4[], ARRAY[").count() == 1
+            && (c.refuses("0A000", "lower bound") || c.refuses("0A000", "number of dimensions"))
+    }),
+    ("pg_typeof names an array's dimensions", "array_fill", |c| {
+        c.rows_agree(|ours, theirs| {
+            let name = ours[0].as_ref().map(|name| name.trim_end_matches("[]").to_owned() + "[]");
+            name == theirs[0] && ours[1] == theirs[1]
+        })
     }),
     ("the last digit depends on the C library", "||/ cbrt erf erfc asinh acosh atanh", |c| {
         let bits = |row: &Row| Some(row[1].as_ref()?.parse::<f64>().ok()?.to_bits());
@@ -79,7 +86,7 @@ const DIFFERENCES: &[Difference] = &[
     ("PostgreSQL's 32 bits of days wrap around", "to_char", |c| {
         let is_huge = |span| c.call.contains(&format!("('{span}'::interval"));
         (is_huge("178000000 years") || is_huge("2147483647 days"))
-            && (c.call.contains("IYYY") || c.call.contains("DDD Q J"))
+            && c.call.contains("DDD Q J")
             && c.is_sound()
     }),
     ("PostgreSQL 17 has no weeks in an interval", "extract date_part", |c| {
