@@ -6,6 +6,7 @@
 
 mod bind;
 mod command;
+mod hints;
 mod limits;
 mod parse;
 

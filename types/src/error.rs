@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 /// A result whose error can be sent to a client.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The hint of a refusal for which there is no better advice.
+pub const GENERAL_HINT: &str = "The pages in docs/ list what is supported.";
+
 /// Builds an [`Error`] from the name of a [`SqlState`] and a format string.
 #[macro_export]
 macro_rules! error {
@@ -56,9 +59,9 @@ impl Error {
         }))
     }
 
-    /// Refuses a feature by name.
+    /// Refuses a feature by name, with a hint that the caller may improve on.
     pub fn unsupported(feature: impl fmt::Display) -> Error {
-        error!(FeatureNotSupported, "{feature} is not supported")
+        error!(FeatureNotSupported, "{feature} is not supported").with_hint(GENERAL_HINT)
     }
 
     /// Adds facts about the error.

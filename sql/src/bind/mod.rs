@@ -33,6 +33,7 @@ use self::outer::Outer;
 use self::query::WithQuery;
 pub use self::statement::Context;
 use self::statement::Defining;
+use crate::hints;
 use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, MAX_PLAN_DEPTH, MAX_RELATIONS, too_complex};
 use crate::{Bound, Statement};
 
@@ -43,7 +44,7 @@ pub fn bind(
     parameter_types: &[Option<DataType>],
 ) -> Result<Bound> {
     let mut binder = Binder::new(*context, &statement.0.tokens, parameter_types.to_vec());
-    let command = binder.statement(&statement.0.syntax)?;
+    let command = binder.statement(&statement.0.syntax).map_err(hints::advise)?;
     let Binder { parameters, notices, reads_clock, .. } = binder;
     let parameters = parameters.into_iter().zip(1..).map(|(data_type, number)| {
         data_type.ok_or_else(|| {

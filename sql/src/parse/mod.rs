@@ -26,6 +26,7 @@ use self::cursor::Cursor;
 use self::syntax::{Syntax, Write};
 use self::tokens::Text;
 pub(crate) use self::tokens::{is_word, position};
+use crate::hints;
 use crate::limits::MAX_TEXT_BYTES;
 
 /// One parsed statement. Cloning it is cheap.
@@ -76,8 +77,8 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
         if !tokens.is_empty() {
             tokens::check_depth(tokens)?;
             let mut cursor = Cursor::new(&text, &all, start..start + tokens.len());
-            let syntax = cursor.statement()?;
-            cursor.expect_end()?;
+            let syntax = cursor.statement().map_err(hints::advise)?;
+            cursor.expect_end().map_err(hints::advise)?;
             let parsed = Parsed { syntax, tokens: tokens.to_vec(), options: cursor.options };
             statements.push(Statement(Arc::new(parsed)));
         }

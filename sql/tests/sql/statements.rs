@@ -167,6 +167,16 @@ fn what_is_not_implemented_is_refused_by_name() {
     ] {
         let error = session.error(sql);
         assert!(error.state.code() == "0A000" && error.message.contains(name), "{sql}: {error}");
+        assert!(error.hint.is_some(), "{sql} is refused without a hint");
+    }
+    for (sql, advice) in [
+        ("CREATE TABLE w (a serial)", "gen_random_uuid"),
+        ("SELECT 1::money", "numeric"),
+        ("SELECT 1 FROM t QUALIFY true", "subquery"),
+        ("SELECT 1 INTO w", "CREATE TABLE"),
+    ] {
+        let error = session.error(sql);
+        assert!(error.hint.as_ref().unwrap().contains(advice), "{sql}: {error:#}");
     }
 }
 
