@@ -9,11 +9,12 @@ use std::cell::Cell;
 use freshet_expr::Expr;
 use freshet_types::{Error, Result};
 
+use super::arrival::Arrival;
 use super::lifted::{Arguments, identity};
 use super::{MAX_OPERATORS, better_per_row, too_complex};
 use crate::edit::{Columns, reads_only};
 use crate::pass::predicate::conjuncts;
-use crate::pass::{Target, facts};
+use crate::pass::{Target, facts, prune};
 use crate::{Apply, ApplyKind, Join, JoinKind, Plan};
 
 /// Past this size a copy gives up the filters that it would take other relations to test.
@@ -28,6 +29,8 @@ pub(super) struct Domain<'a> {
     target: Target,
     /// The operators of all the copies so far.
     copied: Cell<usize>,
+    /// What in a view's copies depends on the order in which rows arrive.
+    pub arrival: Cell<Arrival>,
 }
 
 impl Domain<'_> {
@@ -35,7 +38,8 @@ impl Domain<'_> {
     pub fn new(apply: &Apply, arguments: Vec<Expr>, target: Target) -> Domain<'_> {
         let can_fail = facts::can_fail(&apply.right);
         let guard = apply.guard.clone().filter(|_| can_fail);
-        Domain { outer: &apply.left, arguments, guard, can_fail, target, copied: 0.into() }
+        let (copied, arrival) = Default::default();
+        Domain { outer: &apply.left, arguments, guard, can_fail, target, copied, arrival }
     }
 
     /// A plan whose first columns are the values of these arguments, each combination once.
@@ -54,6 +58,11 @@ impl Domain<'_> {
             rows = copy(self.outer, &read, true).plan;
         }
         self.admit(&rows)?;
+        if self.target == Target::View {
+            let mut needed = rows.clone().select(read);
+            prune::run(&mut needed, Target::Query);
+            self.arrival.set(self.arrival.get().and(&needed));
+        }
         let spellings = exprs.iter().cloned().map(identity).filter(|text| !exprs.contains(text));
         let spellings: Vec<Expr> = spellings.collect();
         Ok(rows.distinct(exprs.into_iter().chain(spellings)))

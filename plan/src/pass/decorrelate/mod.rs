@@ -8,6 +8,7 @@
 //! A view keeps no subquery. A query keeps those that are better run for each row, and those that
 //! as a join could raise an error for a row that PostgreSQL would never look at.
 
+mod arrival;
 mod domain;
 mod exists;
 mod lift;
@@ -18,6 +19,7 @@ use freshet_expr::{AggregateFunction, Coercion, Expr};
 use freshet_types::datetime::TimeZone;
 use freshet_types::{DataType, Error, Result, error};
 
+use self::arrival::Arrival;
 use self::domain::Domain;
 use self::lift_join::pair;
 use self::lifted::Lifted;
@@ -100,8 +102,18 @@ impl Pass {
     }
 
     /// Gives the joins and their depth. Takes the outer plan from `apply` only if it succeeds.
-    fn replace(&mut self, apply: &mut Apply, above: usize, below: usize) -> Result<(Plan, usize)> {
-        let mut joined = as_join(apply, self.target)?;
+    fn replace(
+        &mut self,
+        apply: &mut Apply,
+        above: usize,
+        mut below: usize,
+    ) -> Result<(Plan, usize)> {
+        let (mut joined, arrival) = as_join(apply, self.target)?;
+        if arrival != Arrival::default() {
+            arrival.remove(&mut apply.left);
+            below = Size::of(&apply.left).depth;
+            joined = as_join(apply, self.target)?.0;
+        }
         let (before, after) = (Size::of(&apply.right), Size::of(&joined));
         let (mut hole, mut depth) = (&mut joined, below);
         while !matches!(hole, Plan::Shared { .. }) {
@@ -147,8 +159,9 @@ struct Subquery<'a> {
     domain: Domain<'a>,
 }
 
-/// The joins that do the work of `apply`. Their leftmost leaf stands for its outer plan.
-fn as_join(apply: &Apply, target: Target) -> Result<Plan> {
+/// The joins that do the work of `apply`. Their leftmost leaf stands for its outer plan. Also
+/// says how a view's copies of that plan could disagree with it.
+fn as_join(apply: &Apply, target: Target) -> Result<(Plan, Arrival)> {
     let mut left = Plan::Shared { id: 0, name: String::new(), types: apply.left.types() };
     let width = left.width();
     let mut arguments: Vec<Expr> =
@@ -177,7 +190,8 @@ fn as_join(apply: &Apply, target: Target) -> Result<Plan> {
         }
     };
     let results = added..plan.width();
-    Ok(if added > width { plan.select((0..width).chain(results)) } else { plan })
+    let plan = if added > width { plan.select((0..width).chain(results)) } else { plan };
+    Ok((plan, subquery.domain.arrival.get()))
 }
 
 /// `expr`, kept from failing for the rows that the guard excludes.
