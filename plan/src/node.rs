@@ -241,7 +241,7 @@ pub struct Join {
     /// For each of `keys`, whether NULL matches NULL.
     pub null_safe: Vec<bool>,
     /// What else a pair must satisfy, over the joined row. After optimization an inner join
-    /// has none: it is a filter above it.
+    /// has none, unless it is in a view and has no keys: it is a filter above it.
     pub residual: Option<Expr>,
 }
 

@@ -178,6 +178,11 @@ impl Plan {
         }
     }
 
+    /// Whether some join tests its pairs one by one, so that a row may cost far more than it gives.
+    pub fn tests_pairs(&self) -> bool {
+        self.any(&|plan| matches!(plan, Plan::Join(Join { residual: Some(_), .. })))
+    }
+
     /// Whether no row of the output is ever retracted.
     pub fn append_only(&self) -> bool {
         match self {

@@ -43,6 +43,14 @@ SELECT id FROM scores WHERE points >= (SELECT max(points) FROM scores WHERE game
 SELECT id FROM scores WHERE points < (SELECT avg(points) FROM scores);
 SELECT id FROM scores WHERE (SELECT max(player) FROM scores WHERE points = 20) >= player;
 
+-- Arrays of which only the first elements are read.
+SELECT game, (array_agg(player ORDER BY points DESC, id))[1:2] AS best FROM scores GROUP BY game;
+SELECT game, count(*), (array_agg(id ORDER BY points, id))[2] AS second, max(points),
+       (array_agg(id ORDER BY id DESC))[:1] AS last, (array_agg(points ORDER BY points, id))[0:3] AS low
+FROM scores GROUP BY game HAVING (array_agg(id ORDER BY points, id))[1] > 1;
+SELECT (array_agg(id ORDER BY id))[2:3] AS ids, sum(points) FROM scores;
+SELECT id, (SELECT (array_agg(id ORDER BY id))[2] FROM scores WHERE game = s.game) AS second FROM scores s;
+
 INSERT INTO scores VALUES (9, 'go', 'ed', 40, 0.5), (10, 'chess', 'ed', 5, 0.50);
 UPDATE scores SET points = 20 WHERE id IN (4, 9);
 -- restart

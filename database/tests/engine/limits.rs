@@ -85,3 +85,15 @@ fn a_write_sent_while_closing_is_answered() {
         }
     }
 }
+
+#[test]
+fn a_join_without_keys_is_limited_by_what_it_gives_and_not_by_what_it_tests() {
+    let mut harness = Harness::new(2, 1 << 20);
+    let ranges = "SELECT x.n FROM t x JOIN t y ON x.n BETWEEN y.n AND y.n + 1";
+    harness.rows(&format!("CREATE TABLE t (n int); CREATE MATERIALIZED VIEW live AS {ranges}"));
+    harness.rows("INSERT INTO t SELECT generate_series(1, 400)");
+    harness.rows(&format!("CREATE MATERIALIZED VIEW later AS {ranges}"));
+    for view in ["live", "later"] {
+        assert_eq!(harness.value(&format!("SELECT count(*) FROM {view}")), "799");
+    }
+}

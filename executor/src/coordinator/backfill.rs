@@ -44,9 +44,13 @@ impl Coordinator {
         scans(&self.state).next().is_some()
     }
 
-    pub(super) fn scan_for_backfills(&self, draft: &mut Draft) -> Result<()> {
+    pub(super) fn scan_for_backfills(&mut self, draft: &mut Draft) -> Result<()> {
         let state = draft.state.clone();
         for (object, input, last) in scans(&state) {
+            // An epoch holds up every write, and this one could test the square of its rows.
+            if last.is_none() && matches!(&object.body, Body::View(plan) if plan.tests_pairs()) {
+                self.pace.start_small();
+            }
             let scanned = draft.scan(object, input, last, self.pace.budget_bytes);
             draft.contain(object.id, scanned)?;
         }

@@ -67,6 +67,11 @@ impl Pace {
         )
     }
 
+    /// For work that may cost far more by the byte. The budget grows again as it proves cheap.
+    pub fn start_small(&mut self) {
+        self.budget_bytes = MIN_BUDGET_BYTES.min(self.max_budget_bytes);
+    }
+
     /// Adapts the budget to an epoch that took `bytes` from its largest input.
     pub fn observe(&mut self, bytes: usize, took: Duration) {
         self.gathering_since = None;

@@ -2,12 +2,13 @@
 
 use freshet_expr::Expr;
 
+use super::Target;
 use super::predicate::{self, equated};
 use crate::edit::{reads_no_column, reads_only, remapped};
 use crate::{JoinKind, Plan};
 
-pub(super) fn run(plan: &mut Plan) {
-    plan.rewrite(&mut add_keys);
+pub(super) fn run(plan: &mut Plan, target: Target) {
+    plan.rewrite(&mut |plan| add_keys(plan, target));
 }
 
 /// The operands over the left input and over the right, if `condition` can be a key.
@@ -19,7 +20,7 @@ pub(super) fn as_key(condition: &Expr, boundary: usize) -> Option<[&Expr; 2]> {
 }
 
 /// Computes the keys below the join, and hides them again above it.
-fn add_keys(plan: &mut Plan) {
+fn add_keys(plan: &mut Plan, target: Target) {
     let width = if matches!(plan, Plan::Join(_)) { plan.width() } else { return };
     let Plan::Join(join) = plan else { return };
     let boundary = join.left.width();
@@ -46,7 +47,9 @@ fn add_keys(plan: &mut Plan) {
     let added = join.left.width() - boundary;
     let moved = |column: usize| if column < boundary { column } else { column + added };
     rest.iter_mut().for_each(|condition| condition.remap_columns(moved));
-    if join.kind == JoinKind::Inner {
+    // A view bounds what one key of a join may give. Without keys that would be every pair.
+    let tests_pairs = target == Target::View && join.keys.is_empty();
+    if join.kind == JoinKind::Inner && !tests_pairs {
         *plan = plan.take().filter(rest);
     } else {
         join.residual = predicate::residual(rest);

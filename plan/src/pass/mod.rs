@@ -5,6 +5,7 @@
 mod decorrelate;
 mod dynamic_filter;
 mod facts;
+mod first_elements;
 mod fold;
 mod inline;
 mod join_keys;
@@ -39,7 +40,7 @@ pub fn optimize(mut plan: Plan) -> Plan {
     arrange(&mut plan, Target::Query).expect("a query may keep any subquery as it is");
     fold::drop_unread(&mut plan);
     lookup_join::run(&mut plan);
-    join_keys::run(&mut plan);
+    join_keys::run(&mut plan, Target::Query);
     prune::run(&mut plan, Target::Query);
     scan::run(&mut plan);
     tidy(&mut plan);
@@ -63,7 +64,8 @@ pub fn optimize_view(mut plan: Plan) -> Result<ViewPlan> {
     order::run(&mut plan)?;
     arrange(&mut plan, Target::View)?;
     prune::run(&mut plan, Target::View);
-    join_keys::run(&mut plan);
+    first_elements::run(&mut plan);
+    join_keys::run(&mut plan, Target::View);
     let key = key::run(&mut plan);
     prune::run(&mut plan, Target::View);
     tidy(&mut plan);

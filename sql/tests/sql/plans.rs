@@ -438,3 +438,38 @@ fn an_index_serves_what_the_key_does_not() {
         ],
     );
 }
+
+#[test]
+fn the_first_elements_of_an_array_need_only_the_first_rows() {
+    let latest = |columns: &str| view(&format!("SELECT x, {columns} FROM a GROUP BY x"));
+    let list = "(array_agg(s ORDER BY id DESC))";
+    check_outline(
+        &latest(&format!("to_jsonb({list}[1:50]), {list}[1]")),
+        &["Aggregate by x", "Top 50 per x by id DESC", "Scan a"],
+    );
+    check_outline(
+        &latest(&format!("{list}[:3], count(*)")),
+        &[
+            "Inner Join on a.x IS NOT DISTINCT FROM a_2.x",
+            "Aggregate by a.x",
+            "Top 3 per a.x by a.id DESC",
+            "Scan a",
+            "Aggregate by a_2.x",
+            "Scan a as a_2",
+        ],
+    );
+    for whole in [format!("{list}[2:]"), format!("{list}[1], cardinality({list})")] {
+        check_outline(&latest(&whole), &["Aggregate by x", "Scan a"]);
+    }
+}
+
+#[test]
+fn a_list_that_a_subquery_reads_from_a_copy_is_sorted() {
+    let lists = |test: &str| {
+        let grouped = "SELECT x, string_agg(s, ',') AS l FROM a GROUP BY x";
+        let query = format!("SELECT l, (SELECT count(*) FROM b WHERE {test}) FROM ({grouped}) g");
+        explain(&view(&query)).concat()
+    };
+    assert!(lists("y::text < l").contains("ORDER BY"));
+    assert!(!lists("y < x").contains("ORDER BY"));
+}
