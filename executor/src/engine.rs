@@ -44,6 +44,8 @@ pub struct Limits {
     /// The most changes that one key of a join may produce in one epoch. The view may have to
     /// hold them all until the epoch ends.
     pub max_fan_out: usize,
+    /// The most that one view may hold during one epoch. Past it the view fails.
+    pub max_held_bytes: usize,
     /// For all one-shot queries together.
     query_bytes: u64,
     storage: Options,
@@ -59,6 +61,7 @@ impl Limits {
             epoch_bytes: share(64, 32 << 20) as usize,
             prefetch_bytes: share(64, 16 << 20) as usize,
             max_fan_out: share(256, isize::MAX as u64).max(100_000) as usize,
+            max_held_bytes: share(1, isize::MAX as u64).max(512 << 20) as usize,
             query_bytes: share(2, u64::MAX).max(MIN_QUERY_BYTES),
             storage: Options { cache_bytes: share(8, 256 << 20), fold_bytes: share(16, 64 << 20) },
         }

@@ -14,6 +14,7 @@ use freshet_types::{Batch, Result, row};
 use super::Coordinator;
 use super::epoch::Draft;
 use crate::dataflow::{Gate, Input, Round, Subscription, Task};
+use crate::operators::Allowance;
 use crate::progress::Cursor;
 use crate::snapshot::State;
 
@@ -109,7 +110,15 @@ impl Coordinator {
             }
             let feeds_table = relation.target().is_some();
             let rows = draft.inputs.remove(&object).unwrap_or_default();
-            tasks.push(Task { object, rows, subscriptions, has_subscribers, feeds_table });
+            let allowance = Allowance::new(self.hub.limits.max_held_bytes);
+            tasks.push(Task {
+                object,
+                rows,
+                subscriptions,
+                has_subscribers,
+                feeds_table,
+                allowance,
+            });
         }
         tasks
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_storage::{Epoch, Run};
-use freshet_types::Batch;
+use freshet_types::{Batch, Result};
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::Message;
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
@@ -198,7 +198,7 @@ impl Runner {
     /// discards its rows, but still ends the epoch so that no other worker waits for it.
     fn run(&mut self, work: &mut Work, input_ended: bool, mut send: impl FnMut(Parcels)) -> Pause {
         while !self.outlet.as_ref().is_some_and(Outlet::is_full) {
-            match panics::contain(|| self.chain.step(input_ended, &mut work.context)) {
+            match panics::contain(|| self.step(input_ended, &mut work.context)) {
                 Ok(Step::NeedsInput) => return Pause::NeedsInput,
                 Ok(Step::EpochEnded) => return Pause::EpochEnded,
                 Ok(Step::Output(_)) if work.context.effects.failure.is_some() => {}
@@ -213,5 +213,15 @@ impl Runner {
             }
         }
         Pause::OutletFull
+    }
+
+    /// The last fragment's output is kept until the epoch ends, and so counts as held.
+    fn step(&mut self, input_ended: bool, context: &mut Context) -> Result<Step> {
+        let step = self.chain.step(input_ended, context)?;
+        if let (Step::Output(parcel), None, None) = (&step, &self.outlet, &context.effects.failure)
+        {
+            context.charge(0, parcel.rows.size_bytes())?;
+        }
+        Ok(step)
     }
 }

@@ -138,7 +138,9 @@ impl Chain {
         let (operator, queue) = (&mut self.operators[stage], &mut self.queues[stage]);
         while let Some(Waiting { port, parcel, next_row }) = queue.front_mut() {
             context.cancel.check()?;
+            let held_bytes = operator.held_bytes();
             *next_row = operator.push(*port, &parcel.rows, *next_row, output, context)?;
+            context.charge(held_bytes, operator.held_bytes())?;
             if *next_row == parcel.rows.len() {
                 queue.pop_front();
             }

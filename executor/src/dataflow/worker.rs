@@ -12,7 +12,7 @@ use timely::communication::WorkerGuards;
 
 use super::adapter::Dataflow;
 use super::fragment::{Fragment, Input};
-use crate::operators::{Context, Effects};
+use crate::operators::{Allowance, Context, Effects};
 use crate::panics;
 use crate::state::layout;
 use crate::threads::{Cancel, STACK_BYTES};
@@ -39,6 +39,7 @@ pub struct Task {
     pub has_subscribers: bool,
     /// Whether its changes go back to the coordinator.
     pub feeds_table: bool,
+    pub allowance: Allowance,
 }
 
 /// The changes of a view that a subscriber takes.
@@ -166,10 +167,9 @@ impl Worker {
         let epoch = round.before.epoch() + 1;
         let mut ended = std::mem::take(&mut self.ended);
         for task in &round.tasks {
-            self.dataflow(task).begin(
-                Context::for_epoch(round.before.clone(), round.cancel.clone()),
-                task.has_subscribers,
-            );
+            let mut context = Context::for_epoch(round.before.clone(), round.cancel.clone());
+            context.allowance = Some(task.allowance.clone());
+            self.dataflow(task).begin(context, task.has_subscribers);
         }
         let (mut waiting, mut running): (Vec<_>, Vec<_>) = (round.tasks.iter().collect(), vec![]);
         let mut report = Report::new();

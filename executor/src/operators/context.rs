@@ -6,6 +6,7 @@ use freshet_expr::{Failure, OnError};
 use freshet_storage::{Epoch, Run, RunBuilder, Snapshot as Version, Space};
 use freshet_types::{Batch, Error, Result};
 
+use super::Allowance;
 use crate::problems::{Problem, Problems};
 use crate::state::layout::{OrSqlError, stored_key};
 use crate::threads::Cancel;
@@ -22,6 +23,8 @@ pub struct Context {
     /// itself unchanged, which spares a backfill rewriting the view's rows at every epoch.
     pub lists_are_watched: bool,
     pub cancel: Cancel,
+    /// `None` in a query, whose parts are charged to an account instead.
+    pub allowance: Option<Allowance>,
     pub effects: Effects,
 }
 
@@ -49,6 +52,7 @@ impl Context {
             raises: false,
             lists_are_watched: true,
             cancel,
+            allowance: None,
             effects: Effects::default(),
         }
     }
@@ -65,6 +69,12 @@ impl Context {
     /// Appends to `out` what the previous epoch left under a key of any length.
     pub fn load(&self, space: Space, key: &[u8], out: &mut Vec<u8>) -> Result<bool> {
         self.before.get(space, &stored_key(key), out).or_sql_error()
+    }
+
+    /// Fails if the view now holds too much, given that a part which held `before` holds `after`.
+    pub fn charge(&self, before: usize, after: usize) -> Result<()> {
+        let allowance = self.allowance.as_ref().filter(|_| before != after);
+        allowance.map_or(Ok(()), |allowance| allowance.charge(before, after))
     }
 
     /// Adds writes to the epoch's commit.

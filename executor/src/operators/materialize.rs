@@ -91,4 +91,8 @@ impl Operator for Materializer {
         context.save(writes);
         self.stamps.finish(|_, stamp| Ok(stamp.is_some()))
     }
+
+    fn held_bytes(&self) -> usize {
+        self.changes.size_bytes()
+    }
 }

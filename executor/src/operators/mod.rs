@@ -5,6 +5,7 @@
 //! sum of an epoch's changes is promised to be a valid step from one state to the next.
 
 mod aggregate;
+mod allowance;
 mod constants;
 mod context;
 mod expand;
@@ -19,6 +20,7 @@ pub mod sink_queue;
 use std::sync::Arc;
 
 pub use aggregate::Aggregator;
+pub use allowance::Allowance;
 pub use constants::Constants;
 pub use context::{Context, Effects};
 pub use expand::Expander;
@@ -53,7 +55,7 @@ pub trait Operator: Send {
         Ok(())
     }
 
-    /// About how much memory its state takes in a query, which asks after every call.
+    /// About how much memory it holds until the epoch or the query ends. It is asked at every call.
     fn held_bytes(&self) -> usize {
         0
     }

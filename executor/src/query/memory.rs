@@ -8,6 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use freshet_types::{Error, Result, error};
 
+/// Rows on their way between two parts are made in batches of some megabytes whatever the limit is,
+/// so a query may always have this much of them.
+const MIN_PASSING_BYTES: usize = 64 << 20;
+
 /// The memory that all running queries share.
 #[derive(Debug)]
 pub struct QueryMemory {
@@ -28,12 +32,13 @@ impl QueryMemory {
 pub struct Account {
     memory: Arc<QueryMemory>,
     used_bytes: AtomicUsize,
+    passing_bytes: AtomicUsize,
 }
 
 impl Account {
     pub fn open(memory: Arc<QueryMemory>) -> Arc<Account> {
         memory.queries.fetch_add(1, Relaxed);
-        Arc::new(Account { memory, used_bytes: 0.into() })
+        Arc::new(Account { memory, used_bytes: 0.into(), passing_bytes: 0.into() })
     }
 
     /// The most that the query may hold.
@@ -58,11 +63,12 @@ impl Drop for Account {
 pub struct Charge {
     account: Arc<Account>,
     bytes: usize,
+    passing_bytes: usize,
 }
 
 impl Charge {
     pub fn new(account: &Arc<Account>) -> Charge {
-        Charge { account: Arc::clone(account), bytes: 0 }
+        Charge { account: Arc::clone(account), bytes: 0, passing_bytes: 0 }
     }
 
     /// Says how much the part holds now, and fails if that growth is too much.
@@ -75,6 +81,14 @@ impl Charge {
         if bytes > before && own > allowed { Err(out_of_memory(allowed)) } else { Ok(()) }
     }
 
+    /// Says how large a batch the part is handing on, and fails if all such are too much together.
+    pub fn pass(&mut self, bytes: usize) -> Result<()> {
+        let change = bytes.wrapping_sub(std::mem::replace(&mut self.passing_bytes, bytes));
+        let total = self.account.passing_bytes.fetch_add(change, Relaxed).wrapping_add(change);
+        let allowed = self.account.limit_bytes().max(MIN_PASSING_BYTES);
+        if total > allowed { Err(out_of_memory(allowed)) } else { Ok(()) }
+    }
+
     /// As [`Charge::set`], for this much more than before.
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
         self.set(self.bytes + bytes)
@@ -84,6 +98,7 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.account.add(self.bytes.wrapping_neg());
+        self.account.passing_bytes.fetch_sub(self.passing_bytes, Relaxed);
     }
 }
 

@@ -57,11 +57,11 @@ impl Pull for Sort {
         let Some(mut input) = self.input.take() else { return Ok(None) };
         while let Some(rows) = input.next(context)? {
             self.add(&rows);
-            // Sorting makes a second copy.
-            self.charge.set(2 * (self.keys.size_bytes() + self.rows.size_bytes()))?;
             if self.rows.len() / 2 > self.needed {
                 self.sort();
             }
+            // Sorting makes a second copy.
+            self.charge.set(2 * (self.keys.size_bytes() + self.rows.size_bytes()))?;
         }
         self.sort();
         self.keys = Batch::new();

@@ -101,7 +101,8 @@ impl Pull for Drive {
             if self.next_row < self.rows.len() {
                 let (rows, from) = (&self.rows, self.next_row);
                 self.next_row = self.operator.push(*port, rows, from, &mut output, context)?;
-                self.charge.set(self.operator.held_bytes() + output.size_bytes())?;
+                self.charge.set(self.operator.held_bytes())?;
+                self.charge.pass(output.size_bytes())?;
                 return Ok(Some(output));
             }
             match input.next(context)? {
@@ -110,6 +111,8 @@ impl Pull for Drive {
                 None => drop(self.inputs.remove(0)),
             }
         }
+        self.rows = Batch::new();
+        self.charge.pass(0)?;
         if !std::mem::take(&mut self.needs_finish) {
             return Ok(None);
         }

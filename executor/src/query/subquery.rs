@@ -2,6 +2,8 @@
 //!
 //! As in PostgreSQL, it runs only for rows that reach it and only as far as its answer needs.
 
+use std::sync::Arc;
+
 use freshet_expr::{Expr, Program};
 use freshet_plan::{Apply, ApplyKind, Plan};
 use freshet_types::{Batch, Datum, Result, Row, error, row};
@@ -26,14 +28,16 @@ pub struct Subquery {
     /// Gives the guard and then the arguments.
     arguments: Program,
     /// What is added to a row for which the subquery has nothing.
-    nothing: Vec<u8>,
+    nothing: Arc<Batch>,
     outer_rows: Batch,
     outer_arguments: Batch,
     next_row: usize,
-    /// The rest of a long answer for the row before `next_row`.
+    /// What is yet to be output for the row before `next_row`, and the first such row of it.
+    unsent: (Arc<Batch>, usize),
+    /// Gives the rest of a long answer for that row.
     unfinished: Option<Run>,
     /// Answers by their packed arguments, unless the subquery is volatile.
-    remembered: Option<HashMap<Vec<u8>, Batch>>,
+    remembered: Option<HashMap<Vec<u8>, Arc<Batch>>>,
     remembered_bytes: usize,
     charge: Charge,
 }
@@ -46,20 +50,22 @@ impl Subquery {
         let is_lateral = matches!(apply.kind, ApplyKind::Inner | ApplyKind::Left);
         // PostgreSQL runs an uncorrelated subquery once, even a volatile one.
         let remembers = is_immutable || apply.arguments.is_empty() && !is_lateral;
-        let nothing = match apply.kind {
-            ApplyKind::Exists | ApplyKind::Any => Row::pack([Datum::Bool(false)]).0,
-            _ => vec![row::NULL; right.width()],
-        };
+        let mut nothing = Batch::new();
+        match apply.kind {
+            ApplyKind::Exists | ApplyKind::Any => nothing.push_datums([Datum::Bool(false)], 1),
+            _ => nothing.push(&vec![row::NULL; right.width()], 1),
+        }
         Subquery {
             kind: apply.kind,
             left,
             right,
             scope: scope.clone(),
             arguments: Program::new(None, Some(&guarded_arguments(apply)), &[]),
-            nothing,
+            nothing: nothing.into(),
             outer_rows: Batch::new(),
             outer_arguments: Batch::new(),
             next_row: 0,
+            unsent: Default::default(),
             unfinished: None,
             remembered: remembers.then(HashMap::new),
             remembered_bytes: 0,
@@ -67,20 +73,17 @@ impl Subquery {
         }
     }
 
-    /// Outputs the outer row at `index` with its answer, or with the start of a long one.
-    fn answer_row(&mut self, index: usize, output: &mut Batch) -> Result<()> {
-        let (outer, mut arguments) =
-            (self.outer_rows.get(index).0, self.outer_arguments.get(index).0);
+    /// The answer for the outer row at `index`, or the start of a long one.
+    fn answer_row(&mut self, index: usize) -> Result<Arc<Batch>> {
+        let mut arguments = self.outer_arguments.get(index).0;
         if row::take(&mut arguments) != Datum::Bool(true) {
-            extend(output, outer, [self.nothing.as_slice()]);
-            return Ok(());
+            return Ok(Arc::clone(&self.nothing));
         }
         if let Some(answer) = self.remembered.as_ref().and_then(|all| all.get(arguments)) {
-            extend(output, outer, answer.iter().map(|(row, _)| row));
-            return Ok(());
+            return Ok(Arc::clone(answer));
         }
         let (answer, unfinished) = self.answer(self.start(arguments)?)?;
-        extend(output, outer, answer.iter().map(|(row, _)| row));
+        let answer = Arc::new(answer);
         self.unfinished = unfinished;
         if let (Some(remembered), None) = (&mut self.remembered, &self.unfinished) {
             if self.remembered_bytes > MAX_REMEMBERED_BYTES {
@@ -89,9 +92,22 @@ impl Subquery {
             }
             self.remembered_bytes +=
                 size_of::<(Vec<u8>, Batch)>() + arguments.len() + answer.size_bytes();
-            remembered.insert(arguments.to_vec(), answer);
+            remembered.insert(arguments.to_vec(), Arc::clone(&answer));
         }
-        self.charge.set(self.remembered_bytes)
+        self.charge.set(self.remembered_bytes).map(|()| answer)
+    }
+
+    /// Outputs the latest outer row beside unsent rows, and says whether there is room for more.
+    fn send(&mut self, output: &mut Batch) -> bool {
+        let (added, next) = &mut self.unsent;
+        while *next < added.len() && output.size_bytes() < OUTPUT_BYTES {
+            output.push_with(1, |out| {
+                out.extend_from_slice(self.outer_rows.get(self.next_row - 1).0);
+                out.extend_from_slice(added.get(*next).0);
+            });
+            *next += 1;
+        }
+        output.size_bytes() < OUTPUT_BYTES
     }
 
     fn start(&self, mut arguments: &[u8]) -> Result<Run> {
@@ -128,7 +144,7 @@ impl Subquery {
             }
         }
         if answer.is_empty() && self.kind != ApplyKind::Inner {
-            answer.push(&self.nothing, 1);
+            answer.append(&self.nothing);
         }
         Ok((answer, None))
     }
@@ -147,10 +163,13 @@ impl Subquery {
 impl Pull for Subquery {
     fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
         let mut output = Batch::new();
+        self.send(&mut output);
+        if !output.is_empty() {
+            return Ok(Some(output));
+        }
         if let Some(run) = &mut self.unfinished {
-            let outer = self.outer_rows.get(self.next_row - 1).0;
             match run.next()? {
-                Some(rows) => extend(&mut output, outer, rows.iter().map(|(row, _)| row)),
+                Some(rows) => self.unsent = (rows.into(), 0),
                 None => self.unfinished = None,
             }
             return Ok(Some(output));
@@ -164,10 +183,12 @@ impl Pull for Subquery {
             })?;
         }
         let end = self.outer_rows.len().min(self.next_row + MAX_RUNS_PER_CALL);
-        while self.next_row < end && self.unfinished.is_none() && output.size_bytes() < OUTPUT_BYTES
-        {
+        while self.next_row < end && self.unfinished.is_none() {
+            self.unsent = (self.answer_row(self.next_row)?, 0);
             self.next_row += 1;
-            self.answer_row(self.next_row - 1, &mut output)?;
+            if !self.send(&mut output) {
+                break;
+            }
         }
         Ok(Some(output))
     }
@@ -199,14 +220,4 @@ fn any(mut run: Run) -> Result<Datum<'static>> {
         }
     }
     Ok(result)
-}
-
-/// Outputs `outer` followed by each of `added`.
-fn extend<'a>(output: &mut Batch, outer: &[u8], added: impl IntoIterator<Item = &'a [u8]>) {
-    for added in added {
-        output.push_with(1, |out| {
-            out.extend_from_slice(outer);
-            out.extend_from_slice(added);
-        });
-    }
 }

@@ -1,4 +1,4 @@
-//! A SELECT that outgrows its memory fails alone.
+//! A SELECT or a view that outgrows its memory fails alone.
 
 use freshet_tests::Server;
 
@@ -42,4 +42,56 @@ fn rows_that_only_pass_through_are_not_limited() {
     let rows = "(SELECT i, repeat('x', 100000) || i AS s FROM generate_series(1, 1000) i)";
     let top = format!("SELECT length(s) FROM (SELECT * FROM {rows} a ORDER BY i DESC LIMIT 1) b");
     assert_eq!(server.client().value(&top), "100004");
+}
+
+#[test]
+fn a_wide_row_with_many_partners_passes_through() {
+    let server = Server::options().flag("--memory-limit", "32MiB").start();
+    let sql = server.client();
+    sql.execute("CREATE TABLE w AS SELECT repeat('x', 100000) AS s");
+    sql.execute("CREATE TABLE n AS SELECT generate_series(100, 599) AS i");
+    let joins = [
+        "w, n",
+        "w LEFT JOIN n ON octet_length(s) > i",
+        "w, LATERAL (SELECT i FROM n WHERE random() < octet_length(s)) l",
+    ];
+    for join in joins {
+        let total = sql.value(&format!("SELECT sum(octet_length(s || i)) FROM {join}"));
+        assert_eq!(total, (500 * 100_003).to_string(), "{join}");
+    }
+}
+
+#[test]
+fn each_aggregate_s_copy_of_a_wide_row_is_counted() {
+    let server = Server::options().flag("--memory-limit", "32MiB").start();
+    let calls = (0..100).map(|n| format!("max(s) FILTER (WHERE i <> {n})"));
+    let calls = calls.collect::<Vec<_>>().join(", ");
+    let rows = "(SELECT i, repeat('x', 1000000 + i) AS s FROM generate_series(1, 3) i)";
+    let error = refused(&server.client(), &format!("SELECT {calls} FROM {rows} a"), "53200");
+    assert_mentions(error.message(), "of one row");
+}
+
+#[test]
+fn a_join_that_gives_nothing_can_be_cancelled() {
+    let server = Server::start();
+    let sql = server.client();
+    sql.execute("SET statement_timeout = '2s'");
+    let sides = "generate_series(1, 1000000) a LEFT JOIN generate_series(1, 300000) b";
+    refused(&sql, &format!("SELECT count(*) FROM {sides} ON a + b < 0"), "57014");
+}
+
+#[test]
+fn a_view_that_makes_endless_changes_fails_alone() {
+    let server = Server::options().flag("--memory-limit", "32MiB").start();
+    let sql = server.client();
+    sql.execute(
+        "CREATE TABLE t (a int);
+         CREATE MATERIALIZED VIEW small AS SELECT count(*) FROM t;
+         CREATE MATERIALIZED VIEW huge AS
+         SELECT repeat('x', 1000000 + i) FROM t, generate_series(1, a) i",
+    );
+    sql.execute("INSERT INTO t SELECT 10000 FROM generate_series(1, 100)");
+    assert_eq!(sql.value("SELECT * FROM small"), "100");
+    let error = refused(&sql, "SELECT count(*) FROM huge", "53200");
+    assert_mentions(error.message(), "512 MiB of changes");
 }

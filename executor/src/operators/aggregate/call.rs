@@ -244,7 +244,11 @@ impl Fold {
     fn add(&mut self, state: &mut CallState, values: &[Datum], weight: Weight) {
         let arguments = &values[..self.function.argument_types().len()];
         let grown_bytes = match (&mut self.kind, state) {
-            (Kind::Sum, CallState::Sum(sum)) => return sum.add(arguments, weight),
+            (Kind::Sum, CallState::Sum(sum)) => {
+                let bytes = sum.heap_bytes();
+                sum.add(arguments, weight);
+                sum.heap_bytes().saturating_sub(bytes)
+            }
             (Kind::List(all), CallState::List(one)) => all.add(one, &self.function, values, weight),
             (Kind::Extreme(pick, _), _) if pick.ignores(arguments) => return,
             (Kind::Mode(_), _) if arguments[0].is_null() => return,

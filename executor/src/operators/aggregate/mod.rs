@@ -19,12 +19,12 @@ use call::{Call, CallState};
 use freshet_expr::Failure;
 use freshet_plan::Aggregate;
 use freshet_storage::{RunBuilder, Space};
-use freshet_types::{Arena, Batch, DataType, Datum, Error, Result, row};
+use freshet_types::{Arena, Batch, DataType, Datum, Error, Result, Weight, error, row};
 use smallvec::SmallVec;
 use spellings::{Spellings, has_spellings};
 
 use super::lists::ListColumns;
-use super::{Context, Operator, Setup};
+use super::{Context, OUTPUT_BYTES, Operator, Setup};
 use crate::problems::show_row;
 use crate::state::cache::{Cache, Entry, Lookups, SlotId};
 use crate::state::layout::stored_key;
@@ -46,6 +46,8 @@ pub struct Aggregator {
     follows_spellings: bool,
     /// The memory that this epoch's new groups began with.
     added_bytes: usize,
+    /// The most that one row may add to the calls' states.
+    max_row_bytes: usize,
     scratch: Vec<u8>,
 }
 
@@ -108,6 +110,7 @@ impl Aggregator {
             durable: setup.durable,
             follows_spellings: input.may_lose_spellings(&plan.group),
             added_bytes: 0,
+            max_row_bytes: setup.max_output_bytes(),
             scratch: Vec::new(),
         }
     }
@@ -144,6 +147,33 @@ impl Aggregator {
         }
         Ok(slot)
     }
+
+    /// Each call may keep a copy of a row, so a wide one is watched call by call, and is the last
+    /// before memory is counted again.
+    #[cold]
+    fn add_wide_row(
+        &mut self,
+        slot: SlotId,
+        key: &[u8],
+        change: (&[Datum], Weight),
+        context: &Context,
+    ) -> Result<()> {
+        let mut added_bytes = 0;
+        for (call, state) in self.calls.iter_mut().zip(&mut self.cache[slot].states) {
+            let bytes = call.held_bytes();
+            call.add(state, key, change, context)?;
+            added_bytes += call.held_bytes().saturating_sub(bytes);
+            if added_bytes > self.max_row_bytes {
+                let limit = self.max_row_bytes >> 20;
+                return Err(error!(
+                    OutOfMemory,
+                    "aggregates keep more than {limit} MiB of one row"
+                )
+                .with_hint("Apply fewer aggregates to large values."));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Operator for Aggregator {
@@ -156,7 +186,7 @@ impl Operator for Aggregator {
         context: &mut Context,
     ) -> Result<usize> {
         let mut lookups = std::mem::take(&mut self.lookups);
-        let rows = lookups.fill(&self.cache, input, from, &self.columns);
+        let mut rows = lookups.fill(&self.cache, input, from, &self.columns);
         let mut datums = Vec::new();
         for index in rows.clone() {
             let ((row, weight), (key, found)) = (input.get(index), lookups.get(index - from));
@@ -168,6 +198,11 @@ impl Operator for Aggregator {
                 group.values.add(pack(&mut self.scratch, &datums, &self.columns), weight);
             } else {
                 group.values.add_alike(weight);
+            }
+            if row.len() * self.calls.len() >= OUTPUT_BYTES {
+                self.add_wide_row(slot, key, (&datums, weight), context)?;
+                rows.end = index + 1;
+                break;
             }
             for (call, state) in self.calls.iter_mut().zip(&mut group.states) {
                 call.add(state, key, (&datums, weight), context)?;

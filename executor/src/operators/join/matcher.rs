@@ -6,7 +6,7 @@ use freshet_storage::Space;
 use freshet_types::{Batch, Datum, Result, Row, Weight, row};
 
 use super::rows::Rows;
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, OUTPUT_BYTES, Setup};
 
 /// One input of the join.
 pub struct Side {
@@ -58,6 +58,10 @@ pub struct Matcher {
     pub sides: [Side; 2],
     residual: Option<Program>,
     gives_pairs: bool,
+    /// The partners of the latest change, if its pairs are too large to be output at once.
+    owed: Batch,
+    /// How many of those pairs have been output.
+    paid: usize,
 }
 
 impl Matcher {
@@ -67,7 +71,13 @@ impl Matcher {
             let names = [join.left.column_names(), join.right.column_names()].concat();
             Program::new(Some(residual), None, &names)
         });
-        Matcher { sides, residual, gives_pairs: join.kind.gives_pairs() }
+        Matcher {
+            sides,
+            residual,
+            gives_pairs: join.kind.gives_pairs(),
+            owed: Batch::new(),
+            paid: 0,
+        }
     }
 
     /// Whether all that matters of this side's rows is how many each key has.
@@ -80,6 +90,25 @@ impl Matcher {
             .strict_key
             .iter()
             .any(|&column| row::datum(change.row, column).is_null())
+    }
+
+    /// How many pairs of the latest change are still to be output, by [`Matcher::pay`].
+    #[inline]
+    pub fn owed_pairs(&self) -> usize {
+        self.owed.len() - self.paid
+    }
+
+    /// Outputs some more pairs of the latest change, which is given again.
+    pub fn pay(&mut self, port: usize, (row, weight): (&[u8], Weight), output: &mut Batch) {
+        while self.owed_pairs() > 0 {
+            let (partner, copies) = self.owed.get(self.paid);
+            push_pair(output, port, row, partner, weight * copies);
+            self.paid += 1;
+            if output.size_bytes() >= OUTPUT_BYTES && self.owed_pairs() > 0 {
+                return;
+            }
+        }
+        (self.owed, self.paid) = (Batch::new(), 0);
     }
 
     /// Outputs what the join gives, pairs aside, for a row that has a partner or has none.
@@ -127,7 +156,11 @@ impl Matcher {
             if let Some(total) = own_total {
                 self.reshow(1 - change.port, partner, [total, total + change.weight], output);
             }
-            push_pair(output, change.port, change.row, partner.0, change.weight * partner.1);
+            if output.size_bytes() < OUTPUT_BYTES {
+                push_pair(output, change.port, change.row, partner.0, change.weight * partner.1);
+            } else {
+                self.owed.push(partner.0, partner.1);
+            }
         }
         self.show(change.port, change.row, other.total() != Some(0), change.weight, output);
         Ok(())
@@ -180,10 +213,11 @@ impl Matcher {
                 other.set_degree(partner.0, degree + weight);
             }
         }
-        for (partner, copies) in partners.iter().filter(|_| self.gives_pairs) {
-            push_pair(output, port, row, partner, weight * copies);
-        }
         self.show(port, row, total_weight(&partners) != 0, weight, output);
+        if self.gives_pairs {
+            self.owed = partners;
+            self.pay(port, (row, weight), output);
+        }
         // A degree is kept up to date only while its row is present, so it must be counted anew.
         own.forget_degree(row);
         Ok(())
@@ -191,16 +225,24 @@ impl Matcher {
 
     /// The rows of `other` that satisfy the residual condition together with the changed row.
     fn partners(&mut self, change: Change, other: &Rows, context: &mut Context) -> Result<Batch> {
-        let (mut pairs, mut selected) = (Batch::new(), Vec::new());
-        let candidates: Vec<_> = other.iter().collect();
-        for &(row, copies) in &candidates {
+        let (mut pairs, mut partners) = (Batch::new(), Batch::new());
+        let (mut candidates, mut selected) = (Vec::new(), Vec::new());
+        let mut rest = other.iter().peekable();
+        while let Some((row, copies)) = rest.next() {
             push_pair(&mut pairs, change.port, change.row, row, change.weight * copies);
+            candidates.push((row, copies));
+            if pairs.size_bytes() < OUTPUT_BYTES && rest.peek().is_some() {
+                continue;
+            }
+            // A condition that few pairs meet may work for long without any output.
+            context.cancel.check()?;
+            if let Some(residual) = &mut self.residual {
+                context.evaluate(|on_error| residual.select(&pairs, &mut selected, on_error))?;
+            }
+            selected.iter().for_each(|&at| partners.push(candidates[at].0, candidates[at].1));
+            pairs.clear();
+            candidates.clear();
         }
-        if let Some(residual) = &mut self.residual {
-            context.evaluate(|on_error| residual.select(&pairs, &mut selected, on_error))?;
-        }
-        let mut partners = Batch::new();
-        selected.into_iter().for_each(|at| partners.push(candidates[at].0, candidates[at].1));
         Ok(partners)
     }
 }

@@ -75,6 +75,10 @@ impl Operator for Joiner {
         context: &mut Context,
     ) -> Result<usize> {
         let Joiner { cache, lookups, matcher, .. } = self;
+        if matcher.owed_pairs() > 0 {
+            matcher.pay(port, input.get(from), output);
+            return Ok(from + usize::from(matcher.owed_pairs() == 0));
+        }
         let kept = self.streamed_port != Some(port);
         let rows = lookups.fill(cache, input, from, &matcher.sides[port].key);
         for index in rows.clone() {
@@ -99,12 +103,12 @@ impl Operator for Joiner {
                 // A growing log has room for up to as much again.
                 self.held_bytes += (row.len() + 4) * 3 / 2;
             }
-            state.fan_out += output.len() - output_before;
+            state.fan_out += output.len() - output_before + matcher.owed_pairs();
             if state.fan_out > self.max_fan_out {
                 return Err(too_much_fan_out(row, &matcher.sides[port].key, self.max_fan_out));
             }
             if output.size_bytes() >= OUTPUT_BYTES {
-                return Ok(index + 1);
+                return Ok(index + usize::from(matcher.owed_pairs() == 0));
             }
         }
         Ok(rows.end)

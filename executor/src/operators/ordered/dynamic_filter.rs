@@ -84,6 +84,10 @@ impl Operator for BoundFilter {
         bag::net(moves.iter(), |row, weight| output.push(row, weight));
         self.forest.save(context)
     }
+
+    fn held_bytes(&self) -> usize {
+        self.ports.iter().map(|(_, arrivals)| arrivals.size_bytes()).sum()
+    }
 }
 
 /// Bytes that sort after the records that pass, and before all others.
