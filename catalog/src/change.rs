@@ -113,7 +113,7 @@ impl Catalog {
             let before = self.get(after.id).filter(|&now| Some(now) == bound.get(after.id));
             let before = before.ok_or_else(concurrent_change)?;
             others.check_name(after)?;
-            if before.body != after.body {
+            if !before.means_the_same_as(after) {
                 self.check_replacement(after, bound)?;
             }
             doomed.extend(self.users_of_dropped_columns(before, after, alteration.cascade)?);

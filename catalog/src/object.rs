@@ -321,6 +321,20 @@ impl Object {
         all
     }
 
+    /// Whether two versions of it have one body, in which each name stands for the same thing.
+    pub(crate) fn means_the_same_as(&self, other: &Object) -> bool {
+        fn meaning(name: &Reference) -> impl PartialEq {
+            (&name.path, name.object, &name.columns)
+        }
+        self.body == other.body
+            && self.references.iter().map(meaning).eq(other.references.iter().map(meaning))
+    }
+
+    /// The name of a table's primary key constraint.
+    pub fn key_name(&self) -> String {
+        self.relation.key_name.clone().unwrap_or_else(|| format!("{}_pkey", self.name))
+    }
+
     /// Whether it needs a column of another object. An index does not need one that it merely
     /// covers.
     pub fn uses_column(&self, relation: ObjectId, column: usize) -> bool {

@@ -19,6 +19,8 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// The columns that identify a row. Empty for a view of at most one row.
     pub key: Vec<usize>,
+    /// The name that a table's primary key was given, if any.
+    pub key_name: Option<String>,
     /// Whether rows are never updated or deleted.
     pub append_only: bool,
     /// What a table does with a row whose key it has, unless it is append-only.
@@ -109,6 +111,19 @@ impl Column {
     /// Its value in a row that is written at `now` without one.
     pub fn default_at(&self, now: i64) -> Expr {
         self.default.as_ref().map_or_else(|| Expr::null(self.data_type.clone()), |e| at(e, now))
+    }
+
+    /// Its type with its limit, as in `timestamp(3) with time zone[]`.
+    pub fn type_name(&self) -> String {
+        let mut name = self.data_type.to_string();
+        let limit = match self.modifier {
+            None => return name,
+            Some(Modifier::Length(length)) => format!("({length})"),
+            Some(Modifier::Numeric { precision, scale }) => format!("({precision},{scale})"),
+            Some(Modifier::Precision(digits)) => format!("({digits})"),
+        };
+        name.insert_str(name.find(" with").or(name.find('[')).unwrap_or(name.len()), &limit);
+        name
     }
 
     /// Its name and type.

@@ -79,7 +79,7 @@ fn check_size(bytes: usize) -> Result<()> {
         return Ok(());
     }
     Err(error!(ProgramLimitExceeded, "statement changes more than {MAX_WRITE_BYTES} bytes")
-        .with_hint("Split it into several statements."))
+        .with_hint("Split it into statements that each change some of the rows."))
 }
 
 /// Whether a plan may give a row of its table twice, as a join can.

@@ -247,6 +247,23 @@ impl Expr {
         Expr::internal(name, arguments, data_type)
     }
 
+    /// The modifier, if [`Expr::fit`] made this.
+    pub fn modifier(&self) -> Option<Modifier> {
+        let Expr::Call { function, arguments, .. } = self else { return None };
+        let number = |position: usize| match arguments[position].as_constant()? {
+            Datum::Int(number) => Some(number),
+            _ => None,
+        };
+        Some(match function.name() {
+            "fit_length" => Modifier::Length(number(1)? as u32),
+            "fit_numeric" => {
+                Modifier::Numeric { precision: number(1)? as u32, scale: number(2)? as i32 }
+            }
+            "fit_precision" => Modifier::Precision(number(1)? as u8),
+            _ => return None,
+        })
+    }
+
     /// Calls a function that has one overload and needs no time zone.
     pub(crate) fn internal(name: &'static str, arguments: Vec<Expr>, data_type: DataType) -> Expr {
         Expr::Call { function: Function::only(name), arguments, data_type, zone: None }

@@ -11,5 +11,5 @@ mod tree;
 mod window;
 
 pub use node::*;
-pub use pass::{ViewPlan, optimize, optimize_view};
+pub use pass::{ViewPlan, mark_used_columns, optimize, optimize_view};
 pub use window::*;

@@ -174,3 +174,34 @@ CREATE VIEW of_scratch AS SELECT * FROM scratch.t;
 DROP SCHEMA scratch CASCADE;
 -- error
 SELECT * FROM of_scratch;
+
+CREATE TABLE papers (id int CONSTRAINT paper_key PRIMARY KEY, tenant text, due date, title text);
+CREATE INDEX ON papers (title text_pattern_ops);
+INSERT INTO papers VALUES (1, 'a', '2024-01-01', 'x');
+INSERT INTO papers VALUES (1) ON CONFLICT ON CONSTRAINT paper_key DO UPDATE SET title = 'y';
+-- error
+INSERT INTO papers VALUES (1) ON CONFLICT ON CONSTRAINT papers_pkey DO NOTHING;
+CREATE VIEW my_papers AS SELECT id FROM papers WHERE tenant = current_setting('app.tenant', true);
+CREATE VIEW late_papers AS SELECT CASE WHEN now() > '2999-01-01' THEN due END AS due FROM papers;
+-- error
+ALTER TABLE papers DROP tenant;
+-- error
+ALTER TABLE papers DROP due;
+CREATE FUNCTION stub(text) RETURNS int LANGUAGE SQL RETURN 1;
+CREATE VIEW stubbed AS SELECT stub(title), stub(generate_series(1, 2)::text) AS twice FROM papers;
+-- error
+ALTER TABLE papers DROP title;
+DROP VIEW stubbed;
+ALTER TABLE papers DROP title;
+SELECT * FROM papers;
+
+CREATE TABLE limited (code char(3), cost numeric(4, 1), at timestamp(0));
+CREATE TABLE copied AS
+SELECT code, cost, cost + 0 AS free, 'ab'::varchar(2) AS short, at
+FROM (SELECT DISTINCT * FROM limited) l JOIN papers ON true ORDER BY 1;
+INSERT INTO copied VALUES ('a', 1.25, 1.25, 'b', '2024-01-01 00:00:00.7');
+-- error
+INSERT INTO copied (short) VALUES ('abc');
+CREATE TABLE mixed AS SELECT code, cost FROM limited UNION ALL SELECT code, free FROM copied;
+INSERT INTO mixed VALUES ('b', 2.25);
+SELECT * FROM copied, mixed AS m (other_code, other_cost);

@@ -129,13 +129,13 @@ impl TableWriter {
             !taken.insert(*slot) || self.slots[*slot].now.is_some() && !vacated.contains(slot)
         };
         let Some(collision) = inserted.iter().find(collides) else { return Ok(()) };
-        let Object { name, relation, .. } = &*self.table;
+        let (name, relation) = (self.table.key_name(), &self.table.relation);
         let values = show_columns(self.rows.get(collision.row).0, &relation.key);
-        Err(error!(
-            UniqueViolation,
-            "duplicate key value violates unique constraint \"{name}_pkey\""
-        )
-        .with_detail(format!("Key ({})={values} already exists.", relation.names(&relation.key))))
+        Err(error!(UniqueViolation, "duplicate key value violates unique constraint \"{name}\"")
+            .with_detail(format!(
+                "Key ({})={values} already exists.",
+                relation.names(&relation.key)
+            )))
     }
 
     pub fn delete(&mut self, slot: usize) {

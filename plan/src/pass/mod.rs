@@ -47,6 +47,11 @@ pub fn optimize(mut plan: Plan) -> Plan {
     plan
 }
 
+/// Tells each scan which of its columns the plan reads, whatever the values of its constants.
+pub fn mark_used_columns(plan: &mut Plan) {
+    prune::run(plan, Target::Query);
+}
+
 /// The plan of a view, whose rows are stored by key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ViewPlan {

@@ -111,7 +111,7 @@ impl Cursor<'_> {
             let (if_not_exists, mut keys) = (self.eat("if not exists"), Vec::new());
             let column = Box::new(self.column(&mut keys)?);
             return match keys.first() {
-                Some((_, start)) => Err(Error::unsupported("adding a primary key").at(*start)),
+                Some(key) => Err(Error::unsupported("adding a primary key").at(key.position)),
                 None => Ok(ColumnChange::Add { column, if_not_exists }),
             };
         }
@@ -131,7 +131,7 @@ impl Cursor<'_> {
         self.eat("column");
         let name = self.name()?;
         if self.eat("set default") {
-            let default = Some(Box::new(self.written(Self::expression)?));
+            let default = Some(Box::new(self.written_on_a_line(Self::expression)?));
             Ok(ColumnChange::SetDefault { name, default })
         } else if self.eat("drop default") {
             Ok(ColumnChange::SetDefault { name, default: None })

@@ -11,9 +11,17 @@ use super::syntax::{Create, CreateBody, Elements, Index, SinkInput, Table, Table
 #[rustfmt::skip]
 const UNSUPPORTED_KINDS: &[&str] = &[
     "aggregate", "connection", "constraint", "database", "default privileges", "domain",
-    "extension", "foreign table", "operator", "policy", "procedure", "publication", "role", "rule",
-    "secret", "sequence", "subscription", "system", "trigger", "type", "unique index", "user",
+    "extension", "foreign table", "operator", "policy", "procedure", "publication", "role",
+    "routine", "rule", "secret", "sequence", "statistics", "subscription", "system", "tablespace",
+    "trigger", "type", "unique index", "user",
 ];
+
+const UNSUPPORTED_QUALITIES: &[&str] =
+    &["temporary", "temp", "global", "local", "unlogged", "recursive"];
+
+/// Strings are always ordered bytewise, which is all that these ask for.
+const OPERATOR_CLASSES: [&str; 3] =
+    ["text_pattern_ops", "varchar_pattern_ops", "bpchar_pattern_ops"];
 
 const CONFLICT_ACTIONS: [(&str, OnConflict); 5] = [
     ("overwrite", OnConflict::Overwrite),
@@ -38,7 +46,7 @@ impl Cursor<'_> {
             self.refuse(&stored, "CREATE OR REPLACE ")
                 .map_err(|error| error.with_hint("Drop the object, and create it again."))?;
         }
-        self.refuse(&["temporary", "temp", "unlogged", "recursive"], "CREATE ")?;
+        self.refuse(UNSUPPORTED_QUALITIES, "CREATE ")?;
         let kind = self.kind("CREATE ")?;
         // No index keeps writers out while it is built.
         let _ = kind == Kind::Index && self.eat("concurrently");
@@ -73,7 +81,8 @@ impl Cursor<'_> {
     }
 
     fn table(&mut self) -> Result<CreateBody> {
-        const CLAUSES: &[&str] = &["from", "engine", "inherits", "partition", "tablespace"];
+        const CLAUSES: &[&str] =
+            &["from", "engine", "inherits", "partition", "tablespace", "on commit"];
         self.refuse(CLAUSES, "CREATE TABLE ... ")?;
         let has_names_only = matches!(self.peek(1), Token::Word(_))
             && matches!(self.peek(2), Token::Comma | Token::RParen);
@@ -130,6 +139,10 @@ impl Cursor<'_> {
         let expressions = self.parenthesized(|cursor| {
             let expression = cursor.expression()?;
             // They say how an index is stored, which changes no result.
+            let _ = OPERATOR_CLASSES.iter().any(|class| cursor.eat(class));
+            if matches!(cursor.peek(0), Token::Word(word) if word.value.ends_with("_ops")) {
+                return Err(cursor.unsupported("this operator class").with_hint("Leave it out."));
+            }
             let _ = cursor.eat("asc") || cursor.eat("desc");
             let _ = cursor.eat("nulls first") || cursor.eat("nulls last");
             Ok(expression)

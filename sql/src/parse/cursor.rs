@@ -196,6 +196,16 @@ impl<'a> Cursor<'a> {
         Ok(Written { tree, position, text })
     }
 
+    /// As [`Cursor::written`], for a part that a definition will show.
+    pub fn written_on_a_line<T>(
+        &mut self,
+        parse: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Written<T>> {
+        let (first, position) = (self.next, self.position());
+        let tree = parse(self)?;
+        Ok(Written { tree, position, text: self.line(first..self.next) })
+    }
+
     /// Takes a string or a signed number, if one comes next.
     pub fn literal(&mut self) -> Option<String> {
         let (value, length) = match (self.peek(0), self.peek(1)) {
@@ -236,6 +246,12 @@ impl<'a> Cursor<'a> {
                 Err(self.syntax_error(self.next + offset))
             }
         }
+    }
+
+    /// The tokens of this statement, up to and including the one that starts at `at`.
+    pub fn tokens_up_to(&self, at: usize) -> &'a [TokenWithSpan] {
+        let tokens = &self.tokens[self.statement.clone()];
+        &tokens[..tokens.partition_point(|token| position(token.span) <= at)]
     }
 
     fn syntax_error(&self, index: usize) -> Error {
@@ -282,11 +298,15 @@ impl<'a> Cursor<'a> {
 
     /// The statement as it was written, but on one line and without comments and credentials.
     pub fn definition(&self) -> String {
+        self.line(self.statement.clone())
+    }
+
+    fn line(&self, tokens: Range<usize>) -> String {
         let mut line = String::new();
-        let mut redactions = self.redactions.iter().peekable();
-        for index in self.statement.clone() {
+        let mut redactions = self.redactions.iter().skip_while(|r| r.0 < tokens.start).peekable();
+        for index in tokens.clone() {
             let TokenWithSpan { token, span } = &self.tokens[index];
-            if index > self.statement.start {
+            if index > tokens.start {
                 let previous = &self.tokens[index - 1];
                 let hugs = previous.token == Token::LParen || *token == Token::RParen;
                 if previous.span.end != span.start && !hugs {

@@ -18,7 +18,7 @@ mod utility;
 use std::fmt;
 use std::sync::Arc;
 
-use freshet_types::{Error, Result, error};
+use freshet_types::{Error, Result, SqlState, error};
 use sqlparser::ast;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -87,6 +87,11 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     Ok(statements)
 }
 
+/// Refuses to write to a part of a column's value.
+pub(crate) fn partial_assignment(part: &str) -> Error {
+    Error::unsupported(format!("assigning to {part}")).with_hint("Assign the whole value.")
+}
+
 const TRANSACTION_WORDS: &[&str] =
     &["begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"];
 
@@ -145,6 +150,29 @@ impl Cursor<'_> {
         if self.eat("create") {
             return Ok(Syntax::Create(Box::new(self.create()?)));
         }
+        self.query_or_write().map_err(|error| self.name_unparsed_write(error))
+    }
+
+    /// Refuses by name the valid forms of a write at which sqlparser stops with a syntax error.
+    fn name_unparsed_write(&self, error: Error) -> Error {
+        let Some(at) = error.position.filter(|_| error.state == SqlState::SyntaxError) else {
+            return error;
+        };
+        let tokens: Vec<&Token> = self.tokens_up_to(at).iter().map(|token| &token.token).collect();
+        let has = |word| tokens.iter().any(|token| is_word(token, word));
+        let refusal = match tokens[..] {
+            [.., Token::Word(_), Token::LBracket] if has("insert") || has("update") => {
+                partial_assignment("an element of an array")
+            }
+            [.., table, Token::Word(_)] if is_word(table, "table") && has("insert") => {
+                Error::unsupported("INSERT ... TABLE").with_hint("Write SELECT * FROM.")
+            }
+            _ => return error,
+        };
+        refusal.at(at)
+    }
+
+    fn query_or_write(&mut self) -> Result<Syntax> {
         let start = self.position();
         let (with, statement) = if ["insert", "update", "delete"].iter().any(|word| self.at(word)) {
             (None, self.delegate(self.remaining(), |parser| parser.parse_statement())?)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use freshet_catalog::{Catalog, Kind, Object, OnConflict, Relation};
+use freshet_types::DataType;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -126,8 +127,13 @@ fn shape(relation: &Relation, is_table: bool) -> String {
     };
     let mut elements = Vec::new();
     for (position, column) in relation.visible() {
-        let data_type =
-            column.declared_type.clone().unwrap_or_else(|| column.data_type.to_string());
+        let data_type = column.declared_type.clone().unwrap_or_else(|| {
+            // Without a length, `character` would be read as `character(1)`.
+            match column.modifier.is_none() && column.data_type.contains(&DataType::Char) {
+                true => column.data_type.brief().to_string(),
+                false => column.type_name(),
+            }
+        });
         let mut element = format!("{} {data_type}", quote_name(&column.name));
         if let Some(value) = &column.declared_value {
             element += if column.generated.is_some() { " AS " } else { " DEFAULT " };
@@ -139,7 +145,13 @@ fn shape(relation: &Relation, is_table: bool) -> String {
         elements.push(element);
     }
     if relation.row_id().is_none() {
-        elements.push(format!("PRIMARY KEY ({})", names(&relation.key)));
+        let name =
+            relation.key_name.as_ref().map(|name| format!("CONSTRAINT {} ", quote_name(name)));
+        elements.push(format!(
+            "{}PRIMARY KEY ({})",
+            name.unwrap_or_default(),
+            names(&relation.key)
+        ));
     }
     let mut text = format!("({})", elements.join(", "));
     text += match relation.on_conflict {

@@ -129,8 +129,15 @@ pub(crate) enum SinkInput {
 #[derive(Default)]
 pub(crate) struct Elements {
     pub columns: Vec<ColumnDefinition>,
-    /// Each PRIMARY KEY clause, with its position.
-    pub primary_keys: Vec<(Vec<Name>, usize)>,
+    /// Each PRIMARY KEY clause.
+    pub primary_keys: Vec<PrimaryKey>,
+}
+
+/// A PRIMARY KEY clause.
+pub(crate) struct PrimaryKey {
+    pub name: Option<Name>,
+    pub columns: Vec<Name>,
+    pub position: usize,
 }
 
 pub(crate) struct ColumnDefinition {

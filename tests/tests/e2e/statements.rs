@@ -188,7 +188,9 @@ fn an_index_is_used_can_be_read_and_goes_with_its_relation() {
 fn definitions_and_comments_follow_alterations() {
     let (mut server, sql) = start();
     sql.execute(
-        "CREATE TABLE t (id int PRIMARY KEY, a varchar(3), b text AS upper(a), c int);
+        "CREATE TABLE t (id int CONSTRAINT one PRIMARY KEY, a varchar(3),
+                         b text AS upper( -- loud
+                            a), c int);
          CREATE VIEW v AS SELECT t.id FROM t;
          CREATE VIEW w AS SELECT 2 AS id;
          COMMENT ON TABLE t IS 'things'; COMMENT ON COLUMN t.a IS 'short';
@@ -202,7 +204,7 @@ fn definitions_and_comments_follow_alterations() {
         definitions,
         [
             "CREATE TABLE public.u (id int, \"A\" varchar(3), b text AS upper(\"A\"), \
-             d date DEFAULT '2024-01-01', PRIMARY KEY (id))",
+             d date DEFAULT '2024-01-01', CONSTRAINT one PRIMARY KEY (id))",
             "CREATE VIEW public.w AS SELECT t.id FROM public.u AS t"
         ]
     );
@@ -212,6 +214,14 @@ fn definitions_and_comments_follow_alterations() {
     sql.execute("DROP TABLE u CASCADE");
     sql.execute(&definitions.join(";"));
     assert_eq!(sql.lines("SHOW VIEWS"), ["public.v", "public.w"]);
+
+    sql.execute(
+        "CREATE TABLE c AS SELECT 'ab'::bpchar a, 'ab'::char(3) b; ALTER TABLE c ADD n int",
+    );
+    assert_eq!(
+        sql.lines("SHOW CREATE TABLE c"),
+        ["public.c|CREATE TABLE public.c (a bpchar, b character(3), n int)"]
+    );
 }
 
 #[test]
@@ -241,6 +251,22 @@ fn nothing_can_be_defined_in_terms_of_itself() {
     };
     let error = (0..10).find_map(|n| sql.try_execute(&create(n)).err()).unwrap();
     assert_eq!(error.code().code(), "54001");
+}
+
+#[test]
+fn a_replacement_is_judged_by_what_its_names_mean() {
+    let (_server, sql) = start();
+    let view = "CREATE OR REPLACE VIEW v AS SELECT * FROM t";
+    let function = "CREATE OR REPLACE FUNCTION f() RETURNS int RETURN (SELECT max(a) FROM t)";
+    sql.execute(&format!(
+        "CREATE TABLE t (a int); CREATE TABLE u (a int); {view}; {function};
+         CREATE MATERIALIZED VIEW m AS SELECT a, f() FROM v; {view}; {function};
+         ALTER TABLE t SWAP WITH u"
+    ));
+    refused(&sql, view, "2BP01");
+    refused(&sql, function, "2BP01");
+    sql.execute("DROP MATERIALIZED VIEW m; DROP TABLE t; ALTER VIEW v RENAME TO t");
+    refused(&sql, "CREATE OR REPLACE VIEW t AS SELECT * FROM t", "42P17");
 }
 
 #[test]

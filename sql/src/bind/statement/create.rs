@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use freshet_catalog::{Alteration, Body, Column, Kind, Object, Reference, Relation, Text};
-use freshet_plan::{Plan, ViewPlan, optimize, optimize_view};
+use freshet_plan::{Plan, ViewPlan, mark_used_columns, optimize, optimize_view};
 use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
@@ -150,12 +150,11 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// Records which columns of the objects that it names a plan needs.
-pub(super) fn note_used_columns(references: &mut [Reference], plan: Plan) {
-    if plan.scans().is_empty() {
-        return;
-    }
-    for scan in optimize(plan).scans() {
+/// Records which columns of the objects that it names a plan needs. It is not optimized,
+/// since what is constant now, such as a setting or the time, will differ for its readers.
+pub(super) fn note_used_columns(references: &mut [Reference], mut plan: Plan) {
+    mark_used_columns(&mut plan);
+    for scan in plan.scans() {
         for reference in references.iter_mut().filter(|r| r.object == scan.relation) {
             reference.used.extend((0..scan.used.len()).filter(|&column| scan.used[column]));
         }

@@ -17,6 +17,7 @@ use crate::bind::expression::{Site, is_default};
 use crate::bind::from::{Input, named_relation};
 use crate::bind::scope::Scope;
 use crate::bind::{Binder, name, refuse};
+use crate::parse::partial_assignment;
 use crate::parse::syntax::{Name, Path};
 use crate::{Action, Command, Write};
 
@@ -169,7 +170,7 @@ impl<'a> Binder<'a> {
         let mut new = vec![None; table.relation.columns.len()];
         for assignment in assignments {
             for (target, value) in self.pairs(assignment, &site)? {
-                let name = name::unqualified(target)?;
+                let name = assigned_name(table, target)?;
                 let (index, column) = column_named(table, &name)?;
                 let value = match value {
                     Assigned::Written(written) => self.assigned(written, column, &site)?,
@@ -349,6 +350,16 @@ pub(super) fn check_changeable(table: &Object, action: &str) -> Result<()> {
 pub(super) fn generated_always(column: &Column) -> Error {
     error!(GeneratedAlways, "cannot write a non-DEFAULT value to column \"{}\"", column.name)
         .with_detail("It is a generated column.")
+}
+
+/// The name of a column that INSERT or UPDATE writes.
+pub(super) fn assigned_name(table: &Object, written: &ast::ObjectName) -> Result<Name> {
+    match &name::path(written)?[..] {
+        [column, field, ..] if table.relation.position(&column.text).is_some() => {
+            Err(partial_assignment("a field of a struct").at(field.position))
+        }
+        _ => name::unqualified(written),
+    }
 }
 
 pub(super) fn column_named<'c>(table: &'c Object, name: &Name) -> Result<(usize, &'c Column)> {

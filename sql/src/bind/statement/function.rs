@@ -206,11 +206,17 @@ impl<'a> Binder<'a> {
         let arguments = arguments.collect::<Result<Vec<Expr>>>()?;
         let value = self.inline_body(object, function, &arguments, site)?;
         let value = value.cast(&function.result, Coercion::Assignment, self.zone())?;
-        if !function.is_strict || arguments.is_empty() {
+        // A definition depends on the arguments that the body ignores, as it may yet be replaced.
+        let body = self.defining.expressions.get(&object.id);
+        let is_read = |index| body.is_some_and(|b| b.any(&|node| parameter(node) == Some(index)));
+        let is_tested = |index| function.is_strict || self.defining.is_trial && !is_read(index);
+        let tested = arguments.into_iter().enumerate().filter(|(index, _)| is_tested(*index));
+        let tested: Vec<Expr> = tested.map(|(_, argument)| argument).collect();
+        if tested.is_empty() {
             return Ok(value);
         }
-        self.count_copy(arguments.iter().map(weight).sum())?;
-        let any_null = Expr::or(arguments.into_iter().map(Expr::is_null_datum));
+        self.count_copy(tested.iter().map(weight).sum())?;
+        let any_null = Expr::or(tested.into_iter().map(Expr::is_null_datum));
         let branches = vec![(any_null, Expr::null(function.result.clone()))];
         Ok(Expr::Case { branches, otherwise: Box::new(value) })
     }

@@ -9,8 +9,8 @@ use freshet_plan::Plan;
 use freshet_types::{DataType, Error, Result, error};
 use sqlparser::ast::{self, ConflictTarget, OnConflictAction, OnInsert, TableObject};
 
+use super::dml::{assigned_name, second_plan, written_rows};
 use super::dml::{check_assignable, check_changeable, column_named, generated_always};
-use super::dml::{second_plan, written_rows};
 use super::relation::column_scope;
 use crate::bind::expression::Site;
 use crate::bind::query::Clauses;
@@ -30,7 +30,8 @@ pub(super) struct Target<'c> {
 impl<'a> Binder<'a> {
     pub(super) fn insert(&mut self, insert: &'a ast::Insert) -> Result<Write> {
         let table = self.writable(&name::path(check_insert(insert)?)?)?;
-        let names = insert.columns.iter().map(name::unqualified).collect::<Result<Vec<_>>>()?;
+        let names = insert.columns.iter().map(|written| assigned_name(table, written));
+        let names = names.collect::<Result<Vec<_>>>()?;
         let mut targets = listed_targets(table, &names)?;
         let plan = match &insert.source {
             None => {
@@ -155,7 +156,7 @@ fn check_conflict_target(table: &Object, target: &ConflictTarget) -> Result<()> 
         }
         ConflictTarget::OnConstraint(written) => {
             let (name, table_name) = (name::unqualified(written)?.text, &table.name);
-            if name != format!("{table_name}_pkey") || table.relation.row_id().is_some() {
+            if name != table.key_name() || table.relation.row_id().is_some() {
                 let message =
                     format!("constraint \"{name}\" for table \"{table_name}\" does not exist");
                 return Err(

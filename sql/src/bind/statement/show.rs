@@ -2,7 +2,6 @@
 
 use freshet_catalog::{Body, Column, DATABASE, Kind, Object};
 use freshet_expr::{Expr, OnError, evaluate};
-use freshet_types::Modifier::{Length, Numeric, Precision};
 use freshet_types::{Batch, DataType, Datum, Field, Result, error, row};
 
 use super::target::check_kind;
@@ -147,22 +146,9 @@ fn full_name(object: &Object) -> String {
 fn column_rows(object: &Object) -> Vec<Row> {
     let row = |column: &Column| {
         let comment = column.comment.clone().unwrap_or_default();
-        vec![column.name.clone(), type_name(column), column.hidden.to_string(), comment]
+        vec![column.name.clone(), column.type_name(), column.hidden.to_string(), comment]
     };
     object.relation.columns.iter().filter(|column| !column.is_dropped()).map(row).collect()
-}
-
-/// The type with its limit, as in `timestamp(3) with time zone[]`.
-fn type_name(column: &Column) -> String {
-    let mut name = column.data_type.to_string();
-    let limit = match column.modifier {
-        None => return name,
-        Some(Length(length)) => format!("({length})"),
-        Some(Numeric { precision, scale }) => format!("({precision},{scale})"),
-        Some(Precision(digits)) => format!("({digits})"),
-    };
-    name.insert_str(name.find(" with").or(name.find('[')).unwrap_or(name.len()), &limit);
-    name
 }
 
 fn index_row(index: &Object, on: &Object) -> Row {

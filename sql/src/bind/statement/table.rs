@@ -2,8 +2,8 @@
 
 use freshet_catalog::{Column, OnConflict, ROW_ID, Relation};
 use freshet_expr::Expr;
-use freshet_plan::Plan;
-use freshet_types::{DataType, Error, Result, error};
+use freshet_plan::{Apply, ApplyKind, Join, JoinKind, Plan};
+use freshet_types::{DataType, Error, Modifier, Result, error};
 use sqlparser::ast;
 
 use super::CLOCK;
@@ -12,11 +12,11 @@ use super::relation::column_scope;
 use crate::bind::expression::{Site, check_collation};
 use crate::bind::scope::Scope;
 use crate::bind::{Binder, data_type};
-use crate::parse::syntax::{ColumnDefinition, Elements, Name, Table, Written};
+use crate::parse::syntax::{ColumnDefinition, Elements, Name, PrimaryKey, Table, Written};
 
 impl<'a> Binder<'a> {
     pub(super) fn source(&mut self, elements: &'a Elements) -> Result<Relation> {
-        if let Some((_, position)) = elements.primary_keys.first() {
+        if let Some(PrimaryKey { position, .. }) = elements.primary_keys.first() {
             return Err(Error::unsupported("a primary key on a source")
                 .with_hint(
                     "Use CREATE TABLE with the same options to keep the last row of each key.",
@@ -36,8 +36,8 @@ impl<'a> Binder<'a> {
                 return Err(error!(InvalidTableDefinition, "{message}"));
             }
             [] => relation = relation.keyed_by_row_id(),
-            [(names, position)] => set_key(&mut relation, names).map_err(|e| e.at(*position))?,
-            [_, (_, position), ..] => {
+            [key] => set_key(&mut relation, key).map_err(|e| e.at(key.position))?,
+            [_, PrimaryKey { position, .. }, ..] => {
                 let message = format!("multiple primary keys for table \"{name}\" are not allowed");
                 return Err(error!(InvalidTableDefinition, "{message}").at(*position));
             }
@@ -64,10 +64,48 @@ impl<'a> Binder<'a> {
         query: &'a ast::Query,
     ) -> Result<(Relation, Plan)> {
         let rows = self.query(query, &[])?;
-        let relation = named_columns(&rows, names)?;
+        let mut relation = named_columns(&rows, names)?;
+        for (column, modifier) in relation.columns.iter_mut().zip(self.modifiers(&rows.plan)) {
+            column.modifier = modifier;
+        }
         relation.columns.iter().try_for_each(|column| check_column_name(&column.name))?;
         let outputs = rows.plan.columns().into_iter().chain([Expr::null(DataType::Int8)]).collect();
         Ok((relation.keyed_by_row_id(), rows.plan.project(outputs)))
+    }
+
+    /// The limit of each column of a plan that is cast to one, or copied from a column with one.
+    fn modifiers(&self, plan: &Plan) -> Vec<Option<Modifier>> {
+        let of_inputs = || plan.inputs().into_iter().map(|input| self.modifiers(input));
+        let mut modifiers = match plan {
+            Plan::Scan(scan) => {
+                let object = self.context.catalog.get(scan.relation);
+                object.into_iter().flat_map(|o| &o.relation.columns).map(|c| c.modifier).collect()
+            }
+            Plan::Project { input, outputs } => {
+                let below = self.modifiers(input);
+                let of = |value: &Expr| value.as_column().map_or(value.modifier(), |at| below[at]);
+                outputs.iter().map(of).collect()
+            }
+            Plan::Aggregate(aggregate) => {
+                let below = self.modifiers(&aggregate.input);
+                aggregate.group.iter().map(|&column| below[column]).collect()
+            }
+            Plan::Union(_) => {
+                let agree = |(a, b): (Option<Modifier>, Option<Modifier>)| a.filter(|_| a == b);
+                let common = of_inputs().reduce(|a, b| a.into_iter().zip(b).map(agree).collect());
+                common.unwrap_or_default()
+            }
+            Plan::With { body, .. } => self.modifiers(body),
+            Plan::Recursive { .. } => Vec::new(),
+            Plan::Join(Join { kind: JoinKind::Mark, left, .. })
+            | Plan::Apply(Apply { kind: ApplyKind::Exists | ApplyKind::Any, left, .. }) => {
+                self.modifiers(left)
+            }
+            // The others begin with the columns of their inputs.
+            _ => of_inputs().flatten().collect(),
+        };
+        modifiers.resize(plan.width(), None);
+        modifiers
     }
 
     fn columns(&mut self, elements: &'a Elements) -> Result<Relation> {
@@ -181,8 +219,9 @@ pub(super) fn check_partial_updates(relation: &Relation) -> Result<()> {
     Ok(())
 }
 
-fn set_key(relation: &mut Relation, names: &[Name]) -> Result<()> {
-    relation.key = key_columns(relation, names, "key")?;
+fn set_key(relation: &mut Relation, key: &PrimaryKey) -> Result<()> {
+    relation.key = key_columns(relation, &key.columns, "key")?;
+    relation.key_name = key.name.as_ref().map(|name| name.text.clone());
     for &position in &relation.key {
         let column = &mut relation.columns[position];
         column.not_null = true;
