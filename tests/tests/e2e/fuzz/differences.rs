@@ -97,9 +97,13 @@ const DIFFERENCES: &[Difference] = &[
         "extract date_part",
         |c| c.call.ends_with("('quarter'::text, '-1 year'::interval)") && c.value() == Some("1"),
     ),
+    ("a series is computed ahead of its LIMIT", "generate_series", |c| {
+        c.refuses("22008", "timestamp out of range")
+            && c.call.contains("infinity")
+            && c.fills_the_limit()
+    }),
     ("PostgreSQL repeats a value for ever", "generate_series", |c| {
-        c.refuses("22023", "series would never end")
-            && c.theirs.as_ref().is_ok_and(|rows| rows.len() == MAX_ROWS)
+        c.refuses("22023", "series would never end") && c.fills_the_limit()
     }),
 ];
 
@@ -137,6 +141,10 @@ impl Case {
     /// Whether Freshet answered, or found fault with the values or their types.
     fn is_sound(&self) -> bool {
         self.ours.as_ref().err().is_none_or(|error| matches!(&error.state[..2], "22" | "42"))
+    }
+
+    fn fills_the_limit(&self) -> bool {
+        self.theirs.as_ref().is_ok_and(|rows| rows.len() == MAX_ROWS)
     }
 
     fn is_addition(&self) -> bool {
