@@ -98,3 +98,19 @@ SELECT * FROM a WHERE id IN (SELECT k FROM b ORDER BY id LIMIT 3);
 SELECT * FROM a WHERE id > (SELECT min(w) FROM b);
 SELECT a.id, b.w FROM (SELECT * FROM a ORDER BY id LIMIT 3) a LEFT JOIN b ON b.id = a.k;
 DELETE FROM a WHERE id IN (SELECT k FROM b ORDER BY id DESC LIMIT 2);
+
+-- A range that is open above ends where the NULLs begin.
+CREATE TABLE sparse (id int PRIMARY KEY, k int, v int);
+CREATE INDEX ON sparse (k, v);
+INSERT INTO sparse VALUES (1, 1, 1), (2, 1, NULL), (3, NULL, 5), (4, 2, 7), (5, 1, 2147483647);
+SELECT id FROM sparse WHERE k >= 1;
+SELECT id FROM sparse WHERE k = 1 AND v > 1;
+
+-- Computed values as keys, and one that another condition keeps from failing.
+SELECT id FROM sparse s WHERE NOT EXISTS (SELECT FROM sparse n WHERE n.k >= s.k AND n.id = s.id + 1);
+SELECT id FROM sparse s WHERE k = 2 OR EXISTS (SELECT FROM sparse n WHERE n.k >= s.k AND n.id = s.id + 1);
+-- no view
+SELECT id, (SELECT max(id) FROM sparse n WHERE s.id <> 1 AND n.id = 4 / (s.id - 1)) AS found FROM sparse s;
+-- no view
+SELECT id, CASE WHEN k = 1 THEN (SELECT k FROM sparse n WHERE s.id <> 1 AND n.id = 4 / (s.id - 1)) END AS found
+FROM sparse s;

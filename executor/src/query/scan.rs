@@ -7,7 +7,7 @@ use freshet_catalog::Object;
 use freshet_expr::{Expr, OnError};
 use freshet_plan::Scan;
 use freshet_storage::{Cursor, Snapshot as Version};
-use freshet_types::{Batch, Result, key, row};
+use freshet_types::{Batch, Datum, Result, key, row};
 
 use super::pull::Pull;
 use crate::operators::Context;
@@ -22,6 +22,8 @@ pub enum TableScan {
         cursor: Cursor,
         /// The scan ends after the keys that begin with this.
         last: Vec<u8>,
+        /// Or at the first that begins with this. NULLs come last, and are in no range.
+        nulls: Option<Vec<u8>>,
         batch_bytes: usize,
     },
     /// The one row of a look-up by the whole key, until it is taken.
@@ -38,11 +40,18 @@ impl TableScan {
                 .range
                 .each_ref()
                 .map(|bound| prefix.as_ref().map_or(Vec::new(), |prefix| bound_key(prefix, bound)));
+            let is_bounded = scan.range[0] != Bound::Unbounded;
+            let nulls = prefix.filter(|_| is_bounded).map(|mut nulls| {
+                key::push(&mut nulls, Datum::Null);
+                nulls
+            });
+            let nulls = nulls.filter(|nulls| nulls.len() <= KEY_PREFIX_BYTES);
             let cursor = data.scan(space, Bound::Included(&first));
             return Ok(TableScan::Range {
                 object: Arc::clone(object),
                 cursor,
                 last,
+                nulls,
                 batch_bytes: 4 << 10,
             });
         };
@@ -74,15 +83,16 @@ fn bound_key(prefix: &[u8], bound: &Bound<Expr>) -> Vec<u8> {
 impl Pull for TableScan {
     fn next(&mut self, context: &mut Context) -> Result<Option<Batch>> {
         context.cancel.check()?;
-        let (relation, cursor, last, batch_bytes) = match self {
+        let (relation, cursor, last, nulls, batch_bytes) = match self {
             TableScan::Found(rows) => return Ok(rows.take()),
-            TableScan::Range { object, cursor, last, batch_bytes } => {
-                (&object.relation, cursor, last, batch_bytes)
+            TableScan::Range { object, cursor, last, nulls, batch_bytes } => {
+                (&object.relation, cursor, last, nulls, batch_bytes)
             }
         };
         let mut rows = Batch::new();
         while let Some((key, value)) = cursor.advance().or_sql_error()?
             && (key.starts_with(last) || key < last.as_slice())
+            && !nulls.as_ref().is_some_and(|nulls| key.starts_with(nulls))
         {
             rows.push_with(1, |out| relation.pad(layout::split_row(value).1, out));
             if rows.size_bytes() >= *batch_bytes {

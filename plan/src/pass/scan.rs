@@ -7,7 +7,7 @@ use freshet_expr::{Comparison, Expr};
 
 use super::predicate::{compared, conjuncts, same};
 use super::{Target, prune};
-use crate::edit::{is_correlated, reads_no_column, substituted};
+use crate::edit::{reads_no_column, substituted};
 use crate::{Apply, ApplyKind, Index, Plan, Scan};
 
 pub(super) fn run(plan: &mut Plan) {
@@ -38,12 +38,8 @@ pub(super) fn forget_indexes(plan: &mut Plan) {
 
 /// Sets the look-up and the range of a scan whose columns the predicates know as `columns`.
 fn restrict(scan: &mut Scan, columns: &[Expr], predicates: &[Expr]) {
-    // One predicate on a subquery's arguments may be what keeps another from failing.
-    let is_known = |value: &Expr| {
-        reads_no_column(value)
-            && value.is_immutable()
-            && !(is_correlated(value) && value.can_fail())
-    };
+    // A value may fail. The scan then ignores it, and the filter decides whether it is reached.
+    let is_known = |value: &Expr| reads_no_column(value) && value.is_immutable();
     let value_of = |&key: &usize| {
         let equalities = predicates.iter().filter_map(Expr::as_equality);
         let mut sides = equalities.flat_map(|(a, b)| [(a, b), (b, a)]);

@@ -473,3 +473,12 @@ fn a_list_that_a_subquery_reads_from_a_copy_is_sorted() {
     assert!(lists("y::text < l").contains("ORDER BY"));
     assert!(!lists("y < x").contains("ORDER BY"));
 }
+
+#[test]
+fn a_computed_equality_in_a_query_s_subquery_is_still_a_key() {
+    let next = "EXISTS (SELECT FROM a n WHERE n.x > a.x AND n.id = a.id + 1)";
+    let joined = explain(&format!("SELECT id FROM a WHERE NOT {next}")).concat();
+    assert!(joined.contains("Anti Join on"), "{joined}");
+    let for_each_row = explain(&format!("SELECT id FROM a WHERE x = 1 OR {next}")).concat();
+    assert!(for_each_row.contains(" at id = "), "{for_each_row}");
+}

@@ -8,7 +8,7 @@ use freshet_types::datetime::TimeZone;
 
 use crate::edit::{is_correlated, only_if, reads_no_column, remapped, substituted};
 use crate::pass::Target;
-use crate::pass::predicate::{self, equated, has_one_spelling, with_operand};
+use crate::pass::predicate::{self, equated, has_one_spelling, operands, with_operand};
 use crate::{JoinKind, Plan};
 
 /// How many earlier conditions are repeated in front of one that can fail.
@@ -59,13 +59,24 @@ impl Lifted {
         target == Target::Query && self.open && expr.can_fail()
     }
 
+    /// Whether an equality that can fail is to be a key of the join all the same, as in PostgreSQL.
+    /// Were it to wait, it would be tested on every pair that the other conditions leave.
+    fn is_worth_a_key(&self, condition: &Expr) -> bool {
+        let Some((_, inner, outer)) = separate(condition) else { return false };
+        // A condition on the arguments alone is most likely there to keep this one from failing.
+        let is_guarded = self.conditions.iter().any(reads_no_column);
+        !is_guarded
+            && can_only_overflow(inner)
+            && (can_only_overflow(outer) || !self.has_equality())
+    }
+
     /// Keeps the rows that satisfy a predicate over the outputs.
     pub fn filter(&mut self, predicate: Expr, target: Target) {
         let mut conjuncts = predicate::split(substituted(predicate, &self.outputs));
         conjuncts.sort_by_key(Expr::can_fail);
         let mut settled = Vec::new();
         for mut conjunct in conjuncts {
-            if self.must_wait(&conjunct, target) {
+            if self.must_wait(&conjunct, target) && !self.is_worth_a_key(&conjunct) {
                 // In this form no later pass can take it away from the conditions before it.
                 let plain = self.conditions.iter().enumerate();
                 let plain = plain.filter(|(at, c)| *at == 0 || !matches!(c, Expr::Case { .. }));
@@ -150,6 +161,11 @@ impl Lifted {
         let plan = self.plan.join(JoinKind::Inner, domain, predicate::residual(on.collect()));
         Lifted::bound(plan, self.outputs, bound)
     }
+}
+
+fn can_only_overflow(expr: &Expr) -> bool {
+    let arithmetic = ["+", "-", "*"].into_iter().find_map(|name| operands(expr, name));
+    !expr.can_fail() || arithmetic.is_some_and(|all| all.iter().all(can_only_overflow))
 }
 
 fn with_columns(mut expr: Expr, bound: &BTreeMap<usize, Expr>) -> Expr {
