@@ -479,6 +479,9 @@ fn a_computed_equality_in_a_query_s_subquery_is_still_a_key() {
     let next = "EXISTS (SELECT FROM a n WHERE n.x > a.x AND n.id = a.id + 1)";
     let joined = explain(&format!("SELECT id FROM a WHERE NOT {next}")).concat();
     assert!(joined.contains("Anti Join on"), "{joined}");
+    let cast =
+        "SELECT id FROM a WHERE EXISTS (SELECT FROM a n WHERE n.x > a.x AND n.s::int = a.id)";
+    assert!(explain(cast).concat().contains("Semi Join on"));
     let for_each_row = explain(&format!("SELECT id FROM a WHERE x = 1 OR {next}")).concat();
     assert!(for_each_row.contains(" at id = "), "{for_each_row}");
 }

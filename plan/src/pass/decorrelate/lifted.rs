@@ -65,9 +65,7 @@ impl Lifted {
         let Some((_, inner, outer)) = separate(condition) else { return false };
         // A condition on the arguments alone is most likely there to keep this one from failing.
         let is_guarded = self.conditions.iter().any(reads_no_column);
-        !is_guarded
-            && can_only_overflow(inner)
-            && (can_only_overflow(outer) || !self.has_equality())
+        !is_guarded && (!self.has_equality() || [inner, outer].into_iter().all(can_only_overflow))
     }
 
     /// Keeps the rows that satisfy a predicate over the outputs.
