@@ -7,6 +7,7 @@
 //!
 //! Every call blocks, and has a deadline. No error, log line or `Debug` output holds a credential.
 
+mod blackhole;
 mod diagnose;
 mod format;
 mod kafka;
@@ -21,11 +22,11 @@ use std::sync::Arc;
 
 use freshet_types::{ConnectorSpec, Error, Field, FormatSpec, Modifier, Result, error};
 
-use crate::format::OutputFormat;
+use crate::blackhole::Blackhole;
 use crate::kafka::KafkaSource;
 use crate::options::OptionList;
-use crate::redis::{RedisSink, RedisTarget};
-pub use crate::sink::{Refusal, Sink, SinkInput, Write, Writer};
+use crate::redis::RedisSink;
+pub use crate::sink::{Queueing, Refusal, Sink, SinkInput, Write, Writer};
 pub use crate::source::{
     Chunk, Offset, Offsets, Partition, Problem, ProblemKind, ReadError, ReadRequest, Reader, Source,
 };
@@ -51,19 +52,25 @@ pub fn source(
 /// The sink that `spec` describes, for this input. Checks the options and does no I/O.
 pub fn sink(spec: &ConnectorSpec, input: SinkInput<'_>) -> Result<Arc<dyn Sink>> {
     let mut with = OptionList::new("WITH", &spec.options);
-    expect_connector(&mut with, "sink", "redis")?;
-    let format = require_format(spec)?;
-    let mut encode = OptionList::new("ENCODE", &format.options);
-    let target = RedisTarget::parse(&mut with, &mut encode)?;
-    let format = OutputFormat::new(format, input, &mut with, &mut encode)?;
+    let sink: Arc<dyn Sink> = match with.require(&["connector"])? {
+        name if name.eq_ignore_ascii_case("redis") => {
+            Arc::new(RedisSink::new(require_format(spec)?, input, &mut with)?)
+        }
+        name if name.eq_ignore_ascii_case("blackhole") => {
+            Arc::new(Blackhole::new(spec, input, &mut with)?)
+        }
+        name => {
+            return Err(Error::unsupported(format_args!("sink connector \"{name}\""))
+                .with_hint("Only \"redis\" and \"blackhole\" are available."));
+        }
+    };
     if with.take_bool(&["snapshot"])? == Some(false) {
         return Err(Error::unsupported("snapshot = 'false'"));
     }
-    // It asks for changes to be netted by key, which they always are.
+    // It asks for changes to be netted by key, as they are wherever there are keys.
     with.take_bool(&["force_compaction"])?;
     with.finish()?;
-    encode.finish()?;
-    Ok(Arc::new(RedisSink { target, format }))
+    Ok(sink)
 }
 
 fn expect_connector(with: &mut OptionList<'_>, role: &str, available: &str) -> Result<()> {

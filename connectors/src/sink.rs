@@ -1,6 +1,6 @@
-//! What the executor asks of a sink: a store in which each row has a key.
+//! What the executor asks of a sink: a store in which each row has a key, or a taker of messages.
 //!
-//! Writes are idempotent, so the executor repeats any of which it is unsure.
+//! The executor repeats any write of which it is unsure. That is harmless in a store.
 
 use freshet_types::{Field, Result};
 
@@ -15,15 +15,30 @@ pub struct SinkInput<'a> {
     pub append_only: bool,
 }
 
+/// What becomes of the changes that a sink has not delivered yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queueing {
+    /// Only the latest state of each key is kept.
+    Keyed,
+    /// Each new row is a message, and all are kept in order. The key says where it goes.
+    Ordered,
+    /// They are dropped.
+    Discarded,
+}
+
 /// A store outside the database, and the way to make its keys and values of rows.
 pub trait Sink: Send + Sync {
+    /// How its changes wait.
+    fn queueing(&self) -> Queueing;
+
     /// The columns that [`Sink::encode_key`] reads, in ascending order.
     fn key_columns(&self) -> &[usize];
 
     /// The columns that writing a row reads, in ascending order.
     fn value_columns(&self) -> &[usize];
 
-    /// Appends the bytes of the row's key in the store.
+    /// Appends the bytes of the row's key in the store. Where rows are members of a collection,
+    /// that is the collection's key, a NUL and the member.
     fn encode_key(&self, row: &[u8], out: &mut Vec<u8>);
 
     /// Whether a row's removal deletes its key.
@@ -31,6 +46,12 @@ pub trait Sink: Send + Sync {
 
     /// Connects and logs in.
     fn connect(&self) -> Result<Box<dyn Writer>>;
+
+    /// Checks, without writing, that the target can be reached and would take writes. The error
+    /// names the stage that failed.
+    fn check(&self) -> Result<()> {
+        self.connect().map(drop)
+    }
 }
 
 /// The new state of one key.
@@ -48,6 +69,22 @@ pub trait Writer: Send {
     ///
     /// After an error none is known to have arrived, and the writer is of no further use.
     fn write(&mut self, writes: &[Write<'_>]) -> Result<Vec<Refusal>>;
+
+    /// Text that changes whenever the target may have lost writes, if the target tells. Any other
+    /// call may change it.
+    fn identity(&self) -> Option<&str> {
+        None
+    }
+
+    /// Called about once a second, between writes. Fails if the connection is gone.
+    fn watch(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the target has evidently been emptied, going by some keys that it has confirmed.
+    fn has_lost(&mut self, _keys: &[&[u8]]) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// A write that would be refused again if it were repeated.

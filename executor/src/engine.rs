@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::RecvTimeoutError;
 use freshet_catalog::{Alteration, Body, Catalog, Object, ObjectId, Status};
-use freshet_connectors::Offsets;
+use freshet_connectors::{Offsets, Queueing};
 use freshet_storage::{FaultHook, Options, Store};
 use freshet_types::{Error, Result};
 use parking_lot::Mutex;
@@ -197,7 +196,7 @@ impl Engine {
                 creation.start = source.start_offsets()?;
             }
             if let Some(sink) = connect::sink(object)? {
-                sink.connect()?;
+                sink.check()?;
             }
             for input in object.inputs().into_iter().filter_map(|id| snapshot.catalog().get(id)) {
                 if !matches!(input.body, Body::Source(_)) {
@@ -261,6 +260,18 @@ impl Engine {
                 None => Ok(true),
             })
         })
+    }
+
+    /// Has a keyed sink write every key again, and returns once that is sure to happen.
+    pub fn resync(&self, sink: &Object) -> Result<()> {
+        sink.check_readable()?;
+        if connect::sink(sink)?.is_none_or(|target| target.queueing() != Queueing::Keyed) {
+            return Err(freshet_types::error!(
+                WrongObjectType,
+                "{sink} has no keys to write again"
+            ));
+        }
+        self.request(|reply| Request::Resync { sink: sink.id, target: None, refills: true, reply })
     }
 
     /// Returns when every message that is in a source now is in every view, and has been
@@ -352,17 +363,7 @@ impl Engine {
     }
 
     fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
-        let (reply, outcome) = crossbeam_channel::bounded(1);
-        self.hub.send(request(reply))?;
-        loop {
-            // A request that the coordinator never took stays queued, with its way to reply.
-            let is_closed = self.hub.closed.is_cancelled();
-            match outcome.recv_timeout(POLL) {
-                Ok(outcome) => return outcome,
-                Err(RecvTimeoutError::Timeout) if !is_closed => {}
-                Err(_) => return Err(self.hub.interruption()),
-            }
-        }
+        self.hub.request(request)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use dashmap::DashMap;
 use freshet_catalog::ObjectId;
 use freshet_storage::{Epoch, Store};
@@ -11,7 +11,7 @@ use freshet_types::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
 use crate::connect::Health;
-use crate::coordinator::Request;
+use crate::coordinator::{Reply, Request};
 use crate::engine::Limits;
 use crate::snapshot::Snapshot;
 use crate::threads::{Cancel, shutting_down};
@@ -96,6 +96,22 @@ impl Hub {
 
     pub fn send(&self, request: Request) -> Result<()> {
         self.requests.send(request).map_err(|_| self.interruption())
+    }
+
+    /// Sends a request and waits for its answer.
+    pub fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
+        const POLL: Duration = Duration::from_millis(100);
+        let (reply, outcome) = crossbeam_channel::bounded(1);
+        self.send(request(reply))?;
+        loop {
+            // A request that the coordinator never took stays queued, with its way to reply.
+            let is_closed = self.closed.is_cancelled();
+            match outcome.recv_timeout(POLL) {
+                Ok(outcome) => return outcome,
+                Err(RecvTimeoutError::Timeout) if !is_closed => {}
+                Err(_) => return Err(self.interruption()),
+            }
+        }
     }
 
     pub fn wake(&self) {

@@ -65,7 +65,7 @@ impl Problem {
 
     /// The location of a problem with a key of a sink's target.
     pub fn key_location(key: &[u8]) -> String {
-        format!("key {}", String::from_utf8_lossy(key))
+        format!("key {}", String::from_utf8_lossy(key).replacen('\0', ", member ", 1))
     }
 
     /// The location of a problem with a source's message.

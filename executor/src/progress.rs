@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use freshet_catalog::ObjectId;
 use freshet_connectors::{Offset, Offsets, Partition};
+use freshet_storage::Epoch;
 use serde::{Deserialize, Serialize};
 
 /// The part of an object that changes as it runs.
@@ -25,10 +26,25 @@ pub struct Progress {
     pub backfill_total: Option<i64>,
     /// How many storage spaces its operators have.
     pub spaces: u32,
-    /// For a sink: how many keys are waiting to be delivered.
+    /// For a sink: how many keys or messages are waiting to be delivered.
     pub backlog: i64,
+    /// For a keyed sink: the identity of the target that has been written to.
+    pub target: Option<String>,
+    /// For a keyed sink: the writing of every key again, if that is under way.
+    pub refill: Option<Refill>,
     /// How many problems it has ever had.
     pub errors: u64,
+}
+
+/// How far a sink has got with writing every key again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Refill {
+    /// The epoch that asked for it, which tells it from an earlier one.
+    pub asked: Epoch,
+    /// The last key that the target has confirmed, as it is stored.
+    pub after: Option<Vec<u8>>,
+    /// Whether no key is left.
+    pub is_done: bool,
 }
 
 /// A backfill's place in one input.
@@ -46,6 +62,20 @@ pub enum Cursor {
 }
 
 impl Progress {
+    /// Notes the identity of a sink's target, if given, and starts a refill if `asked` at an epoch.
+    pub(crate) fn resync(&mut self, target: Option<String>, asked: Option<Epoch>) {
+        self.target = target.or(self.target.take());
+        self.refill =
+            asked.map(|asked| Refill { asked, ..Refill::default() }).or(self.refill.take());
+    }
+
+    /// Notes how far a refill has got, unless a later one has replaced it.
+    pub(crate) fn advance_refill(&mut self, reached: Refill) {
+        if self.refill.as_ref().is_some_and(|due| due.asked == reached.asked) {
+            self.refill = Some(reached).filter(|reached| !reached.is_done);
+        }
+    }
+
     /// What a source's shared reader reads next in `partition`.
     pub fn offset(&self, partition: Partition) -> Offset {
         self.offsets.get(&partition).copied().unwrap_or(0)

@@ -6,7 +6,8 @@ mod template;
 
 use freshet_types::{Error, Field, FormatSpec, Modifier, Result};
 
-pub(crate) use self::output::{Encoder, OutputFormat};
+pub(crate) use self::output::{Encoder, OutputFormat, passes_deletes, primary_key};
+pub(crate) use self::template::find_column;
 use crate::options::OptionList;
 use crate::{Chunk, Offset};
 

@@ -45,19 +45,10 @@ impl OutputFormat {
                 (key, object((0..fields.len()).collect()))
             }
             "TEMPLATE" => {
-                let mut template = |option| {
-                    let template = Template::parse(option, encode.require(&[option])?, fields)?;
-                    let columns = template.columns().collect();
-                    Ok(Encoder::new(Form::Template(template), columns))
-                };
+                let mut template =
+                    |option| Encoder::template(option, encode.require(&[option])?, fields);
                 let (key, value) = (template("key_format")?, template("value_format")?);
-                if let Some(&other) = key.columns.iter().find(|c| !key_columns.contains(c)) {
-                    return Err(error!(
-                        InvalidColumnReference,
-                        "column \"{}\" named in key_format is not in the primary key",
-                        fields[other].name
-                    ));
-                }
+                key.check_within("key_format", &key_columns, fields)?;
                 (text_key.unwrap_or(key), value)
             }
             other => {
@@ -69,7 +60,8 @@ impl OutputFormat {
     }
 }
 
-fn passes_deletes(
+/// Whether the removal of a row is passed on.
+pub(crate) fn passes_deletes(
     format: &str,
     input: SinkInput<'_>,
     with: &mut OptionList<'_>,
@@ -96,7 +88,7 @@ fn passes_deletes(
 }
 
 /// The key's columns, in ascending order.
-fn primary_key(input: SinkInput<'_>, with: &mut OptionList<'_>) -> Result<Vec<usize>> {
+pub(crate) fn primary_key(input: SinkInput<'_>, with: &mut OptionList<'_>) -> Result<Vec<usize>> {
     let mut columns = match with.take(&["primary_key"])? {
         Some(names) if names.trim().is_empty() => {
             return Err(error!(InvalidParameterValue, "option \"primary_key\" names no column"));
@@ -138,6 +130,46 @@ impl Encoder {
         Encoder { form, columns }
     }
 
+    /// A template that may be fixed text. `option` names it in messages.
+    pub fn template_or_constant(option: &str, source: &str, fields: &[Field]) -> Result<Encoder> {
+        Template::parse(option, source, fields).map(Encoder::of_template)
+    }
+
+    /// A template for which fixed text would be a mistake.
+    pub fn template(option: &str, source: &str, fields: &[Field]) -> Result<Encoder> {
+        let template = Template::parse(option, source, fields)?;
+        if template.is_verbatim(source) {
+            return Err(error!(InvalidParameterValue, "{option} has no placeholder")
+                .in_option(option)
+                .with_hint("Name a column in braces, as in 'user:{id}'."));
+        }
+        Ok(Encoder::of_template(template))
+    }
+
+    /// Fixed text, in which braces mean nothing.
+    pub fn constant(text: &str) -> Encoder {
+        Encoder::of_template(Template::constant(text))
+    }
+
+    /// One column, as a template writes it.
+    pub fn column(column: usize) -> Encoder {
+        Encoder::of_template(Template::column(column))
+    }
+
+    fn of_template(template: Template) -> Encoder {
+        let columns = template.columns().collect();
+        Encoder::new(Form::Template(template), columns)
+    }
+
+    /// Fails if it reads a column outside the primary key. `option` names it in the message.
+    pub fn check_within(&self, option: &str, key: &[usize], fields: &[Field]) -> Result<()> {
+        let Some(&other) = self.columns.iter().find(|c| !key.contains(c)) else { return Ok(()) };
+        Err(error!(
+            InvalidColumnReference,
+            "column \"{}\" named in {option} is not in the primary key", fields[other].name
+        ))
+    }
+
     fn text(fields: &[Field], key: &[usize]) -> Result<Encoder> {
         use DataType::{Bool, Char, Int2, Int4, Int8, Text, Varchar};
         let &[column] = key else {
@@ -167,9 +199,15 @@ impl Encoder {
     pub fn encode(&self, row: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let width = self.columns.last().map_or(0, |last| last + 1);
         let row: SmallVec<[Datum<'_>; 32]> = row::datums(row).take(width).collect();
+        self.write(&row, out)
+    }
+
+    /// As [`Encoder::encode`], for a row that is unpacked already.
+    #[inline]
+    pub fn write(&self, row: &[Datum<'_>], out: &mut Vec<u8>) -> Result<()> {
         match &self.form {
-            Form::Json(object) => object.write(&row, out),
-            Form::Template(template) => template.write(&row, out),
+            Form::Json(object) => object.write(row, out),
+            Form::Template(template) => template.write(row, out),
             Form::Text(column) => {
                 let mut digits = itoa::Buffer::new();
                 out.extend_from_slice(match row[*column] {

@@ -19,28 +19,37 @@ impl Template {
     /// `option` names the template in messages.
     pub fn parse(option: &str, template: &str, fields: &[Field]) -> Result<Template> {
         let (mut pieces, mut literal) = (Vec::new(), String::new());
-        let mut is_constant = true;
         let mut rest = template;
         while let Some(first) = rest.chars().next() {
             rest = &rest[first.len_utf8()..];
             if first == '\\' && rest.starts_with(['{', '}']) {
                 literal.push_str(&rest[..1]);
-                (rest, is_constant) = (&rest[1..], false);
+                rest = &rest[1..];
             } else if first == '{'
                 && let Some((name, after)) = rest.split_once('}')
             {
                 pieces.push((std::mem::take(&mut literal), find_column(option, name, fields)?));
-                (rest, is_constant) = (after, false);
+                rest = after;
             } else {
                 literal.push(first);
             }
         }
-        if is_constant {
-            return Err(error!(InvalidParameterValue, "{option} has no placeholder")
-                .in_option(option)
-                .with_hint("Name a column in braces, as in 'user:{id}'."));
-        }
         Ok(Template { pieces, tail: literal, style: Style::default() })
+    }
+
+    /// Fixed text.
+    pub fn constant(text: &str) -> Template {
+        Template { pieces: Vec::new(), tail: text.to_owned(), style: Style::default() }
+    }
+
+    /// The text of one column.
+    pub fn column(column: usize) -> Template {
+        Template { pieces: vec![(String::new(), column)], ..Template::constant("") }
+    }
+
+    /// Whether it was parsed from `source` and has neither a placeholder nor an escaped brace.
+    pub fn is_verbatim(&self, source: &str) -> bool {
+        self.pieces.is_empty() && self.tail == source
     }
 
     /// The columns named, in order of appearance.
@@ -105,7 +114,7 @@ fn has_times(datum: Datum<'_>) -> bool {
 }
 
 /// The position of the column that `option` names.
-pub(super) fn find_column(option: &str, name: &str, fields: &[Field]) -> Result<usize> {
+pub(crate) fn find_column(option: &str, name: &str, fields: &[Field]) -> Result<usize> {
     fields.iter().position(|field| field.name == name).ok_or_else(|| {
         let error = error!(UndefinedColumn, "column \"{name}\" named in {option} does not exist")
             .in_option(option);

@@ -1,183 +1,252 @@
-//! One connection to Redis, written in pipelines.
+//! Takes writes to the servers that hold their keys, in pipelines, and sorts out the replies.
 //!
-//! Commands are packed straight into one reused buffer. Every argument goes with its length, so no
-//! key or value can be read as a command.
+//! A reply either confirms a write, sends it elsewhere, refuses it for good, or describes the
+//! server (out of memory, read-only, loading). The last fails the whole call, which is repeated.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use freshet_types::{Error, Result, SqlState};
-use redis::{Client, Connection, ConnectionAddr, ConnectionInfo, ErrorKind, RedisError, Value};
+use freshet_types::{Result, error};
+use redis::{RedisError, Value};
 
-use super::UNWRITABLE_KEY;
-use crate::format::Encoder;
+use super::cluster::{Cluster, Redirect, Route};
+use super::commands::Commands;
+use super::layout::Layout;
+use super::node::{CLUSTER_HINT, is_about_the_key};
+use super::target::Target;
 use crate::{Refusal, Write, Writer};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// How long Redis may go without taking or giving a byte.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Commands leave in pieces of about this size, so that Redis works while we encode.
 const SEND_BYTES: usize = 64 << 10;
 
-/// The most replies that may be outstanding. They fit in a socket's buffer, so a peer that stops
-/// reading until we do cannot block us.
-const PIPELINE_COMMANDS: usize = 4096;
+/// The most writes whose replies may be outstanding. They fit in a socket's buffer, so a peer that
+/// stops reading until we do cannot block us.
+const PIPELINE_WRITES: usize = 1024;
 
-/// Redis closes the connection on a longer argument, unless it is configured otherwise.
-const MAX_STRING_BYTES: usize = 512 << 20;
+/// How often a write may be sent elsewhere before the cluster counts as unsettled.
+const MAX_REDIRECTS: usize = 8;
+
+/// How often a sink asks who is there. It matters only behind a proxy, which may keep the
+/// connection open while the server changes.
+const INFO_INTERVAL: Duration = Duration::from_secs(300);
 
 pub(super) struct RedisWriter {
-    connection: Connection,
-    /// `host:port`.
-    address: String,
-    encoder: Arc<Encoder>,
-    commands: Vec<u8>,
-    value: Vec<u8>,
+    target: Arc<Target>,
+    layout: Arc<Layout>,
+    cluster: Cluster,
+    identity: Option<String>,
+    identified_at: Instant,
+    commands: Commands,
+}
+
+/// Adds the commands for a write, as [`Layout::pack`] does.
+type Pack = fn(&Layout, Write<'_>, &mut Commands) -> Result<()>;
+
+/// The writes of one call, and what has become of them.
+struct Job<'a> {
+    writes: &'a [Write<'a>],
+    pack: Pack,
+    refusals: Vec<Refusal>,
+    /// Those to send again: where they were sent, or after a new connection.
+    again: Vec<(usize, Option<Redirect>)>,
+    must_reconnect: bool,
+}
+
+/// A write whose replies are outstanding.
+struct Sent {
+    index: usize,
+    replies: usize,
+    bytes: usize,
 }
 
 impl RedisWriter {
-    pub fn connect(info: &ConnectionInfo, encoder: Arc<Encoder>) -> Result<RedisWriter> {
-        if matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
-            // rustls may panic without a provider. This fails only if there already is one.
-            #[allow(
-                deprecated,
-                reason = "ring lacks post-quantum key exchange, but builds anywhere"
-            )]
-            let _ = rustls::crypto::ring::default_provider().install_default();
-        }
-        let address = info.addr().to_string();
-        let connection = log_in(info).map_err(|error| {
-            let is_login = error.kind() == ErrorKind::AuthenticationFailed
-                || matches!(error.code(), Some("NOAUTH" | "WRONGPASS"));
-            let state =
-                if is_login { SqlState::InvalidPassword } else { SqlState::UnableToConnect };
-            explain(state, &format!("could not connect to Redis at {address}"), &error)
-        })?;
-        Ok(RedisWriter { connection, address, encoder, commands: Vec::new(), value: Vec::new() })
+    pub fn connect(target: Arc<Target>, layout: Arc<Layout>) -> Result<RedisWriter> {
+        let cluster = Cluster::connect(&target)?;
+        let (identity, identified_at) = (cluster.identity(), Instant::now());
+        let commands = Commands::default();
+        Ok(RedisWriter { target, layout, cluster, identity, identified_at, commands })
     }
 
-    /// `first` is the position of `writes[0]` among the caller's.
-    fn pipeline(
-        &mut self,
-        writes: &[Write<'_>],
-        first: usize,
-        refusals: &mut Vec<Refusal>,
-    ) -> Result<(), RedisError> {
-        let mut sent = Vec::with_capacity(writes.len());
-        for (index, write) in (first..).zip(writes) {
-            self.value.clear();
-            if write.key == UNWRITABLE_KEY {
-                refusals.push(Refusal { index, message: "key is too large".to_owned() });
-                continue;
+    /// Fails if a server could take none of this sink's writes.
+    pub fn check(mut self) -> Result<()> {
+        for node in &mut self.cluster.nodes {
+            if !self.target.is_cluster && node.info.as_ref().is_some_and(|info| info.is_cluster) {
+                let endpoint = &node.address.endpoint;
+                return Err(error!(UnableToConnect, "Redis at {endpoint} is a node of a cluster")
+                    .with_hint(CLUSTER_HINT));
             }
-            if let Some(Err(error)) = write.row.map(|row| self.encoder.encode(row, &mut self.value))
-            {
-                refusals.push(Refusal { index, message: format!("{error:#}") });
-                continue;
-            }
-            let longest = write.key.len().max(self.value.len());
-            if longest > MAX_STRING_BYTES {
-                let message = format!("{longest} bytes exceed the 512 MB of a Redis string");
-                refusals.push(Refusal { index, message });
-                continue;
-            }
-            pack(&mut self.commands, write.key, write.row.map(|_| &*self.value));
-            sent.push(index);
-            if self.commands.len() >= SEND_BYTES {
-                self.send()?;
-            }
-        }
-        self.send()?;
-        for index in sent {
-            if let Value::ServerError(error) = self.connection.recv_response()? {
-                let details = error.details().unwrap_or_default();
-                if !is_about_the_key(error.code(), details) {
-                    return Err(error.into());
-                }
-                refusals.push(Refusal { index, message: format!("{} {details}", error.code()) });
-            }
+            node.rehearse(&self.layout.specimens())?;
         }
         Ok(())
     }
 
-    fn send(&mut self) -> Result<(), RedisError> {
-        // The client refuses to send nothing.
-        if self.commands.is_empty() {
-            return Ok(());
+    /// Sends the writes at `indices` until each is confirmed or refused.
+    fn run(&mut self, job: &mut Job<'_>, indices: &[usize]) -> Result<()> {
+        let mut pending: Vec<_> = indices.iter().map(|&index| (index, Route::Owner)).collect();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut shares = vec![Vec::new(); self.cluster.nodes.len()];
+            for (index, route) in pending.drain(..) {
+                let node = match route {
+                    Route::Importer(node) => node,
+                    _ => self.cluster.owner(self.layout.split(job.writes[index].key).0),
+                };
+                shares[node].push((index, route));
+            }
+            for (node, share) in shares.iter().enumerate().filter(|(_, share)| !share.is_empty()) {
+                self.pipeline(node, share, job)
+                    .map_err(|error| self.cluster.nodes[node].failure("write to", &error))?;
+            }
+            job.again.sort_by_key(|(index, _)| *index);
+            for (index, redirect) in job.again.drain(..) {
+                let route = redirect.map_or(Ok(Route::Owner), |to| self.cluster.follow(&to))?;
+                job.must_reconnect |= route == Route::Unmapped;
+                pending.push((index, route));
+            }
+            if std::mem::take(&mut job.must_reconnect) {
+                *self = RedisWriter::connect(Arc::clone(&self.target), Arc::clone(&self.layout))?;
+                pending.iter_mut().for_each(|(_, route)| *route = Route::Owner);
+            }
+            if pending.is_empty() {
+                return Ok(());
+            }
         }
-        let outcome = self.connection.send_packed_command(&self.commands);
-        self.commands.clear();
-        outcome
+        let endpoint = &self.cluster.nodes[0].address.endpoint;
+        Err(error!(
+            ConnectionFailure,
+            "could not write to Redis at {endpoint}: the nodes disagree about who holds a key"
+        ))
+    }
+
+    /// Sends one node its share of the writes, and reads the replies.
+    fn pipeline(
+        &mut self,
+        node: usize,
+        share: &[(usize, Route)],
+        job: &mut Job<'_>,
+    ) -> Result<(), RedisError> {
+        let (commands, mut sent) = (&mut self.commands, Vec::with_capacity(share.len()));
+        let mut sending = Ok(());
+        for (position, &(index, route)) in share.iter().enumerate() {
+            (commands.count, commands.is_asking) = (0, matches!(route, Route::Importer(_)));
+            let start = commands.bytes.len();
+            if let Err(error) = (job.pack)(&self.layout, job.writes[index], commands) {
+                job.refusals.push(Refusal { index, message: format!("{error:#}") });
+            }
+            sent.push(Sent { index, replies: commands.count, bytes: commands.bytes.len() - start });
+            let is_last = position + 1 == share.len();
+            if commands.bytes.len() >= SEND_BYTES || (is_last && !commands.bytes.is_empty()) {
+                sending = self.cluster.nodes[node].connection.send_packed_command(&commands.bytes);
+                commands.bytes.clear();
+            }
+            match sending {
+                // A server that hangs up may have said why.
+                Err(ref error) if error.is_connection_dropped() => break,
+                Err(error) => return Err(error),
+                Ok(()) => {}
+            }
+        }
+        for (position, write) in sent.iter().enumerate() {
+            let Some(error) = self.first_error(node, write.replies)? else { continue };
+            let (index, detail) = (write.index, error.detail().unwrap_or_default());
+            if detail.contains("invalid bulk length") {
+                let message =
+                    format!("{} bytes exceed the server's proto-max-bulk-len", write.bytes);
+                job.refusals.push(Refusal { index, message });
+                // The server has hung up, without reading the rest.
+                job.again.extend(share[position + 1..].iter().map(|&(index, _)| (index, None)));
+                job.must_reconnect = true;
+                return Ok(());
+            }
+            match self.cluster.redirect(node, &error) {
+                Some(redirect) => job.again.push((index, Some(redirect))),
+                None => job.refusals.push(self.refusal(node, write, error)?),
+            }
+        }
+        sending
+    }
+
+    /// Reads the replies to one write.
+    fn first_error(&mut self, node: usize, count: usize) -> Result<Option<RedisError>, RedisError> {
+        let mut first = None;
+        for _ in 0..count {
+            match self.cluster.nodes[node].connection.recv_response() {
+                Ok(Value::ServerError(error)) => first = first.or(Some(error.into())),
+                Err(error) if error.is_connection_dropped() && first.is_some() => break,
+                reply => drop(reply?),
+            }
+        }
+        Ok(first)
+    }
+
+    /// The refusal for good that `error` is. If it may pass, it is given back.
+    fn refusal(&self, node: usize, write: &Sent, error: RedisError) -> Result<Refusal, RedisError> {
+        let max_bytes = self.cluster.nodes[node].info.as_ref().and_then(|info| info.max_bytes);
+        let (code, bytes) = (error.code().unwrap_or_default(), write.bytes);
+        // A small value says nothing: a limit that low is a mistake, which will be mended.
+        let is_too_large = max_bytes.is_some_and(|max| bytes > max.max(SEND_BYTES));
+        let message = if code == "OOM" && is_too_large {
+            format!("{bytes} bytes exceed the server's maxmemory")
+        } else if is_about_the_key(&error) {
+            format!("{code} {}", error.detail().unwrap_or_default())
+        } else {
+            return Err(error);
+        };
+        Ok(Refusal { index: write.index, message })
     }
 }
 
 impl Writer for RedisWriter {
     fn write(&mut self, writes: &[Write<'_>]) -> Result<Vec<Refusal>> {
-        let mut refusals = Vec::new();
-        for (number, writes) in writes.chunks(PIPELINE_COMMANDS).enumerate() {
-            self.pipeline(writes, number * PIPELINE_COMMANDS, &mut refusals).map_err(|error| {
-                let action = format!("could not write to Redis at {}", self.address);
-                explain(SqlState::ConnectionFailure, &action, &error)
-            })?;
+        let (refusals, again) = (Vec::new(), Vec::new());
+        let mut job = Job { writes, pack: Layout::pack, refusals, again, must_reconnect: false };
+        let mut indices: Vec<usize> = (0..writes.len()).collect();
+        indices.chunks(PIPELINE_WRITES).try_for_each(|indices| self.run(&mut job, indices))?;
+        if self.layout.expires_apart() {
+            // Only now is it known which keys are ours: one of another type must not expire.
+            job.refusals.sort_by_key(|refusal| refusal.index);
+            indices.retain(|index| {
+                let is_refused = job.refusals.binary_search_by_key(index, |r| r.index).is_ok();
+                writes[*index].row.is_some() && !is_refused
+            });
+            job.pack = Layout::pack_expiry;
+            indices.chunks(PIPELINE_WRITES).try_for_each(|indices| self.run(&mut job, indices))?;
         }
-        // One huge value must not keep its memory for good.
-        self.value.clear();
-        self.value.shrink_to(4 * SEND_BYTES);
-        self.commands.shrink_to(4 * SEND_BYTES);
-        refusals.sort_by_key(|refusal| refusal.index);
-        Ok(refusals)
+        self.commands.release();
+        job.refusals.sort_by_key(|refusal| refusal.index);
+        job.refusals.dedup_by_key(|refusal| refusal.index);
+        Ok(job.refusals)
     }
-}
 
-fn log_in(info: &ConnectionInfo) -> Result<Connection, RedisError> {
-    let mut connection =
-        Client::open(info.clone())?.get_connection_with_timeout(CONNECT_TIMEOUT)?;
-    connection.set_write_timeout(Some(SILENCE_TIMEOUT))?;
-    connection.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-    // Without a password nothing has been sent yet. A user that may not PING has still logged in.
-    match redis::cmd("PING").exec(&mut connection) {
-        Err(error) if error.code() != Some("NOPERM") => return Err(error),
-        _ => connection.set_read_timeout(Some(SILENCE_TIMEOUT))?,
+    fn identity(&self) -> Option<&str> {
+        self.identity.as_deref()
     }
-    Ok(connection)
-}
 
-/// Appends `SET key value`, or `DEL key` if there is no value.
-fn pack(out: &mut Vec<u8>, key: &[u8], value: Option<&[u8]>) {
-    out.extend_from_slice(match value {
-        Some(_) => b"*3\r\n$3\r\nSET\r\n",
-        None => b"*2\r\n$3\r\nDEL\r\n",
-    });
-    for argument in [key].into_iter().chain(value) {
-        out.push(b'$');
-        out.extend_from_slice(itoa::Buffer::new().format(argument.len()).as_bytes());
-        out.extend_from_slice(b"\r\n");
-        out.extend_from_slice(argument);
-        out.extend_from_slice(b"\r\n");
-    }
-}
-
-/// Whether an error concerns one key alone. All others describe the server, and may pass.
-fn is_about_the_key(code: &str, details: &str) -> bool {
-    code == "NOPERM" && details.contains("to access") && details.contains("key")
-}
-
-fn explain(state: SqlState, action: &str, error: &RedisError) -> Error {
-    let cause = match (error.code(), error.detail()) {
-        _ if error.is_timeout() => "no answer in time".to_owned(),
-        (Some(code), Some(detail)) => format!("{code} {detail}"),
-        _ => error.to_string(),
-    };
-    // Redis repeats the arguments of a command that it does not know, and AUTH may be one.
-    let cause = cause.split(", with args beginning").next().unwrap_or_default();
-    let explained = Error::new(state, format!("{action}: {}", cause.trim_end_matches('.')));
-    match error.code() {
-        Some("MOVED" | "ASK" | "CLUSTERDOWN") => {
-            explained.with_detail("Redis Cluster is not supported.")
+    fn watch(&mut self) -> Result<()> {
+        let asks = self.identity.is_some() && self.identified_at.elapsed() >= INFO_INTERVAL;
+        for node in &mut self.cluster.nodes {
+            let outcome = if asks { node.read_info() } else { node.check_open() };
+            outcome.map_err(|error| node.failure("query", &error))?;
         }
-        Some("NOAUTH") => explained.with_hint("Write redis://user:password@host in redis.url."),
-        _ => explained,
+        if asks {
+            (self.identity, self.identified_at) = (self.cluster.identity(), Instant::now());
+        }
+        Ok(())
+    }
+
+    fn has_lost(&mut self, keys: &[&[u8]]) -> Result<bool> {
+        if self.layout.expires() {
+            return Ok(false);
+        }
+        // For each node that was asked, whether it lacks all of its keys.
+        let mut lacks = vec![None; self.cluster.nodes.len()];
+        for key in keys {
+            let key = self.layout.split(key).0;
+            let node = self.cluster.owner(key);
+            if lacks[node] != Some(false) {
+                let reply = self.cluster.nodes[node].ask(redis::cmd("EXISTS").arg(key))?;
+                lacks[node] = Some(reply == Ok(Value::Int(0)));
+            }
+        }
+        Ok(lacks.contains(&Some(true)))
     }
 }

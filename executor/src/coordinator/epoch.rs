@@ -236,9 +236,19 @@ impl Coordinator {
                 let outcome = draft.write(&write_sets);
                 draft.answer(reply, outcome);
             }
-            Request::Delivered { sink, acks, problems } => {
+            Request::Delivered { sink, acks, problems, refill } => {
                 draft.give(sink, Input::Acks, 0, Arc::new(acks));
                 draft.problems.entry(sink).or_default().append(problems);
+                if let Some(reached) = refill.filter(|_| draft.is_live(sink)) {
+                    draft.progress_mut(sink).advance_refill(reached);
+                }
+            }
+            Request::Resync { sink, target, refills, reply } => {
+                let asked = refills.then_some(draft.before.epoch() + 1);
+                if draft.is_live(sink) {
+                    draft.progress_mut(sink).resync(target, asked);
+                }
+                draft.answer(reply, Ok(()));
             }
             Request::Barrier(reply) => draft.answer(reply, Ok(())),
         }

@@ -34,6 +34,7 @@ pub use writes::{WriteSet, check_not_null};
 use crate::hub::{Hub, Inbox};
 use crate::panics;
 use crate::problems::Problems;
+use crate::progress::Refill;
 use crate::snapshot::State;
 use crate::state::layout::OrSqlError;
 
@@ -63,6 +64,15 @@ pub enum Request {
         sink: ObjectId,
         acks: Batch,
         problems: Problems,
+        /// How far its refill has got, if these writes were part of one.
+        refill: Option<Refill>,
+    },
+    /// Notes the identity of a keyed sink's target, and if it `refills`, has every key written again.
+    Resync {
+        sink: ObjectId,
+        target: Option<String>,
+        refills: bool,
+        reply: Reply,
     },
     /// Replies once everything requested earlier is committed.
     Barrier(Reply),

@@ -7,13 +7,14 @@
 use std::sync::Arc;
 
 use freshet_catalog::{Body, Catalog, Object};
-use freshet_connectors::Sink;
+use freshet_connectors::{Queueing, Sink};
 use freshet_expr::Expr;
 use freshet_plan::{Aggregate, DynamicFilter, Join, JoinKind, Plan, Scan};
 use freshet_types::{Result, error};
 
 use super::fragment::{Fragment, Inlets, Input};
 use crate::operators::lists::ListColumns;
+use crate::operators::sink_log::{Discarder, SinkLog};
 use crate::operators::sink_queue::{SinkKeyer, SinkQueue};
 use crate::operators::{
     Aggregator, Constants, Expander, Joiner, Materializer, Netter, Operator, Setup, map_operators,
@@ -42,12 +43,23 @@ pub fn changes(plan: &Plan, catalog: &Catalog, setup: &mut Setup) -> Result<Frag
 
 /// The dataflow that queues the changes of `from` for the sink `object`.
 pub fn sink(object: &Object, from: &Object, sink: &Arc<dyn Sink>, setup: &mut Setup) -> Fragment {
-    let mut rows = Flow::of_relation(from, |column| sink.key_columns().contains(&column));
+    // A message waits with its values, whereas a key's are read when it is delivered.
+    let is_ordered = sink.queueing() == Queueing::Ordered;
+    let used = if is_ordered { sink.value_columns() } else { &[] };
+    let mut rows =
+        Flow::of_relation(from, |at| sink.key_columns().contains(&at) || used.contains(&at));
+    if sink.queueing() == Queueing::Discarded {
+        rows.add(Discarder);
+        return rows.fragment;
+    }
     rows.resolve_lists();
     rows.add(SinkKeyer::new(Arc::clone(sink)));
-    let acks = Flow::of_input(Input::Acks);
-    let mut flow = Flow::after([rows.routed(&[0], false), acks.routed(&[0], false)]);
-    flow.add(SinkQueue::new(object.id, from, &**sink, setup));
+    let (acks, route) = (Flow::of_input(Input::Acks), if is_ordered { &[][..] } else { &[0] });
+    let mut flow = Flow::after([rows.routed(route, false), acks.routed(route, false)]);
+    match is_ordered {
+        true => flow.add(SinkLog::new(object.id, from, setup)),
+        false => flow.add(SinkQueue::new(object.id, from, &**sink, setup)),
+    }
     flow.fragment
 }
 

@@ -15,6 +15,7 @@ mod map;
 mod materialize;
 mod net;
 pub mod ordered;
+pub mod sink_log;
 pub mod sink_queue;
 
 use std::sync::Arc;

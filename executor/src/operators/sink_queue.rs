@@ -19,7 +19,7 @@ use super::lists::{ListColumns, ListReader};
 use super::{Context, Operator, Setup};
 use crate::problems::{Problem, ProblemKind};
 use crate::state::cache::{Cache, Entry};
-use crate::state::layout::{self, Stamp, stored_key};
+use crate::state::layout::{self, Spaces, Stamp, stored_key};
 
 /// The most rows that may share a key. Each change to the key costs time in proportion to them.
 const MAX_OWNERS: usize = 100_000;
@@ -41,7 +41,7 @@ pub enum Action<'a> {
 }
 
 impl<'a> Queued<'a> {
-    fn put(&self, out: &mut Vec<u8>) {
+    pub fn put(&self, out: &mut Vec<u8>) {
         varint::put_bytes(out, self.key);
         let (tag, bytes): (u8, &[u8]) = match self.action {
             Action::WriteStored(row_key) => (0, row_key),
@@ -66,6 +66,29 @@ impl<'a> Queued<'a> {
     pub fn acknowledge(&self, queue_key: &[u8], acks: &mut Batch) {
         let epoch = i64::from_be_bytes(std::array::from_fn(|at| queue_key[at]));
         acks.push_datums([Datum::Bytea(self.key), Datum::Int(epoch)], 1);
+    }
+}
+
+/// Where a keyed sink stores the state of each of the target's keys.
+pub fn key_space(sink: ObjectId) -> Space {
+    Spaces::new(sink).plain()
+}
+
+/// What delivery needs of a value in a [`key_space`].
+pub struct StoredKey<'a> {
+    pub is_queued: bool,
+    /// The relation's key of the row that the target should hold.
+    pub winner: Option<&'a [u8]>,
+}
+
+impl<'a> StoredKey<'a> {
+    pub fn parse(mut value: &'a [u8]) -> StoredKey<'a> {
+        let mut stored = StoredKey { is_queued: varint::take(&mut value) != 0, winner: None };
+        while !value.is_empty() {
+            Stamp::take(&mut value);
+            stored.winner = Some(varint::take_bytes(&mut value));
+        }
+        stored
     }
 }
 
@@ -146,8 +169,10 @@ impl Entry for KeyState {
 
 impl SinkQueue {
     pub fn new(id: ObjectId, from: &Object, sink: &dyn Sink, setup: &mut Setup) -> SinkQueue {
+        let space = setup.spaces.plain();
+        assert_eq!(space.id(), key_space(id).id(), "a refill reads the sink's first space");
         SinkQueue {
-            space: setup.spaces.plain(),
+            space,
             cache: setup.cache(),
             queue: QueueWriter {
                 writes: RunBuilder::new(layout::rows(id)),

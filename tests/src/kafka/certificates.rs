@@ -18,7 +18,7 @@ extendedKeyUsage = clientAuth
 ";
 
 /// Writes `ca.crt`, `client.crt`, `client.key` and the broker's key store, `broker.pem`.
-pub(super) fn generate(scratch: &Scratch) {
+pub(crate) fn generate(scratch: &Scratch) {
     scratch.write("openssl.cnf", CONFIGURATION);
     let openssl = |arguments: &str| {
         run(Command::new("openssl").current_dir(scratch.path()).args(arguments.split_whitespace()))

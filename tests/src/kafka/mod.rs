@@ -4,7 +4,7 @@
 //! effect is visible to a new client.
 
 mod admin;
-mod certificates;
+pub(crate) mod certificates;
 mod producer;
 
 use std::path::PathBuf;

@@ -1,24 +1,27 @@
 //! A thread that writes a sink's queue to its target. It never holds back an epoch.
 //!
 //! It reads only committed snapshots, so the target never sees what a crash could undo. An entry
-//! leaves the queue only after the target has confirmed it, so delivery is at least once, and
-//! writing a key again is harmless.
+//! leaves the queue only after the target has confirmed it, so delivery is at least once.
+
+mod refill;
 
 use std::ops::Bound;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_catalog::{Object, ObjectId};
-use freshet_connectors::{Sink, Write, Writer};
+use freshet_connectors::{Queueing, Sink, Write, Writer};
 use freshet_storage::Cursor;
-use freshet_types::{Batch, Error, Result, error};
+use freshet_types::{Batch, Datum, Error, Result, error};
 
+use self::refill::RecentDeletes;
 use crate::coordinator::Request;
 use crate::hub::{Background, Hub, SharedHealth};
 use crate::operators::lists::{ListColumns, ListReader};
 use crate::operators::sink_queue::{Action, Queued};
 use crate::panics;
 use crate::problems::{Problem, ProblemKind, Problems};
+use crate::progress::Refill;
 use crate::snapshot::Snapshot;
 use crate::state::layout::{self, OrSqlError};
 use crate::threads::{self, Backoff, Cancel};
@@ -37,7 +40,9 @@ pub fn start(
     sink: Arc<dyn Sink>,
 ) -> Result<Background> {
     let background = Background::register(hub, (object.id, object.id));
-    let lists = ListColumns::of_object(from, |column| sink.value_columns().contains(&column));
+    let lists = ListColumns::of_object(from, |column| {
+        sink.value_columns().contains(&column) || sink.key_columns().contains(&column)
+    });
     let task = Task {
         hub: Arc::clone(hub),
         object: Arc::clone(object),
@@ -45,7 +50,11 @@ pub fn start(
         list_columns: lists.to_vec(),
         sink,
         writer: None,
+        is_new_connection: false,
+        watched_at: Instant::now(),
         last_delivered: None,
+        refilled: None,
+        deleted: RecentDeletes::default(),
         health: Arc::clone(&background.health),
         stop: background.stop.clone(),
     };
@@ -60,8 +69,14 @@ struct Task {
     list_columns: Vec<usize>,
     sink: Arc<dyn Sink>,
     writer: Option<Box<dyn Writer>>,
+    /// Nobody has yet looked whether the target of `writer` has lost anything.
+    is_new_connection: bool,
+    watched_at: Instant,
     /// The queue's key of the last entry that the target has confirmed.
     last_delivered: Option<Vec<u8>>,
+    /// How far this thread has taken the latest refill.
+    refilled: Option<Refill>,
+    deleted: RecentDeletes,
     health: SharedHealth,
     stop: Cancel,
 }
@@ -80,6 +95,17 @@ struct Outgoing {
     padded: Vec<u8>,
 }
 
+impl Outgoing {
+    fn clear(&mut self) {
+        self.keys.clear();
+        self.rows.clear();
+    }
+
+    fn is_full(&self) -> bool {
+        self.keys.len() >= BATCH_KEYS || self.rows.size_bytes() >= BATCH_BYTES
+    }
+}
+
 impl Task {
     fn run(mut self) {
         let turn = Arc::clone(&self.hub.delivery_turns.entry(self.object.id).or_default());
@@ -95,8 +121,11 @@ impl Task {
         while !self.stop.is_cancelled() {
             let snapshot = self.hub.snapshot_after(delivered, POLL);
             let outcome = panics::contain(|| self.deliver(&snapshot));
-            if outcome.is_ok() && !self.stop.is_cancelled() {
-                (delivered, backoff) = (snapshot.epoch(), Backoff::default());
+            if let Ok(is_complete) = outcome
+                && !self.stop.is_cancelled()
+            {
+                delivered = if is_complete { snapshot.epoch() } else { 0 };
+                backoff = Backoff::default();
                 self.health.lock().delivered = delivered;
             }
             drop(snapshot);
@@ -108,9 +137,32 @@ impl Task {
         }
     }
 
+    /// Brings the target up to `snapshot`, or towards it, and says whether it got there.
+    fn deliver(&mut self, snapshot: &Snapshot) -> Result<bool> {
+        // The thread starts before the sink's creation is committed.
+        if snapshot.catalog().get(self.object.id).is_none() {
+            return Ok(true);
+        }
+        if self.watched_at.elapsed() >= POLL {
+            self.watched_at = Instant::now();
+            // Servers close idle connections, so only a failure to connect again is trouble.
+            self.writer.take_if(|writer| writer.watch().is_err());
+        }
+        self.writer()?;
+        if self.notice_loss(snapshot)? {
+            return Ok(false);
+        }
+        let started = Instant::now();
+        self.deliver_queue(snapshot)?;
+        let is_refilled = self.refill(snapshot, started.elapsed())?;
+        self.health.lock().report(&self.object, None, false);
+        // The writes may have been sent on to another server.
+        Ok(!self.notice_loss(snapshot)? && is_refilled)
+    }
+
     /// Delivers all that one snapshot has queued. Taking a newer snapshot midway would starve the
     /// keys at the back whenever changes come faster than the target takes them.
-    fn deliver(&mut self, snapshot: &Snapshot) -> Result<()> {
+    fn deliver_queue(&mut self, snapshot: &Snapshot) -> Result<()> {
         if snapshot.progress(self.object.id).backlog == 0 {
             return Ok(());
         }
@@ -119,15 +171,25 @@ impl Task {
         let mut outgoing = Outgoing::default();
         while self.gather(snapshot, &mut queue, &mut outgoing)? && !self.stop.is_cancelled() {
             self.write(&mut outgoing)?;
-            self.health.lock().report(&self.object, None, false);
+            let entries = outgoing.keys.iter().zip(outgoing.rows.iter());
+            for ((key, _), _) in entries.filter(|(_, (_, weight))| *weight < 0) {
+                self.deleted.push(key);
+            }
             self.last_delivered = Some(outgoing.last_queue_key.clone());
-            self.hub.send(Request::Delivered {
-                sink: self.object.id,
-                acks: std::mem::take(&mut outgoing.acks),
-                problems: std::mem::take(&mut outgoing.problems),
-            })?;
+            self.confirm(&mut outgoing, None)?;
         }
         Ok(())
+    }
+
+    /// Tells the coordinator what the target has taken.
+    fn confirm(&self, outgoing: &mut Outgoing, refill: Option<Refill>) -> Result<()> {
+        self.health.lock().report(&self.object, None, false);
+        self.hub.send(Request::Delivered {
+            sink: self.object.id,
+            acks: std::mem::take(&mut outgoing.acks),
+            problems: std::mem::take(&mut outgoing.problems),
+            refill,
+        })
     }
 
     /// Fills `outgoing` with the next entries, and says whether there were any.
@@ -137,16 +199,17 @@ impl Task {
         queue: &mut Cursor,
         outgoing: &mut Outgoing,
     ) -> Result<bool> {
-        outgoing.keys.clear();
-        outgoing.rows.clear();
-        while outgoing.acks.len() < BATCH_KEYS
-            && outgoing.rows.size_bytes() < BATCH_BYTES
+        outgoing.clear();
+        while !outgoing.is_full()
             && let Some((queue_key, value)) = queue.advance().or_sql_error()?
         {
             let entry = Queued::parse(value);
             self.push_row(snapshot, &entry.action, outgoing)?;
             outgoing.keys.push(entry.key, 1);
-            entry.acknowledge(queue_key, &mut outgoing.acks);
+            match self.sink.queueing() {
+                Queueing::Ordered => outgoing.acks.push_datums([Datum::Bytea(queue_key)], 1),
+                _ => entry.acknowledge(queue_key, &mut outgoing.acks),
+            }
             queue_key.clone_into(&mut outgoing.last_queue_key);
         }
         Ok(!outgoing.acks.is_empty())
@@ -182,18 +245,23 @@ impl Task {
         Ok(())
     }
 
-    fn write(&mut self, outgoing: &mut Outgoing) -> Result<()> {
-        let writer = match &mut self.writer {
+    /// The connection, which is made if there is none.
+    fn writer(&mut self) -> Result<&mut dyn Writer> {
+        let writer = match self.writer.take() {
             Some(writer) => writer,
-            none => none.insert(self.sink.connect()?),
+            None => self.sink.connect().inspect(|_| self.is_new_connection = true)?,
         };
+        Ok(&mut **self.writer.insert(writer))
+    }
+
+    fn write(&mut self, outgoing: &mut Outgoing) -> Result<()> {
         // Connecting may have taken long, and another sink may have these keys by now.
         self.stop.check()?;
         let entries = outgoing.keys.iter().zip(outgoing.rows.iter());
         let writes: Vec<_> = entries
             .map(|((key, _), (row, weight))| Write { key, row: (weight > 0).then_some(row) })
             .collect();
-        for refused in writer.write(&writes)? {
+        for refused in self.writer()?.write(&writes)? {
             outgoing.problems.push(refusal(writes[refused.index].key, refused.message));
         }
         Ok(())

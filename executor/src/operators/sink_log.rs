@@ -1,0 +1,132 @@
+//! The backlog of a sink that sends messages: every new row, in order, until it is delivered.
+//!
+//! One worker takes all the rows, so they have one order and one count of bytes. Entries are stored
+//! by epoch and arrival, and hold their rows, which the relation may have changed by delivery.
+
+use freshet_catalog::{Object, ObjectId};
+use freshet_storage::{RunBuilder, Space};
+use freshet_types::{Batch, Datum, Result, error, row, varint};
+
+use super::sink_queue::{Action, Queued};
+use super::{Context, Operator, Setup};
+use crate::state::layout;
+
+/// With more than this undelivered, the sink fails.
+const MAX_BACKLOG_BYTES: u64 = 1 << 30;
+
+/// The one key of the operator's own space.
+const BYTES_KEY: &[u8] = b"bytes";
+
+/// Port 0 takes the output of a [`SinkKeyer`](super::sink_queue::SinkKeyer). Port 1 takes
+/// acknowledgements, each of which is the queue's key of an entry.
+pub struct SinkLog {
+    space: Space,
+    writes: RunBuilder,
+    width: usize,
+    added: u64,
+    added_bytes: u64,
+    acknowledged: Batch,
+}
+
+impl SinkLog {
+    pub fn new(id: ObjectId, from: &Object, setup: &mut Setup) -> SinkLog {
+        SinkLog {
+            space: setup.spaces.plain(),
+            writes: RunBuilder::new(layout::rows(id)),
+            width: from.relation.columns.len(),
+            added: 0,
+            added_bytes: 0,
+            acknowledged: Batch::new(),
+        }
+    }
+
+    /// Removes the acknowledged entries and gives their size. After a recovery, an entry may be
+    /// acknowledged twice.
+    fn remove_acknowledged(&mut self, context: &mut Context) -> Result<u64> {
+        let acknowledged = std::mem::take(&mut self.acknowledged);
+        let mut keys: Vec<&[u8]> = acknowledged.iter().map(|(key, _)| key).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let (mut bytes, mut entry) = (0, Vec::new());
+        for key in keys {
+            entry.clear();
+            if context.load(self.writes.space(), key, &mut entry)? {
+                self.writes.delete(key);
+                context.effects.backlog_change -= 1;
+                bytes += entry.len() as u64;
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+impl Operator for SinkLog {
+    fn push(
+        &mut self,
+        port: usize,
+        input: &Batch,
+        _from: usize,
+        _output: &mut Batch,
+        context: &mut Context,
+    ) -> Result<usize> {
+        for (mut rest, weight) in input.iter() {
+            let Datum::Bytea(key) = row::take(&mut rest) else {
+                unreachable!("both inputs start with a key")
+            };
+            if port == 1 {
+                self.acknowledged.push(key, 1);
+                continue;
+            }
+            let entry = Queued { key, action: Action::WriteRow(row::split_at(rest, self.width).0) };
+            for _ in 0..weight {
+                let place = u128::from(context.epoch()) << 64 | u128::from(self.added);
+                self.writes.put_with(&place.to_be_bytes(), |out| {
+                    let start = out.len();
+                    entry.put(out);
+                    self.added_bytes += (out.len() - start) as u64;
+                });
+                self.added += 1;
+            }
+        }
+        Ok(input.len())
+    }
+
+    fn finish(&mut self, _output: &mut Batch, context: &mut Context) -> Result<()> {
+        let removed_bytes = self.remove_acknowledged(context)?;
+        if self.writes.is_empty() {
+            return Ok(());
+        }
+        let mut stored = Vec::new();
+        let exists = context.load(self.space, BYTES_KEY, &mut stored)?;
+        let before = if exists { varint::take(&mut stored.as_slice()) } else { 0 };
+        let bytes = before + std::mem::take(&mut self.added_bytes) - removed_bytes;
+        if bytes > MAX_BACKLOG_BYTES {
+            let limit = MAX_BACKLOG_BYTES >> 30;
+            return Err(error!(ProgramLimitExceeded, "more than {limit} GiB are undelivered")
+                .with_hint("Bring the target back, then drop the sink and create it again."));
+        }
+        context.effects.backlog_change += std::mem::take(&mut self.added) as i64;
+        let mut count = RunBuilder::new(self.space);
+        count.put_with(BYTES_KEY, |out| varint::put(out, bytes));
+        context.save(count);
+        let next_writes = RunBuilder::new(self.writes.space());
+        context.save(std::mem::replace(&mut self.writes, next_writes));
+        Ok(())
+    }
+}
+
+/// Takes the rows of a sink that has no target.
+pub struct Discarder;
+
+impl Operator for Discarder {
+    fn push(
+        &mut self,
+        _port: usize,
+        input: &Batch,
+        _from: usize,
+        _output: &mut Batch,
+        _context: &mut Context,
+    ) -> Result<usize> {
+        Ok(input.len())
+    }
+}
