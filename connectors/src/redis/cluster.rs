@@ -166,3 +166,17 @@ fn slot(key: &[u8]) -> usize {
     });
     usize::from(checksum) % SLOTS
 }
+
+#[cfg(test)]
+mod tests {
+    use super::slot;
+
+    #[test]
+    fn only_the_first_braces_that_hold_something_are_a_tag() {
+        assert_eq!(slot(b"123456789"), 0x31c3);
+        assert_eq!(slot(b"a{123456789}{b}"), 0x31c3);
+        assert_eq!(slot(b"a{{b}}"), slot(b"{b"));
+        assert_ne!(slot(b"a{}{b}"), slot(b"b"));
+        assert_ne!(slot(b"a{}"), slot(b""));
+    }
+}

@@ -123,6 +123,25 @@ fn a_full_or_read_only_server_is_waited_for() {
 }
 
 #[test]
+fn a_server_that_is_loading_is_waited_for() {
+    let settings = "enable-debug-command yes\nrdbcompression no\nkey-load-delay 100000
+                    loading-process-events-interval-bytes 1024";
+    let Some(redis) = Redis::start_with(|_| settings.to_owned()) else { return };
+    let (_server, sql) = with_people();
+    deliver(&sql, &create("people", &redis.url(), STRINGS));
+    redis.run("DEBUG POPULATE 2000 filler 2000");
+    let mut loader = redis.connection();
+    loader.send_packed_command(&redis::cmd("DEBUG").arg("RELOAD").get_packed_command()).unwrap();
+    wait_until("the load", || redis.query::<String>("INFO persistence").contains("\nloading:1"));
+
+    sql.execute("UPDATE people SET name = 'Anna' WHERE id = 1");
+    wait_for_error(&sql, "LOADING");
+    redis.run("CONFIG SET key-load-delay 0");
+    wait_for_lines(&sql, "SELECT status, backlog FROM freshet.sinks", &["running|0"]);
+    assert_eq!(redis.get("1").unwrap(), "Anna");
+}
+
+#[test]
 fn a_value_that_the_server_can_never_take_is_an_error_row() {
     for (limit, value) in [("proto-max-bulk-len", "1mb"), ("maxmemory", "4mb")] {
         let Some(redis) = Redis::start_with(|_| format!("{limit} {value}")) else { return };
