@@ -176,7 +176,11 @@ fn remaining(deadline: Instant) -> Duration {
 
 /// The first message of a TLS handshake. It names the host, by which a proxy may choose a server.
 fn client_hello(host: &str) -> io::Result<Vec<u8>> {
-    let config = ClientConfig::builder()
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
         .with_root_certificates(RootCertStore::empty())
         .with_no_client_auth();
     // An IP address is never sent, so any will stand in for a name that TLS cannot carry.

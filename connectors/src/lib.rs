@@ -28,7 +28,8 @@ use crate::options::OptionList;
 use crate::redis::RedisSink;
 pub use crate::sink::{Queueing, Refusal, Sink, SinkInput, Write, Writer};
 pub use crate::source::{
-    Chunk, Offset, Offsets, Partition, Problem, ProblemKind, ReadError, ReadRequest, Reader, Source,
+    Chunk, Inspection, Offset, Offsets, Partition, Problem, ProblemKind, ReadError, ReadRequest,
+    Reader, Source,
 };
 
 /// The source that `spec` describes, with these columns. Checks the options and does no I/O.

@@ -29,6 +29,10 @@ pub trait Source: Send + Sync {
     /// moment. A partition that is left out starts at its oldest message.
     fn start_offsets(&self) -> Result<Offsets>;
 
+    /// Reads a few of the newest messages, and compares them with the columns. Being refused them
+    /// is an error; any other failure to read them is only a warning.
+    fn inspect(&self) -> Result<Inspection>;
+
     /// Every partition, from its oldest retained offset to the end of its committed messages, as
     /// of some moment during this call.
     fn bounds(&self) -> Result<BTreeMap<Partition, Range<Offset>>>;
@@ -40,11 +44,22 @@ pub trait Source: Send + Sync {
     fn open(&self, request: ReadRequest) -> Result<Box<dyn Reader>>;
 }
 
+/// What [`Source::inspect`] found.
+#[derive(Clone, Debug, Default)]
+pub struct Inspection {
+    /// What tells this log from a later one of the same name, if the other system has such a thing.
+    pub identity: Option<String>,
+    /// What is likely to be wrong with the source's definition.
+    pub warnings: Vec<String>,
+}
+
 /// What a reader is to read.
 #[derive(Clone, Debug)]
 pub struct ReadRequest {
     /// Where to start.
     pub from: Offsets,
+    /// The log that those offsets are in. Without it, the one that the reader finds first.
+    pub identity: Option<String>,
     /// For each field, whether anything reads it. The others are NULL, and never decoded.
     pub used: Vec<bool>,
     /// Whether to read the partitions that `from` lacks too, from their oldest message, including

@@ -26,9 +26,8 @@ fn source(brokers: &str, topic: &str, more: &[(&str, &str)]) -> Arc<dyn Source> 
 
 fn open(source: &dyn Source, from: Offsets, follow: bool) -> Box<dyn Reader> {
     let group = source.consumer_group("test");
-    source
-        .open(ReadRequest { from, used: vec![true], follow, group, buffer_bytes: 8 << 20 })
-        .unwrap()
+    let (used, buffer_bytes) = (vec![true], 8 << 20);
+    source.open(ReadRequest { from, identity: None, used, follow, group, buffer_bytes }).unwrap()
 }
 
 /// Polls until the chunks reach `ends`, and gives each poll's.

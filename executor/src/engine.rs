@@ -168,7 +168,8 @@ impl Engine {
         cancel: &Cancel,
         notices: &mut Vec<String>,
     ) -> Result<ObjectId> {
-        let mut creation = Creation { definition, start: Offsets::new(), ranges: BTreeMap::new() };
+        let mut creation =
+            Creation { definition, start: Offsets::new(), identity: None, ranges: BTreeMap::new() };
         self.consult_connectors(&mut creation, notices)?;
         cancel.check()?;
         self.request(|reply| Request::Create(creation, reply))
@@ -194,6 +195,9 @@ impl Engine {
         for object in &creation.definition.objects {
             if let Some(source) = connect::source(object)? {
                 creation.start = source.start_offsets()?;
+                let inspection = source.inspect()?;
+                creation.identity = inspection.identity;
+                notices.extend(inspection.warnings);
             }
             if let Some(sink) = connect::sink(object)? {
                 sink.check()?;

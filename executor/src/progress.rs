@@ -16,6 +16,9 @@ pub struct Progress {
     pub start: Offsets,
     /// For a source: what its shared reader reads next.
     pub offsets: Offsets,
+    /// For a source: which log those offsets are in, since another may take its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
     /// For a table without a primary key: how many row ids it has given out.
     pub row_ids: i64,
     /// For a view or sink: the inputs that it has not caught up with.

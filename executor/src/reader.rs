@@ -70,6 +70,7 @@ impl SourceReader {
         object: &Arc<Object>,
         owner: ObjectId,
         from: Offsets,
+        identity: Option<String>,
         used: Vec<bool>,
     ) -> Result<SourceReader> {
         let source = connect::source(object)?.expect("only objects with a source are read");
@@ -77,6 +78,7 @@ impl SourceReader {
         let queue = Arc::<Queue>::default();
         let request = ReadRequest {
             from,
+            identity,
             used: completion::used_fields(&object.relation, &used),
             follow: owner == object.id,
             group: connect::consumer_group(object).unwrap_or_default(),

@@ -37,7 +37,7 @@ mod sql;
 mod wait;
 
 pub use crate::installed::locate;
-pub use crate::kafka::{Kafka, Listener, Message, Producer, Transaction};
+pub use crate::kafka::{Kafka, Listener, Message, Obstacle, Producer, Transaction};
 pub use crate::port::Port;
 pub use crate::postgres::Postgres;
 pub use crate::process::{Process, Scratch, Signal};

@@ -3,22 +3,27 @@
 //! A request to an unreachable broker only ever times out. The cause arrives apart from it, as an
 //! event for whichever thread polls the client, and [`Events`] keeps it for the error message.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use freshet_types::{Error, Result, SqlState, error};
+use freshet_types::{Error, Result, error};
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 
+use super::diagnosis::{Cause, denied, unable};
 use super::options::KafkaOptions;
+use crate::diagnose::Endpoint;
 use crate::options::nearest;
 use crate::{Offset, Offsets, Partition};
 
 /// Each client logs at most one warning in this time.
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// The id of a topic on a broker too old to have such ids.
+const NO_TOPIC_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
 /// A client of one topic. Some thread must poll it, and dropping it may wait for the network.
 pub(super) struct Client {
@@ -27,8 +32,18 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(options: &Arc<KafkaOptions>, config: &ClientConfig) -> Result<Client> {
-        let events = Events { topic: options.topic.clone(), heard: Mutex::default() };
+    /// `topic_id` is the id that the topic should have, if that is known.
+    pub fn new(
+        options: &Arc<KafkaOptions>,
+        config: &ClientConfig,
+        topic_id: Option<String>,
+    ) -> Result<Client> {
+        let events = Events {
+            options: Arc::clone(options),
+            heard: Mutex::default(),
+            topic_id: topic_id.map_or_else(OnceLock::new, OnceLock::from),
+            other_topic_id: OnceLock::new(),
+        };
         let consumer =
             config.create_with_context(events).map_err(|error| options.creation_error(&error))?;
         Ok(Client { consumer, options: Arc::clone(options) })
@@ -38,23 +53,27 @@ impl Client {
         self.consumer.context()
     }
 
-    /// The topic's partitions. A missing topic is [`SqlState::UndefinedObject`].
+    /// The topic's partitions. A missing topic is `UndefinedObject`.
     pub fn partitions(&self, deadline: Instant) -> Result<Vec<Partition>> {
         let KafkaOptions { topic, brokers, .. } = &*self.options;
         self.ask(deadline, |timeout| {
             let metadata = self.consumer.fetch_metadata(Some(topic), timeout)?;
             let entry = metadata.topics().first();
             let entry = entry.ok_or(KafkaError::MetadataFetch(Code::BadMessage))?;
+            let leads = |id| entry.partitions().iter().any(|partition| partition.leader() == id);
+            let leaders = metadata.brokers().iter().filter(|broker| leads(broker.id()));
+            let leaders = leaders.filter_map(|broker| {
+                let (host, port) = (broker.host().to_owned(), broker.port().try_into().ok()?);
+                Some((broker.id(), Endpoint { host, port }))
+            });
+            self.events().heard.lock().leaders = leaders.collect();
             Ok(match entry.error().map(Code::from) {
                 None => Ok(entry.partitions().iter().map(|partition| partition.id()).collect()),
                 Some(Code::UnknownTopicOrPartition) => Err(error!(
                     UndefinedObject,
                     "topic \"{topic}\" does not exist in Kafka at {brokers}"
                 )),
-                Some(Code::TopicAuthorizationFailed) => Err(error!(
-                    InsufficientPrivilege,
-                    "permission denied for topic \"{topic}\" in Kafka at {brokers}"
-                )),
+                Some(Code::TopicAuthorizationFailed) => Err(denied(&self.options, "describe")),
                 Some(code) => return Err(KafkaError::MetadataFetch(code)),
             })
         })?
@@ -119,65 +138,44 @@ impl Client {
             std::thread::sleep(PAUSE);
             let heard = self.events().heard.lock();
             if (heard.outages > outages && heard.cause.is_some()) || Instant::now() >= deadline {
-                return Err(self.explain(&error, heard.cause.as_deref()));
+                return Err(self.explain(&error, heard.cause.as_ref()));
             }
             patience = patience.saturating_mul(2);
         }
     }
 
-    fn explain(&self, error: &KafkaError, cause: Option<&str>) -> Error {
-        let brokers = &self.options.brokers;
-        let failure = |cause: &str| {
-            error!(UnableToConnect, "could not connect to Kafka at {brokers}: {cause}")
-        };
-        let Some(cause) = cause else {
-            return match error.rdkafka_error_code() {
-                Some(Code::OperationTimedOut | Code::BrokerTransportFailure) => {
-                    failure("no answer in time")
-                }
-                Some(Code::UnknownPartition | Code::LeaderNotAvailable) => {
-                    failure(&format!("a partition of \"{}\" has no leader", self.options.topic))
-                }
-                _ => error!(ConnectionFailure, "could not query Kafka at {brokers}: {error}"),
-            };
-        };
-        // A cause reads `[protocol://]host:port/broker: what happened (after 2ms in state X)`.
-        let (broker, what) = cause.split_once(": ").unwrap_or(("", cause));
-        let what = what.rsplit_once(" (after ").map_or(what, |(what, _)| what);
-        match broker.rsplit("://").next().and_then(|name| name.rsplit_once('/')) {
-            Some((address, id)) if id != "bootstrap" && !brokers.contains(address) => {
-                failure(&format!("broker {id}, advertised as {address}: {what}")).with_hint(
-                    "If this server cannot reach that address, change the broker's \
-                     advertised.listeners.",
-                )
+    fn explain(&self, error: &KafkaError, cause: Option<&Cause>) -> Error {
+        let KafkaOptions { topic, brokers, .. } = &*self.options;
+        match (cause, error.rdkafka_error_code()) {
+            (Some(cause), _) => cause.error(&self.options),
+            (_, Some(Code::OperationTimedOut | Code::BrokerTransportFailure)) => {
+                unable(&self.options, "no answer in time")
             }
-            _ if what.starts_with("SASL") => {
-                Error::new(SqlState::InvalidAuthorizationSpecification, &failure(what).message)
+            (_, Some(Code::UnknownPartition | Code::LeaderNotAvailable)) => {
+                unable(&self.options, &format!("a partition of \"{topic}\" has no leader"))
             }
-            _ if what.contains("certificate verify failed") => failure(what).with_hint(
-                "For a private authority, set properties.ssl.ca.location or properties.ssl.ca.pem.",
-            ),
-            // A listener hangs up without a word on a client that speaks another protocol.
-            _ if what.starts_with("Disconnected") => failure("the broker closed the connection")
-                .with_hint(
-                    "If the broker is running, check that properties.security.protocol matches its \
-                 listener, which may need SSL or SASL.",
-                ),
-            _ => failure(what),
+            _ => error!(ConnectionFailure, "could not query Kafka at {brokers}: {error}"),
         }
     }
 }
 
 /// What librdkafka has reported while the client was polled.
 pub(super) struct Events {
-    topic: String,
+    options: Arc<KafkaOptions>,
     heard: Mutex<Heard>,
+    /// The id that the topic should have: the one given, or else the first one heard.
+    pub topic_id: OnceLock<String>,
+    /// Another id that it was then found to have. librdkafka learns an id before it fetches from
+    /// that topic, and its events keep that order, so this is set before a stranger's message comes.
+    pub other_topic_id: OnceLock<String>,
 }
 
 #[derive(Default)]
 struct Heard {
     /// Why a connection last failed.
-    cause: Option<String>,
+    cause: Option<Cause>,
+    /// The ids and advertised addresses of the brokers that lead the topic's partitions.
+    leaders: Vec<(i32, Endpoint)>,
     /// How often every broker has been down at once.
     outages: u64,
     /// The text of the error that the last poll returned, which is itself only a code.
@@ -191,9 +189,26 @@ impl Events {
         self.heard.lock().cause = None;
     }
 
-    /// Whether a connection has failed since then.
-    pub fn has_cause(&self) -> bool {
-        self.heard.lock().cause.is_some()
+    /// Why a connection has failed since then.
+    pub fn cause(&self) -> Option<Cause> {
+        self.heard.lock().cause.clone()
+    }
+
+    /// The topic's leaders, as last advertised.
+    pub fn leaders(&self) -> Vec<(i32, Endpoint)> {
+        self.heard.lock().leaders.clone()
+    }
+
+    /// The line reads `Topic events changed id from AAAA to BBBB`, also when it is first learnt.
+    fn note_topic_id(&self, line: &str) {
+        let Some((topic, ids)) = line.split_once(" changed id from ") else { return };
+        if topic.strip_prefix("Topic ") == Some(&self.options.topic)
+            && let Some((_, id)) = ids.split_once(" to ")
+            && id != NO_TOPIC_ID
+            && self.topic_id.get_or_init(|| id.to_owned()) != id
+        {
+            self.other_topic_id.get_or_init(|| id.to_owned());
+        }
     }
 
     /// The text of the error that the last poll returned.
@@ -212,24 +227,27 @@ impl Events {
     pub fn warn(&self, message: &str) {
         let mut heard = self.heard.lock();
         if heard.last_warning.is_some_and(|last| last.elapsed() < WARNING_INTERVAL) {
-            tracing::debug!(topic = self.topic, "Kafka: {message}");
+            tracing::debug!(topic = self.options.topic, "Kafka: {message}");
         } else {
             heard.last_warning = Some(Instant::now());
-            tracing::warn!(topic = self.topic, "Kafka: {message}");
+            tracing::warn!(topic = self.options.topic, "Kafka: {message}");
         }
     }
 }
 
 impl ClientContext for Events {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        if matches!(level, RDKafkaLogLevel::Debug) {
+            return self.note_topic_id(message);
+        }
         // The group's coordinator serves only commits, on which reading does not depend.
         if facility == "FAIL" && !message.starts_with("GroupCoordinator") {
-            self.heard.lock().cause = Some(message.to_owned());
+            self.heard.lock().cause = Some(Cause::parse(message, &self.options.bootstrap));
         }
         if level as i32 <= RDKafkaLogLevel::Warning as i32 {
             self.warn(message);
         } else {
-            tracing::debug!(topic = self.topic, "Kafka: {message}");
+            tracing::debug!(topic = self.options.topic, "Kafka: {message}");
         }
     }
 
@@ -240,7 +258,11 @@ impl ClientContext for Events {
     }
 
     fn stats_raw(&self, statistics: &[u8]) {
-        tracing::debug!(topic = self.topic, "Kafka: {}", String::from_utf8_lossy(statistics));
+        tracing::debug!(
+            topic = self.options.topic,
+            "Kafka: {}",
+            String::from_utf8_lossy(statistics)
+        );
     }
 }
 

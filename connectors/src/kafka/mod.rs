@@ -4,9 +4,11 @@
 //! joined and nothing that a group holds affects what is read. Only committed messages are seen.
 
 mod client;
+mod diagnosis;
 mod options;
 mod probe;
 mod reader;
+mod sample;
 mod watcher;
 
 use std::collections::BTreeMap;
@@ -20,16 +22,16 @@ use self::probe::Probe;
 use self::reader::KafkaReader;
 use crate::format::InputFormat;
 use crate::options::OptionList;
-use crate::{Offset, Offsets, Partition, ReadRequest, Reader, Source};
+use crate::{Inspection, Offset, Offsets, Partition, ReadRequest, Reader, Source};
 
 pub(crate) struct KafkaSource {
     options: Arc<KafkaOptions>,
     probe: Arc<Probe>,
-    format: Box<dyn InputFormat>,
+    format: InputFormat,
 }
 
 impl KafkaSource {
-    pub fn new(with: &mut OptionList<'_>, format: Box<dyn InputFormat>) -> Result<KafkaSource> {
+    pub fn new(with: &mut OptionList<'_>, format: InputFormat) -> Result<KafkaSource> {
         let options = Arc::new(KafkaOptions::parse(with)?);
         Ok(KafkaSource { probe: Probe::new(Arc::clone(&options)), options, format })
     }
@@ -38,6 +40,10 @@ impl KafkaSource {
 impl Source for KafkaSource {
     fn start_offsets(&self) -> Result<Offsets> {
         self.probe.start_offsets()
+    }
+
+    fn inspect(&self) -> Result<Inspection> {
+        sample::inspect(self)
     }
 
     fn bounds(&self) -> Result<BTreeMap<Partition, Range<Offset>>> {

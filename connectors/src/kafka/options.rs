@@ -11,6 +11,8 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
+use super::diagnosis::endpoint;
+use crate::diagnose::Endpoint;
 use crate::options::{OptionList, invalid};
 
 const BROKERS: [&str; 4] = [
@@ -89,6 +91,8 @@ pub(super) struct KafkaOptions {
     pub topic: String,
     /// `host:port`, or several with commas.
     pub brokers: String,
+    /// The same, taken apart.
+    pub bootstrap: Vec<Endpoint>,
     pub start: Start,
     pub group: Option<String>,
     pub group_prefix: String,
@@ -109,7 +113,9 @@ impl KafkaOptions {
         }
         let brokers = with.require(&BROKERS)?;
         let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-:[]%/, ".contains(c);
-        if brokers.trim_matches([' ', ',']).is_empty() || !brokers.chars().all(is_legal) {
+        let addresses = brokers.split([' ', ',']).filter(|address| !address.is_empty());
+        let bootstrap = addresses.map(endpoint).collect::<Option<Vec<_>>>().unwrap_or_default();
+        if bootstrap.is_empty() || !brokers.chars().all(is_legal) {
             // Not shown: it may be a URL with a password.
             return Err(error!(
                 InvalidParameterValue,
@@ -134,6 +140,7 @@ impl KafkaOptions {
         let options = KafkaOptions {
             topic: topic.to_owned(),
             brokers: brokers.to_owned(),
+            bootstrap,
             start: timestamp.map(Start::Timestamp).or(mode).unwrap_or(Start::Earliest),
             group: take_group(with, &["group.id", "properties.group.id"])?,
             group_prefix: take_group(with, &["group.id.prefix"])?.unwrap_or("freshet".to_owned()),
@@ -171,6 +178,8 @@ impl KafkaOptions {
         }
         let mut config = self.config(&sizes);
         config.set("group.id", group);
+        // Only a line of this log tells the topic's id.
+        config.set_log_level(RDKafkaLogLevel::Debug).set("debug", "metadata");
         config
     }
 
@@ -205,19 +214,29 @@ impl KafkaOptions {
         config
     }
 
-    fn property(&self, name: &str) -> Option<&str> {
+    pub fn uses_tls(&self) -> bool {
+        self.protocol().ends_with("SSL")
+    }
+
+    pub fn uses_sasl(&self) -> bool {
+        self.protocol().starts_with("SASL")
+    }
+
+    fn protocol(&self) -> String {
+        self.property("security.protocol").unwrap_or("PLAINTEXT").to_uppercase()
+    }
+
+    pub fn property(&self, name: &str) -> Option<&str> {
         self.properties.iter().find(|(given, _)| given == name).map(|(_, value)| &**value)
     }
 
     /// librdkafka would quietly connect in the clear and without logging in.
     fn check_security(&self) -> Result<()> {
-        let protocol = self.property("security.protocol").unwrap_or("PLAINTEXT").to_uppercase();
+        let protocol = self.protocol();
         for (name, _) in &self.properties {
             let needed = match name.split('.').collect::<Vec<_>>()[..] {
-                ["sasl", ..] if !protocol.starts_with("SASL") => "'SASL_SSL' or 'SASL_PLAINTEXT'",
-                ["ssl", "ca" | "certificate" | "key" | "keystore", ..]
-                    if !protocol.ends_with("SSL") =>
-                {
+                ["sasl", ..] if !self.uses_sasl() => "'SASL_SSL' or 'SASL_PLAINTEXT'",
+                ["ssl", "ca" | "certificate" | "key" | "keystore", ..] if !self.uses_tls() => {
                     "'SSL' or 'SASL_SSL'"
                 }
                 _ => continue,
@@ -230,7 +249,7 @@ impl KafkaOptions {
         }
         let missing = ["sasl.mechanism", "sasl.username", "sasl.password"]
             .into_iter()
-            .find(|name| protocol.starts_with("SASL") && self.property(name).is_none());
+            .find(|name| self.uses_sasl() && self.property(name).is_none());
         match missing {
             Some(name) => Err(error!(
                 SyntaxError,

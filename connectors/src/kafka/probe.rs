@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use rdkafka::Offset::{Beginning, End};
 
 use super::client::{Client, spawn};
+use super::diagnosis::examine;
 use super::options::{KafkaOptions, Start};
 use crate::{Offset, Offsets, Partition};
 
@@ -40,11 +41,12 @@ impl Probe {
                 let is_missing = error.state == SqlState::UndefinedObject;
                 match is_missing.then(|| client.similar_topic()).flatten() {
                     Some(topic) => error.with_hint(format!("Perhaps you meant \"{topic}\".")),
-                    None => error,
+                    None => examine(client, error),
                 }
             })?;
             // Every mode asks, because this is what proves that each leader can be reached.
-            let mut offsets = client.offsets(&partitions, End, deadline)?;
+            let ends = client.offsets(&partitions, End, deadline);
+            let mut offsets = ends.map_err(|error| examine(client, error))?;
             match self.options.start {
                 Start::Earliest => offsets.clear(),
                 Start::Latest => {}
@@ -78,12 +80,12 @@ impl Probe {
         };
         let kept = self.kept.lock().clone();
         if let Some((client, _)) = kept
-            && !client.events().has_cause()
+            && client.events().cause().is_none()
             && let Ok(answer) = attempt(client, self.options.timeout.min(KEPT_TIMEOUT))
         {
             return Ok(answer);
         }
-        let client = Arc::new(Client::new(&self.options, &self.options.client_config())?);
+        let client = Arc::new(Client::new(&self.options, &self.options.client_config(), None)?);
         let (polled, probe) = (Arc::clone(&client), Arc::downgrade(self));
         spawn("kafka-probe", move || serve_events(&polled, &probe))?;
         attempt(client, self.options.timeout)

@@ -12,6 +12,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::client::Client;
+use super::diagnosis::denied;
 use super::options::KafkaOptions;
 use super::probe::Probe;
 use super::watcher::Watcher;
@@ -25,6 +26,12 @@ const POLL_BYTES: usize = 1 << 20;
 /// How often to ask librdkafka how far it has read, which costs a hand-off between threads.
 const POSITION_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How many partitions an error lists.
+const LISTED_PARTITIONS: usize = 16;
+
+const START_OVER: &str =
+    "To go on with what the topic has now, drop the source or table and create it again.";
+
 pub(super) struct KafkaReader {
     watcher: Watcher,
     probe: Arc<Probe>,
@@ -32,6 +39,7 @@ pub(super) struct KafkaReader {
     /// Where the chunks handed out so far end.
     positions: Offsets,
     positions_asked: Instant,
+    has_fetched: bool,
     /// Reported once the chunks before it have been handed out, and from then on.
     failure: Option<ReadError>,
 }
@@ -44,7 +52,7 @@ impl KafkaReader {
         request: ReadRequest,
     ) -> Result<KafkaReader> {
         let config = options.reader_config(&request.group, request.buffer_bytes);
-        let client = Client::new(options, &config)?;
+        let client = Client::new(options, &config, request.identity)?;
         let from = request.from.iter().map(|(&p, &offset)| (p, rdkafka::Offset::Offset(offset)));
         client.list(from).and_then(|list| client.consumer.assign(&list)).map_err(|cause| {
             error!(ConnectionFailure, "could not read topic \"{}\": {cause}", options.topic)
@@ -56,8 +64,19 @@ impl KafkaReader {
             decoder,
             positions: request.from,
             positions_asked: Instant::now(),
+            has_fetched: false,
             failure: None,
         })
+    }
+
+    /// Whether a broker has answered a fetch, if only with the end of a partition.
+    pub fn has_fetched(&self) -> bool {
+        self.has_fetched
+    }
+
+    /// The topic's id, which is known by the first fetch if it has one.
+    pub fn identity(&self) -> Option<String> {
+        self.watcher.client.events().topic_id.get().cloned()
     }
 
     fn fill(&mut self, chunks: &mut Vec<Chunk>, wait: Duration) -> Result<(), ReadError> {
@@ -72,8 +91,13 @@ impl KafkaReader {
                 let remaining = wait.saturating_sub(started.elapsed()).as_micros().div_ceil(1000);
                 timeout = Duration::from_millis(remaining.min(i32::MAX as u128) as u64);
             }
-            match client.consumer.poll(timeout) {
+            let event = client.consumer.poll(timeout);
+            if client.events().other_topic_id.get().is_some() {
+                return Ok(());
+            }
+            match event {
                 Some(Ok(message)) => {
+                    self.has_fetched = true;
                     let (partition, offset) = (message.partition(), message.offset());
                     let chunk = chunks.open(partition);
                     if !(chunk.next_offset..1 << OFFSET_BITS).contains(&offset) {
@@ -86,6 +110,7 @@ impl KafkaReader {
                     chunk.next_offset = offset + 1;
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => {
+                    self.has_fetched = true;
                     if let Some(end) = client.events().end_offset() {
                         chunks.advance(partition, end);
                     }
@@ -106,20 +131,45 @@ impl KafkaReader {
         Ok(())
     }
 
+    /// The cause for good, if the topic that was being read is gone.
+    fn find_lost_topic(&self) -> Option<Error> {
+        let options = &self.watcher.client.options;
+        let mut status = self.watcher.status.lock();
+        status.was_polled = true;
+        let error = match self.watcher.client.events().other_topic_id.get() {
+            None => status.loss.clone()?,
+            Some(_) => error!(
+                ObjectNotInPrerequisiteState,
+                "topic \"{}\" in Kafka at {} was deleted and created again",
+                options.topic,
+                options.brokers
+            ),
+        };
+        let places = self.positions.iter().map(|(p, at)| format!("offset {at} of partition {p}"));
+        let detail = format!("Whatever the deleted topic held from {} on is lost.", list(places));
+        Some(error.with_detail(detail).with_hint(START_OVER))
+    }
+
     /// The cause for good, if some position is outside its partition.
     fn find_lost_offsets(&self) -> Option<Error> {
         let topic = &self.watcher.client.options.topic;
-        self.probe.bounds().ok()?.into_iter().find_map(|(partition, bounds)| {
-            let position = *self.positions.get(&partition)?;
-            if position < bounds.start {
-                let last = bounds.start - 1;
-                let error = error!(
-                    ObjectNotInPrerequisiteState,
-                    "offsets {position} to {last} of partition {partition} of topic \"{topic}\" \
-                     were deleted before they were read"
-                );
-                return Some(error.with_detail("The topic's retention may be too short."));
-            }
+        let bounds = self.probe.bounds().ok()?;
+        let places =
+            || bounds.iter().filter_map(|(p, all)| Some((p, *self.positions.get(p)?, all)));
+        let mut gaps = places()
+            .filter(|(_, position, bounds)| *position < bounds.start)
+            .map(|(p, from, all)| format!("offsets {from} to {} of partition {p}", all.start - 1))
+            .peekable();
+        if gaps.peek().is_some() {
+            let error = error!(
+                ObjectNotInPrerequisiteState,
+                "{} of topic \"{topic}\" were deleted before they were read",
+                list(gaps)
+            );
+            let detail = "The topic's retention may be too short.";
+            return Some(error.with_detail(detail).with_hint(START_OVER));
+        }
+        places().find_map(|(partition, position, bounds)| {
             (position > bounds.end).then(|| {
                 error!(
                     ObjectNotInPrerequisiteState,
@@ -128,6 +178,7 @@ impl KafkaReader {
                     bounds.end
                 )
                 .with_detail("The topic was truncated, or deleted and created again.")
+                .with_hint(START_OVER)
             })
         })
     }
@@ -137,7 +188,7 @@ impl Reader for KafkaReader {
     fn poll(&mut self, wait: Duration) -> Result<Vec<Chunk>, ReadError> {
         let mut chunks = Vec::new();
         if self.failure.is_none() {
-            let loss = self.watcher.status.lock().loss.clone();
+            let loss = self.find_lost_topic();
             self.failure =
                 loss.map(ReadError::Fatal).or_else(|| self.fill(&mut chunks, wait).err());
             self.positions.extend(chunks.iter().map(|chunk| (chunk.partition, chunk.next_offset)));
@@ -236,7 +287,18 @@ fn check(client: &Client, error: &KafkaError) -> Result<(), ReadError> {
             Ok(())
         }
         KafkaError::MessageConsumption(Code::LogTruncation) => Err(ReadError::Fatal(failure())),
+        KafkaError::MessageConsumption(Code::TopicAuthorizationFailed) => {
+            Err(ReadError::Retry(denied(&client.options, "read")))
+        }
         _ => Err(ReadError::Retry(failure())),
+    }
+}
+
+fn list(mut places: impl Iterator<Item = String>) -> String {
+    let listed = Vec::from_iter(places.by_ref().take(LISTED_PARTITIONS)).join(", ");
+    match places.count() {
+        0 => listed,
+        more => format!("{listed} (and likewise in {more} more partitions)"),
     }
 }
 

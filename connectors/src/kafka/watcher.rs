@@ -36,6 +36,9 @@ pub(super) struct Status {
     pub ends: Offsets,
     /// Set for good once partitions that were being read are gone.
     pub loss: Option<Error>,
+    /// Whether the reader has polled since the last check. A check leaves events that only a poll
+    /// clears, so there is none while the reader is held up.
+    pub was_polled: bool,
     unsent_commit: Option<Offsets>,
     last_commit: Option<Instant>,
 }
@@ -55,7 +58,9 @@ impl Watcher {
         spawn("kafka-watcher", move || {
             watch.check();
             while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                watch.check();
+                if std::mem::take(&mut watch.status.lock().was_polled) {
+                    watch.check();
+                }
             }
         })?;
         Ok(Watcher { client, status, _stop: stop })
@@ -110,8 +115,7 @@ impl Watch {
                     self.absences += 1;
                 }
                 if self.absences == ABSENCES_TO_BELIEVE {
-                    let detail = "It was deleted while offsets in it were in use.";
-                    status.loss.get_or_insert(error.clone().with_detail(detail));
+                    status.loss.get_or_insert(error.clone());
                 }
                 status.trouble = Some(error);
             }

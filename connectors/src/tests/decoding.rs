@@ -257,3 +257,55 @@ fn damaged_messages_give_a_row_or_not_regardless_of_the_columns_used() {
         assert!(full.rows.iter().all(|(row, _)| row::datums(row).count() == fields.len() + 1));
     }
 }
+
+#[test]
+fn an_unreadable_message_is_skipped_with_the_likely_cause() {
+    let mut decoder = decoder(&[Field::new("v", Int4)], &[true], &[], &[]);
+    for (payload, cause) in [
+        (b"\0\0\0\0\x07{}".to_vec(), "schema registry"),
+        (b"\xff\xfe{\0}\0".to_vec(), "UTF-16"),
+        (b"\x1f\x8b\x08".to_vec(), "gzip"),
+        (br#"{"v": NaN}"#.to_vec(), "NaN at byte 6 needs quotes"),
+        (vec![b' '; (64 << 20) + 1], "exceeds the limit of 64 MiB"),
+    ] {
+        let Chunk { rows, problems, .. } = decode(&mut *decoder, &payload);
+        assert_eq!((rows.len(), problems.len()), (0, 1));
+        assert!(problems[0].message.contains(cause), "{}", problems[0].message);
+    }
+}
+
+fn csv_decoder(fields: &[Field]) -> Box<dyn Decoder> {
+    let spec = spec(&[], "PLAIN CSV", &[]);
+    let [mut with, mut encode] =
+        ["WITH", "ENCODE"].map(|name| OptionList::new(name, &spec.options));
+    let format = spec.format.as_ref().unwrap();
+    format::input(format, fields, &[], &mut with, &mut encode).unwrap().decoder(&[])
+}
+
+#[test]
+fn a_csv_number_may_be_an_integer_but_not_a_count_of_days() {
+    let mut decoder = csv_decoder(&[Field::new("id", Int4), Field::new("day", Date)]);
+    assert_eq!(show(&decode(&mut *decoder, b"12.0,20240304")), "12|2024-03-04");
+    let chunk = decode(&mut *decoder, b"12.5,45355");
+    assert_eq!((&*show(&chunk), chunk.problems.len()), ("NULL|NULL", 2));
+}
+
+#[test]
+fn any_text_survives_csv_quoting_and_any_message_is_a_row_or_a_problem() {
+    let mut decoder = csv_decoder(&[Field::new("a", Text), Field::new("b", Text)]);
+    let mut random = StdRng::seed_from_u64(4);
+    let mut text = || -> String {
+        let alphabet = ['"', ',', '\n', '\r', ' ', 'a', 'é', '\u{feff}'];
+        let length = random.random_range(0..7);
+        (0..length).map(|_| alphabet[random.random_range(0..alphabet.len())]).collect()
+    };
+    for _ in 0..5000 {
+        let (first, second) = (text(), text());
+        let quoted = [&first, &second].map(|field| format!("\"{}\"", field.replace('"', "\"\"")));
+        let chunk = decode(&mut *decoder, quoted.join(",").as_bytes());
+        assert_eq!(show(&chunk), format!("{first}|{second}"));
+
+        let chunk = decode(&mut *decoder, format!("{first}{second}").as_bytes());
+        assert_eq!(chunk.rows.len() + chunk.problems.len(), 1, "{first:?} {second:?}");
+    }
+}

@@ -29,6 +29,8 @@ pub struct Creation {
     pub definition: Definition,
     /// For a new source or table with a connector: where it starts.
     pub start: Offsets,
+    /// And which log that is in.
+    pub identity: Option<String>,
     /// For each source that a new view reads: the offsets there are to read.
     pub ranges: BTreeMap<ObjectId, BTreeMap<Partition, Range<Offset>>>,
 }
@@ -42,7 +44,8 @@ impl Coordinator {
         creation: Creation,
         draft: &mut Draft,
     ) -> Result<Result<ObjectId>> {
-        let Creation { definition: Definition { objects, bound, rows }, start, ranges } = creation;
+        let Creation { definition: Definition { objects, bound, rows }, start, identity, ranges } =
+            creation;
         if let Err(refusal) = draft.state.catalog.check_new(&objects, &bound) {
             return Ok(Err(refusal));
         }
@@ -53,6 +56,7 @@ impl Coordinator {
             if object.source_connector().is_some() {
                 let progress = draft.progress_mut(object.id);
                 (progress.start, progress.offsets) = (start.clone(), start.clone());
+                progress.identity.clone_from(&identity);
             }
             if object.is_maintained() {
                 object.status = Status::Backfilling;

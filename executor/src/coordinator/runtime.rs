@@ -169,7 +169,8 @@ impl Runtime {
         for (owner, from, used) in readers {
             let name = (source.id, owner);
             if self.readers.get(&name).is_none_or(|reader| !reader.suits(source, &used)) {
-                let reader = SourceReader::start(&self.hub, source, owner, from.clone(), used)?;
+                let (from, identity) = (from.clone(), state.progress(source.id).identity.clone());
+                let reader = SourceReader::start(&self.hub, source, owner, from, identity, used)?;
                 self.readers.insert(name, reader);
             }
             wanted.insert(name);

@@ -6,9 +6,10 @@ use std::time::Duration;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
 use rdkafka::metadata::MetadataTopic;
 use rdkafka::producer::Producer as _;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{Message as _, Offset, TopicPartitionList};
 
 use super::Kafka;
 use crate::sql::RUNTIME;
@@ -27,7 +28,25 @@ impl Kafka {
 
     /// Creates a topic with exactly this name.
     pub fn create_topic_named(&self, topic: &str, partitions: i32) {
-        let request = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
+        self.create_topic_with(topic, partitions, &[]);
+    }
+
+    /// Creates a topic of one partition, in which all but the newest segment is soon compacted.
+    /// A message starts a new segment if its time is a second past that of the segment's first.
+    pub fn create_compacted_topic(&self, prefix: &str) -> String {
+        let name = unique(prefix);
+        let settings = [
+            ("cleanup.policy", "compact"),
+            ("min.cleanable.dirty.ratio", "0"),
+            ("segment.ms", "1000"),
+        ];
+        self.create_topic_with(&name, 1, &settings);
+        name
+    }
+
+    fn create_topic_with(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let mut request = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
+        request.config.extend(settings);
         let results = RUNTIME.block_on(self.admin().create_topics([&request], &options()));
         results.expect("could not reach Kafka").remove(0).expect("could not create a topic");
         self.wait_for_partitions(topic, partitions);
@@ -64,6 +83,25 @@ impl Kafka {
         wait_for("a partition's offsets", || {
             producer.inner.client().fetch_watermarks(topic, partition, ATTEMPT).ok()
         })
+    }
+
+    /// The offsets at which a partition has messages.
+    pub fn message_offsets(&self, topic: &str, partition: i32) -> Vec<i64> {
+        let mut config = self.client_config();
+        config.set("group.id", unique("offsets")).set("enable.auto.commit", "false");
+        config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
+        let consumer: BaseConsumer = config.create().expect("bad consumer options");
+        let mut start = TopicPartitionList::new();
+        start.add_partition_offset(topic, partition, Offset::Beginning).expect("bad offset");
+        consumer.assign(&start).expect("could not assign a partition");
+        let mut offsets = Vec::new();
+        loop {
+            match wait_for("a message", || consumer.poll(ATTEMPT)) {
+                Ok(message) => offsets.push(message.offset()),
+                Err(KafkaError::PartitionEOF(_)) => return offsets,
+                Err(error) => panic!("could not read {topic}: {error}"),
+            }
+        }
     }
 
     /// The offset that `group` has committed in each partition of `topic`.

@@ -50,11 +50,24 @@ impl Listener {
     }
 }
 
+/// Further listeners, each of which turns some clients away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// TLS, with a client certificate required.
+    MutualTls,
+    /// SCRAM-SHA-512 and no other mechanism, unencrypted.
+    ScramOnly,
+    /// Plaintext, but it advertises [`Kafka::closed_address`].
+    Misadvertised,
+}
+
 /// A Kafka broker. It keeps its ports and its data across restarts.
 pub struct Kafka {
     process: Option<Process>,
     scratch: Scratch,
     ports: [Port; Listener::ALL.len()],
+    obstacle_ports: [Port; 3],
+    closed_port: Port,
     controller_port: Port,
     java: PathBuf,
     jars: PathBuf,
@@ -87,6 +100,16 @@ impl Kafka {
     /// `host:port` of a listener.
     pub fn address(&self, listener: Listener) -> String {
         self.ports[listener as usize].to_string()
+    }
+
+    /// `host:port` of the listener with this obstacle.
+    pub fn address_with(&self, obstacle: Obstacle) -> String {
+        self.obstacle_ports[obstacle as usize].to_string()
+    }
+
+    /// `host:port` that refuses connections.
+    pub fn closed_address(&self) -> String {
+        self.closed_port.to_string()
     }
 
     /// The PEM file of the authority that signed the broker's and the client's certificates.
@@ -127,7 +150,8 @@ impl Kafka {
         let mut process =
             Process::spawn(command.arg("server.properties"), &self.scratch.join("log"));
         process.wait_until_ready("Kafka", || {
-            self.ports.iter().all(Port::accepts_connections) && self.serves_every_partition()
+            self.ports.iter().chain(&self.obstacle_ports).all(Port::accepts_connections)
+                && self.serves_every_partition()
         });
         self.process = Some(process);
     }
@@ -140,11 +164,24 @@ impl Kafka {
             .args(arguments))
     }
 
+    /// Lets [`Kafka::USER`] describe a topic but not read it, and the holder of the client
+    /// certificate do neither. Clients without a login still may do all. The broker applies this
+    /// a moment later.
+    pub fn restrict(&self, topic: &str) {
+        run(self
+            .java_command("org.apache.kafka.tools.AclCommand")
+            .args(["--bootstrap-server", &self.bootstrap(), "--add", "--topic", topic])
+            .args(["--allow-principal", &format!("User:{}", Kafka::USER)])
+            .args(["--operation", "Describe"]));
+    }
+
     fn create(java: PathBuf, jars: PathBuf) -> Kafka {
         let mut kafka = Kafka {
             process: None,
             scratch: Scratch::new("kafka"),
             ports: Listener::ALL.map(|_| Port::reserve()),
+            obstacle_ports: std::array::from_fn(|_| Port::reserve()),
+            closed_port: Port::reserve(),
             controller_port: Port::reserve(),
             java,
             jars,
@@ -168,6 +205,10 @@ impl Kafka {
         format!(
             include_str!("server.properties"),
             listeners = listeners.join(","),
+            mutual_tls = self.address_with(Obstacle::MutualTls),
+            scram_only = self.address_with(Obstacle::ScramOnly),
+            misadvertised = self.address_with(Obstacle::Misadvertised),
+            closed = self.closed_port,
             controller = self.controller_port,
             user = Kafka::USER,
             password = Kafka::PASSWORD,

@@ -1,6 +1,6 @@
 //! Kafka sources: where they start, what they decode, how they log in, and what they report.
 
-use freshet_tests::{Kafka, Listener, Message, Port, Server, Sql, wait_until};
+use freshet_tests::{Kafka, Listener, Message, Obstacle, Port, Server, Sql, wait_until};
 
 use crate::support::{
     NOTHING, assert_hidden, assert_mentions, flushed, from_topic, ids, restart, start,
@@ -9,7 +9,7 @@ use crate::support::{
 
 /// Creates the source `name` and the view `<name>_rows`, which holds all of it.
 #[track_caller]
-fn read(sql: &Sql, name: &str, columns: &str, clauses: &str) {
+pub fn read(sql: &Sql, name: &str, columns: &str, clauses: &str) {
     sql.execute(&format!("CREATE SOURCE {name} ({columns}) {clauses}"));
     sql.execute(&format!("CREATE MATERIALIZED VIEW {name}_rows AS SELECT * FROM {name}"));
 }
@@ -165,7 +165,7 @@ fn through(kafka: &Kafka, listener: Listener, topic: &str, options: &str) -> Str
     )
 }
 
-fn login(mechanism: &str, password: &str) -> String {
+pub fn login(mechanism: &str, password: &str) -> String {
     format!(
         "properties.sasl.mechanism = '{mechanism}', properties.sasl.username = '{}',
          properties.sasl.password = '{password}'",
@@ -187,17 +187,21 @@ fn tls_and_sasl_connect_and_resume_and_keep_their_secrets() {
         pem(kafka.ca_certificate()),
         pem(kafka.client_certificate())
     );
+    let mutual = through(kafka, Listener::Ssl, &topic, &inline)
+        .replace(&kafka.address(Listener::Ssl), &kafka.address_with(Obstacle::MutualTls));
     let both = format!("{authority}, {}", login("SCRAM-SHA-512", Kafka::PASSWORD));
+    let plain = login("PLAIN", Kafka::PASSWORD);
+    let scram = login("SCRAM-SHA-256", Kafka::PASSWORD);
     let ways = [
-        ("tls", Listener::Ssl, authority),
-        ("mutual", Listener::Ssl, inline),
-        ("plain", Listener::SaslPlaintext, login("PLAIN", Kafka::PASSWORD)),
-        ("scram", Listener::SaslPlaintext, login("SCRAM-SHA-256", Kafka::PASSWORD)),
-        ("scram_tls", Listener::SaslSsl, both),
+        ("tls", through(kafka, Listener::Ssl, &topic, &authority)),
+        ("mutual", mutual),
+        ("plain", through(kafka, Listener::SaslPlaintext, &topic, &plain)),
+        ("scram", through(kafka, Listener::SaslPlaintext, &topic, &scram)),
+        ("scram_tls", through(kafka, Listener::SaslSsl, &topic, &both)),
     ];
     let (mut server, sql) = start();
-    for (name, listener, options) in &ways {
-        read(&sql, name, "id int", &through(kafka, *listener, &topic, options));
+    for (name, clauses) in &ways {
+        read(&sql, name, "id int", clauses);
     }
     let sql = restart(&mut server, 2);
     kafka.produce(&topic, 0, ids([2]));
@@ -390,6 +394,12 @@ fn messages_lost_to_retention_stop_only_their_source() {
     wait_for_lines(&sql, "SELECT id FROM intact_rows", &["7"]);
     assert_eq!(sql.lines("SELECT id FROM expiring_rows"), ["1"]);
     assert_mentions(sql.error("FLUSH ALL"), "\"expiring\"");
+    let cause = sql.value("SELECT last_error FROM freshet.sources WHERE name = 'expiring'");
+    assert_mentions(cause, "offsets 1 to 2 of partition 0");
+
+    sql.execute("DROP SOURCE expiring CASCADE");
+    read(&sql, "expiring", "id int", &from_topic(kafka, &expiring, ""));
+    assert_eq!(flushed(&sql, "SELECT id FROM expiring_rows ORDER BY id"), ["4", "5"]);
 }
 
 #[test]

@@ -26,7 +26,8 @@ enum EpochUnit {
 }
 
 /// The options that bear on conversions.
-pub(super) struct Rules {
+#[derive(Clone, Copy)]
+pub(in crate::format) struct Rules {
     date_order: Option<DateOrder>,
     timestamptz_unit: EpochUnit,
 }
@@ -56,7 +57,7 @@ impl Rules {
     }
 }
 
-pub(super) struct Converter {
+pub(in crate::format) struct Converter {
     style: Style,
     timestamptz_unit: EpochUnit,
     arena: Arena,
@@ -110,6 +111,22 @@ impl Converter {
         };
         row::push(out, datum);
         Ok(())
+    }
+
+    /// Appends the datum for text that does not say whether it is a string or a number.
+    pub fn push_text(&self, text: &str, data_type: &DataType, out: &mut Vec<u8>) -> Result<()> {
+        if text.contains('\0') {
+            return Err(error!(UntranslatableCharacter, "a zero byte cannot be converted to text"));
+        }
+        let datum = match data_type {
+            DataType::Int2 | DataType::Int4 | DataType::Int8 if is_decimal(text) => {
+                self.number(text, data_type)
+            }
+            // A count of days could be from 1970 or, as spreadsheets have it, from 1900.
+            DataType::Date => self.parse(text, data_type),
+            _ => self.string(text, data_type),
+        };
+        datum.map(|datum| row::push(out, datum))
     }
 
     fn push_escaped(&mut self, json: &str, data_type: &DataType, out: &mut Vec<u8>) -> Result<()> {

@@ -6,61 +6,18 @@
 
 use std::ops::Range;
 
-use freshet_types::{DataType, Datum, Field, Modifier, Result, row};
+use freshet_types::row;
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};
 
 use super::convert::{Converter, Rules};
-use crate::format::{Decoder, InputFormat};
-use crate::options::OptionList;
-use crate::source::OFFSET_BITS;
-use crate::{Chunk, Offset, Problem, ProblemKind};
-
-/// How much of a message, and of the cause, a problem keeps.
-const EXCERPT_BYTES: usize = 1024;
+use crate::format::input::{Decoder, InputColumn, Report, message_text, row_id};
+use crate::{Chunk, Offset};
 
 /// How many members of a message are remembered, and how long their names may be.
 const REMEMBERED_MEMBERS: usize = 1024;
 const REMEMBERED_NAME_BYTES: usize = 256;
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
-
-pub(in crate::format) struct JsonInput {
-    fields: Vec<Field>,
-    modifiers: Vec<Option<Modifier>>,
-    rules: Rules,
-}
-
-impl JsonInput {
-    pub fn new(
-        fields: &[Field],
-        modifiers: &[Option<Modifier>],
-        with: &mut OptionList<'_>,
-        encode: &mut OptionList<'_>,
-    ) -> Result<JsonInput> {
-        let rules = Rules::parse(with, encode)?;
-        Ok(JsonInput { fields: fields.to_vec(), modifiers: modifiers.to_vec(), rules })
-    }
-}
-
-impl InputFormat for JsonInput {
-    fn decoder(&self, used: &[bool]) -> Box<dyn Decoder> {
-        let columns = self.fields.iter().enumerate().map(|(index, field)| Column {
-            name: field.name.clone(),
-            data_type: field.data_type.clone(),
-            modifier: self.modifiers.get(index).copied().flatten(),
-            is_used: used.get(index).is_none_or(|&used| used),
-            value: 0..0,
-        });
-        Box::new(JsonDecoder {
-            columns: columns.collect(),
-            members: Vec::new(),
-            converter: Converter::new(&self.rules),
-            unfitted: Vec::new(),
-        })
-    }
-}
-
-struct JsonDecoder {
+pub(in crate::format) struct JsonDecoder {
     columns: Vec<Column>,
     /// The members of the last message, in order. The next one most likely has the same.
     members: Vec<Member>,
@@ -70,10 +27,7 @@ struct JsonDecoder {
 }
 
 struct Column {
-    name: String,
-    data_type: DataType,
-    modifier: Option<Modifier>,
-    is_used: bool,
+    declared: InputColumn,
     /// Where its value lies in the current message; empty if nowhere.
     value: Range<usize>,
 }
@@ -89,52 +43,41 @@ struct Member {
 impl Decoder for JsonDecoder {
     fn decode(&mut self, offset: Offset, payload: Option<&[u8]>, chunk: &mut Chunk) -> usize {
         let Chunk { partition, rows, problems, .. } = chunk;
-        let mut bytes = 0;
-        let mut report = |column: Option<usize>, message: String| {
-            let problem = problem(offset, column, &message, payload.unwrap_or_default());
-            bytes += size_of::<Problem>() + problem.message.len() + problem.payload.len();
-            problems.push(problem);
-        };
+        let mut report = Report::new(offset, payload, problems);
         let before = rows.size_bytes();
         match self.locate(payload) {
-            Err(message) => report(None, message),
+            Err(cause) => report.message(&cause),
             Ok(json) => rows.push_with(1, |out| {
                 self.converter.start_message(json);
-                for (index, column) in self.columns.iter().enumerate() {
-                    let value = &json[column.value.clone()];
-                    let outcome = match &column.modifier {
-                        None => self.converter.push(value, &column.data_type, out),
-                        Some(modifier) => {
-                            self.unfitted.clear();
-                            (self.converter.push(value, &column.data_type, &mut self.unfitted))
-                                .and_then(|()| {
-                                    modifier.fit(row::datum(&self.unfitted, 0), false, out)
-                                })
-                        }
-                    };
+                for (index, Column { declared, value }) in self.columns.iter().enumerate() {
+                    let outcome = declared.push(&mut self.unfitted, out, |out| {
+                        self.converter.push(&json[value.clone()], &declared.data_type, out)
+                    });
                     if let Err(error) = outcome {
                         out.push(row::NULL);
-                        report(Some(index), format!("column \"{}\": {error:#}", column.name));
+                        report.field(index, declared, &error);
                     }
                 }
-                row::push(out, Datum::Int(i64::from(*partition) << OFFSET_BITS | offset));
+                row::push(out, row_id(*partition, offset));
             }),
         }
-        bytes + rows.size_bytes() - before
+        report.bytes + rows.size_bytes() - before
     }
 }
 
 impl JsonDecoder {
+    pub fn new(columns: Vec<InputColumn>, rules: &Rules) -> JsonDecoder {
+        JsonDecoder {
+            columns: columns.into_iter().map(|declared| Column { declared, value: 0..0 }).collect(),
+            members: Vec::new(),
+            converter: Converter::new(rules),
+            unfitted: Vec::new(),
+        }
+    }
+
     /// Finds each column's value in the text that it returns.
     fn locate<'a>(&mut self, payload: Option<&'a [u8]>) -> Result<&'a str, String> {
-        let json = match payload.map(str::from_utf8) {
-            None => return Err("message has no value".to_owned()),
-            Some(Ok("")) => return Err("message is empty".to_owned()),
-            Some(Ok(json)) => json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json),
-            Some(Err(error)) => {
-                return Err(format!("message is not valid UTF-8 at byte {}", error.valid_up_to()));
-            }
-        };
+        let json = message_text(payload)?;
         self.scan(json.as_bytes()).map(|()| json).map_err(|error| describe(json, error))
     }
 
@@ -185,7 +128,7 @@ impl Member {
     }
 
     fn match_columns(&mut self, name: &[u8], columns: &[Column]) {
-        for (index, column) in columns.iter().enumerate() {
+        for (index, Column { declared: column, .. }) in columns.iter().enumerate() {
             if column.is_used && column.name.as_bytes().eq_ignore_ascii_case(name) {
                 self.columns.push((index, column.name.as_bytes() == name));
             }
@@ -204,24 +147,9 @@ fn describe(json: &str, mut error: JiterError) -> String {
             Err(cause) => error = cause,
         }
     }
-    format!("message is not valid JSON: {} at byte {}", error.error_type, error.index)
-}
-
-#[cold]
-fn problem(offset: Offset, column: Option<usize>, message: &str, payload: &[u8]) -> Problem {
-    let kind = if column.is_some() { ProblemKind::Field } else { ProblemKind::Message };
-    Problem {
-        offset,
-        kind,
-        column,
-        message: excerpt(message.as_bytes()),
-        payload: excerpt(payload),
+    let rest = json.get(error.index..).unwrap_or_default().trim_start_matches('-');
+    if let Some(word) = ["NaN", "Infinity"].into_iter().find(|word| rest.starts_with(word)) {
+        return format!("message is not valid JSON: {word} at byte {} needs quotes", error.index);
     }
-}
-
-/// The start of `bytes`, as a text value.
-fn excerpt(bytes: &[u8]) -> String {
-    let kept = &bytes[..bytes.len().min(EXCERPT_BYTES)];
-    let text = String::from_utf8_lossy(kept).replace('\0', "\u{fffd}");
-    if kept.len() < bytes.len() { text + "..." } else { text }
+    format!("message is not valid JSON: {} at byte {}", error.error_type, error.index)
 }
