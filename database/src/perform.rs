@@ -73,6 +73,9 @@ impl Attempt<'_> {
                 self.settings.reset_all();
                 done("RESET")
             }
+            Command::Resync(sink) => {
+                self.engine.resync(snapshot.catalog().require(*sink)?).and(done("ALTER SINK"))
+            }
             Command::Wait => {
                 drop(snapshot);
                 self.engine.wait_for_backfills(self.cancel).and(done("WAIT"))

@@ -81,6 +81,8 @@ pub enum Command {
     },
     /// Returns the setting of this lower-case name, or every setting, to its default.
     Reset(Option<String>),
+    /// Has a sink write every key again.
+    Resync(ObjectId),
     /// Waits for the objects that are still being created.
     Wait,
     /// FLUSH.

@@ -73,6 +73,8 @@ impl Cursor<'_> {
             Alter::Owner(self.label()?)
         } else if matches!(kind, Kind::Schema | Kind::Function) {
             return Err(self.unsupported(format!("this form of {}", kind.tag("ALTER"))));
+        } else if kind == Kind::Sink && self.eat("resync") {
+            Alter::Resync
         } else if self.eat("swap with") {
             Alter::Swap(self.path()?)
         } else if self.eat("set") {

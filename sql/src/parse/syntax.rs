@@ -158,6 +158,8 @@ pub(crate) enum Alter {
     Owner(Name),
     /// A setting of parallelism or of a rate limit.
     Tune(String),
+    /// Has a sink write every key again.
+    Resync,
     RenameColumn {
         from: Name,
         to: Name,

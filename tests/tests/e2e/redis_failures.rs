@@ -235,3 +235,18 @@ fn without_info_an_emptied_server_is_still_refilled() {
     redis.restart();
     wait_until("the refill", || redis.contents() == people(&sql));
 }
+
+#[test]
+fn resync_writes_again_what_was_flushed() {
+    let Some(redis) = Redis::start() else { return };
+    let (_server, sql) = with_people();
+    sql.execute(&create("people", &redis.url(), STRINGS));
+    sql.execute("INSERT INTO people (id, name) VALUES (71, 'Ann'), (72, 'Bo'); FLUSH ALL");
+    redis.run("FLUSHALL");
+    let sink = sql.value("SELECT name FROM freshet.sinks");
+    sql.execute(&format!("ALTER SINK {sink} RESYNC; FLUSH ALL"));
+    assert_same("Redis", &redis.contents(), &people(&sql));
+
+    sql.execute("CREATE SINK nowhere FROM people WITH (connector = 'blackhole')");
+    assert_mentions(sql.error("ALTER SINK nowhere RESYNC").message(), "no keys");
+}

@@ -55,6 +55,7 @@ impl<'a> Binder<'a> {
                 self.notices.push(format!("{setting} has no effect"));
                 return Ok(Command::Skip { tag });
             }
+            Alter::Resync => return Ok(Command::Resync(object.id)),
             Alter::RenameColumn { from, to } => rename_column(&mut object, from, to)?,
             Alter::Columns(changes) => {
                 for change in changes {
