@@ -4,7 +4,7 @@ use freshet_types::{ConnectorSpec, Error, Result};
 
 use crate::format::find_column;
 use crate::options::OptionList;
-use crate::{Queueing, Refusal, Sink, SinkInput, Write, Writer};
+use crate::{Queueing, Sink, SinkInput, Write, Writer, Written};
 
 pub(crate) struct Blackhole;
 
@@ -53,7 +53,7 @@ impl Sink for Blackhole {
 }
 
 impl Writer for Blackhole {
-    fn write(&mut self, _writes: &[Write<'_>]) -> Result<Vec<Refusal>> {
-        Ok(Vec::new())
+    fn write(&mut self, _writes: &[Write<'_>]) -> Result<Written> {
+        Ok(Written::default())
     }
 }

@@ -26,7 +26,7 @@ use crate::blackhole::Blackhole;
 use crate::kafka::KafkaSource;
 use crate::options::OptionList;
 use crate::redis::RedisSink;
-pub use crate::sink::{Queueing, Refusal, Sink, SinkInput, Write, Writer};
+pub use crate::sink::{Queueing, Refusal, Sink, SinkInput, Write, Writer, Written};
 pub use crate::source::{
     Chunk, Inspection, Offset, Offsets, Partition, Problem, ProblemKind, ReadError, ReadRequest,
     Reader, Source,

@@ -2,7 +2,7 @@
 //!
 //! The executor repeats any write of which it is unsure. That is harmless in a store.
 
-use freshet_types::{Field, Result};
+use freshet_types::{Error, Field, Result};
 
 /// The relation that a sink is given.
 #[derive(Clone, Copy, Debug)]
@@ -65,10 +65,10 @@ pub struct Write<'a> {
 
 /// A connection to a sink.
 pub trait Writer: Send {
-    /// Applies the writes in order, all but those that it returns.
+    /// Applies the writes in order, all but those that its answer lists.
     ///
     /// After an error none is known to have arrived, and the writer is of no further use.
-    fn write(&mut self, writes: &[Write<'_>]) -> Result<Vec<Refusal>>;
+    fn write(&mut self, writes: &[Write<'_>]) -> Result<Written>;
 
     /// Text that changes whenever the target may have lost writes, if the target tells. Any other
     /// call may change it.
@@ -85,6 +85,15 @@ pub trait Writer: Send {
     fn has_lost(&mut self, _keys: &[&[u8]]) -> Result<bool> {
         Ok(false)
     }
+}
+
+/// The writes of one call that did not arrive.
+#[derive(Debug, Default)]
+pub struct Written {
+    /// Those that never can, by ascending position.
+    pub refusals: Vec<Refusal>,
+    /// The ascending positions of those that the target cannot take at present, and why not.
+    pub put_off: Option<(Vec<usize>, Error)>,
 }
 
 /// A write that would be refused again if it were repeated.

@@ -112,13 +112,15 @@ fn only_a_forbidden_key_is_refused_for_good() {
     let writes: Vec<Write> =
         keys.iter().map(|key| Write { key: key.as_bytes(), row: Some(&row) }).collect();
 
-    let refusals = sink.connect().unwrap().write(&writes).unwrap();
+    let refusals = sink.connect().unwrap().write(&writes).unwrap().refusals;
     assert_eq!(refusals.iter().map(|refusal| refusal.index).collect::<Vec<_>>(), [4500]);
     assert_eq!(redis.contents().len(), 4999);
     assert_eq!(redis.get(&keys[4999]).unwrap(), r#"{"v":"x"}"#);
 
     let delete = Write { row: None, ..writes[0] };
-    assert!(sink.connect().unwrap().write(&[delete]).unwrap_err().message.contains("NOPERM"));
+    let put_off = |writes| sink.connect().unwrap().write(writes).unwrap().put_off.unwrap().1;
+    let deletes = [delete];
+    assert!(put_off(&deletes[..]).message.contains("NOPERM"));
     run("CONFIG SET maxmemory 1");
-    assert!(sink.connect().and_then(|mut w| w.write(&writes)).unwrap_err().message.contains("OOM"));
+    assert!(put_off(&writes[..]).message.contains("OOM"));
 }

@@ -25,6 +25,8 @@ pub(super) struct Node {
     pub connection: Connection,
     /// `None` if the server refuses to say.
     pub info: Option<Info>,
+    /// When it last answered a write.
+    pub answered_at: Option<Instant>,
 }
 
 /// What `INFO` tells of a server.
@@ -44,7 +46,8 @@ impl Node {
         let reached = endpoint.connect(Instant::now() + CONNECT_TIMEOUT);
         drop(reached.map_err(|cause| cause.error("Redis", endpoint))?);
         let log_in = || log_in(address).map_err(|error| diagnose(address, &error));
-        let mut node = Node { address: address.clone(), connection: log_in()?, info: None };
+        let mut node =
+            Node { address: address.clone(), connection: log_in()?, info: None, answered_at: None };
         match node.read_info() {
             // Some proxies refuse a command by hanging up.
             Err(error) if error.is_connection_dropped() => node.connection = log_in()?,
@@ -137,7 +140,7 @@ fn log_in(address: &Address) -> RedisResult<Connection> {
 }
 
 /// Whether the server does not have a command, or does not let us use it.
-fn is_forbidden(error: &RedisError) -> bool {
+pub(super) fn is_forbidden(error: &RedisError) -> bool {
     matches!(error.code(), Some("NOPERM" | "ERR"))
 }
 

@@ -1,20 +1,20 @@
 //! Takes writes to the servers that hold their keys, in pipelines, and sorts out the replies.
 //!
 //! A reply either confirms a write, sends it elsewhere, refuses it for good, or describes the
-//! server (out of memory, read-only, loading). The last fails the whole call, which is repeated.
+//! server (out of memory, read-only, loading). The last puts that write off, and no other.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_types::{Result, error};
+use freshet_types::{Error, Result, error};
 use redis::{RedisError, Value};
 
 use super::cluster::{Cluster, Redirect, Route};
 use super::commands::Commands;
 use super::layout::Layout;
-use super::node::{CLUSTER_HINT, is_about_the_key};
+use super::node::{CLUSTER_HINT, is_about_the_key, is_forbidden};
 use super::target::Target;
-use crate::{Refusal, Write, Writer};
+use crate::{Queueing, Refusal, Write, Writer, Written};
 
 /// Commands leave in pieces of about this size, so that Redis works while we encode.
 const SEND_BYTES: usize = 64 << 10;
@@ -29,6 +29,9 @@ const MAX_REDIRECTS: usize = 8;
 /// How often a sink asks who is there. It matters only behind a proxy, which may keep the
 /// connection open while the server changes.
 const INFO_INTERVAL: Duration = Duration::from_secs(300);
+
+/// A node that has answered this lately is not looked at, since looking takes a millisecond or more.
+const QUIET: Duration = Duration::from_secs(1);
 
 pub(super) struct RedisWriter {
     target: Arc<Target>,
@@ -46,10 +49,40 @@ type Pack = fn(&Layout, Write<'_>, &mut Commands) -> Result<()>;
 struct Job<'a> {
     writes: &'a [Write<'a>],
     pack: Pack,
-    refusals: Vec<Refusal>,
+    written: Written,
     /// Those to send again: where they were sent, or after a new connection.
     again: Vec<(usize, Option<Redirect>)>,
     must_reconnect: bool,
+    /// Whether a write that is put off may be sent again by a later call.
+    may_repeat: bool,
+}
+
+impl Job<'_> {
+    fn put_off(&mut self, index: usize, cause: impl FnOnce() -> Error) {
+        if self.may_repeat {
+            self.written.put_off.get_or_insert_with(|| (Vec::new(), cause())).0.push(index);
+        } else {
+            self.written.refusals.push(Refusal { index, message: cause().to_string() });
+        }
+    }
+
+    /// Puts what did not arrive in order.
+    fn settle(&mut self) {
+        let Written { refusals, put_off } = &mut self.written;
+        refusals.sort_by_key(|refusal| refusal.index);
+        refusals.dedup_by_key(|refusal| refusal.index);
+        put_off.iter_mut().for_each(|(indices, _)| indices.sort_unstable());
+    }
+
+    /// The positions of the rows that arrived. Call [`Job::settle`] first.
+    fn stored(&self) -> impl Iterator<Item = usize> {
+        let Written { refusals, put_off } = &self.written;
+        (0..self.writes.len()).filter(move |index| {
+            self.writes[*index].row.is_some()
+                && put_off.as_ref().is_none_or(|(all, _)| all.binary_search(index).is_err())
+                && refusals.binary_search_by_key(index, |refusal| refusal.index).is_err()
+        })
+    }
 }
 
 /// A write whose replies are outstanding.
@@ -130,7 +163,7 @@ impl RedisWriter {
             (commands.count, commands.is_asking) = (0, matches!(route, Route::Importer(_)));
             let start = commands.bytes.len();
             if let Err(error) = (job.pack)(&self.layout, job.writes[index], commands) {
-                job.refusals.push(Refusal { index, message: format!("{error:#}") });
+                job.written.refusals.push(Refusal { index, message: format!("{error:#}") });
             }
             sent.push(Sent { index, replies: commands.count, bytes: commands.bytes.len() - start });
             let is_last = position + 1 == share.len();
@@ -151,7 +184,7 @@ impl RedisWriter {
             if detail.contains("invalid bulk length") {
                 let message =
                     format!("{} bytes exceed the server's proto-max-bulk-len", write.bytes);
-                job.refusals.push(Refusal { index, message });
+                job.written.refusals.push(Refusal { index, message });
                 // The server has hung up, without reading the rest.
                 job.again.extend(share[position + 1..].iter().map(|&(index, _)| (index, None)));
                 job.must_reconnect = true;
@@ -159,9 +192,15 @@ impl RedisWriter {
             }
             match self.cluster.redirect(node, &error) {
                 Some(redirect) => job.again.push((index, Some(redirect))),
-                None => job.refusals.push(self.refusal(node, write, error)?),
+                None => match self.refusal(node, write, error) {
+                    Ok(refusal) => job.written.refusals.push(refusal),
+                    Err(error) => {
+                        job.put_off(index, || self.cluster.nodes[node].failure("write to", &error));
+                    }
+                },
             }
         }
+        self.cluster.nodes[node].answered_at = Some(Instant::now());
         sending
     }
 
@@ -182,10 +221,11 @@ impl RedisWriter {
     fn refusal(&self, node: usize, write: &Sent, error: RedisError) -> Result<Refusal, RedisError> {
         let max_bytes = self.cluster.nodes[node].info.as_ref().and_then(|info| info.max_bytes);
         let (code, bytes) = (error.code().unwrap_or_default(), write.bytes);
-        // A small value says nothing: a limit that low is a mistake, which will be mended.
-        let is_too_large = max_bytes.is_some_and(|max| bytes > max.max(SEND_BYTES));
+        // The server holds a value twice while it takes it. A small value says nothing: a limit
+        // that low is a mistake, which will be mended.
+        let is_too_large = max_bytes.is_some_and(|max| bytes > (max / 2).max(SEND_BYTES));
         let message = if code == "OOM" && is_too_large {
-            format!("{bytes} bytes exceed the server's maxmemory")
+            format!("{bytes} bytes exceed half of the server's maxmemory")
         } else if is_about_the_key(&error) {
             format!("{code} {}", error.detail().unwrap_or_default())
         } else {
@@ -196,25 +236,30 @@ impl RedisWriter {
 }
 
 impl Writer for RedisWriter {
-    fn write(&mut self, writes: &[Write<'_>]) -> Result<Vec<Refusal>> {
-        let (refusals, again) = (Vec::new(), Vec::new());
-        let mut job = Job { writes, pack: Layout::pack, refusals, again, must_reconnect: false };
-        let mut indices: Vec<usize> = (0..writes.len()).collect();
+    fn write(&mut self, writes: &[Write<'_>]) -> Result<Written> {
+        let (written, again) = (Written::default(), Vec::new());
+        let mut job = Job {
+            writes,
+            pack: Layout::pack,
+            written,
+            again,
+            must_reconnect: false,
+            may_repeat: true,
+        };
+        let indices: Vec<usize> = (0..writes.len()).collect();
         indices.chunks(PIPELINE_WRITES).try_for_each(|indices| self.run(&mut job, indices))?;
         if self.layout.expires_apart() {
             // Only now is it known which keys are ours: one of another type must not expire.
-            job.refusals.sort_by_key(|refusal| refusal.index);
-            indices.retain(|index| {
-                let is_refused = job.refusals.binary_search_by_key(index, |r| r.index).is_ok();
-                writes[*index].row.is_some() && !is_refused
-            });
+            job.settle();
+            let indices: Vec<usize> = job.stored().collect();
             job.pack = Layout::pack_expiry;
+            // The messages have arrived, and would be doubled for the sake of their expiry.
+            job.may_repeat = self.layout.queueing() != Queueing::Ordered;
             indices.chunks(PIPELINE_WRITES).try_for_each(|indices| self.run(&mut job, indices))?;
         }
         self.commands.release();
-        job.refusals.sort_by_key(|refusal| refusal.index);
-        job.refusals.dedup_by_key(|refusal| refusal.index);
-        Ok(job.refusals)
+        job.settle();
+        Ok(job.written)
     }
 
     fn identity(&self) -> Option<&str> {
@@ -224,7 +269,11 @@ impl Writer for RedisWriter {
     fn watch(&mut self) -> Result<()> {
         let asks = self.identity.is_some() && self.identified_at.elapsed() >= INFO_INTERVAL;
         for node in &mut self.cluster.nodes {
-            let outcome = if asks { node.read_info() } else { node.check_open() };
+            let outcome = match node.answered_at {
+                _ if asks => node.read_info(),
+                Some(lately) if lately.elapsed() < QUIET => Ok(()),
+                _ => node.check_open(),
+            };
             outcome.map_err(|error| node.failure("query", &error))?;
         }
         if asks {
@@ -243,8 +292,14 @@ impl Writer for RedisWriter {
             let key = self.layout.split(key).0;
             let node = self.cluster.owner(key);
             if lacks[node] != Some(false) {
-                let reply = self.cluster.nodes[node].ask(redis::cmd("EXISTS").arg(key))?;
-                lacks[node] = Some(reply == Ok(Value::Int(0)));
+                match self.cluster.nodes[node].ask(redis::cmd("EXISTS").arg(key))? {
+                    Err(error) if error.code() == Some("ASK") => {}
+                    // A server that is still starting has not answered the question.
+                    Err(error) if !is_forbidden(&error) => {
+                        return Err(self.cluster.nodes[node].failure("query", &error));
+                    }
+                    reply => lacks[node] = Some(reply == Ok(Value::Int(0))),
+                }
             }
         }
         Ok(lacks.contains(&Some(true)))

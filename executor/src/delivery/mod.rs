@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Object, ObjectId};
-use freshet_connectors::{Queueing, Sink, Write, Writer};
+use freshet_connectors::{Queueing, Sink, Write, Writer, Written};
 use freshet_storage::Cursor;
 use freshet_types::{Batch, Datum, Error, Result, error};
 
@@ -55,6 +55,8 @@ pub fn start(
         last_delivered: None,
         refilled: None,
         deleted: RecentDeletes::default(),
+        may_have_gone_back: false,
+        false_witnesses: Batch::new(),
         health: Arc::clone(&background.health),
         stop: background.stop.clone(),
     };
@@ -77,6 +79,10 @@ struct Task {
     /// How far this thread has taken the latest refill.
     refilled: Option<Refill>,
     deleted: RecentDeletes,
+    /// The target has lost writes, and the recent deletes have not been repeated since.
+    may_have_gone_back: bool,
+    /// Keys that the target lacked even after a refill, so that their absence says nothing.
+    false_witnesses: Batch,
     health: SharedHealth,
     stop: Cancel,
 }
@@ -169,21 +175,44 @@ impl Task {
         let from = self.last_delivered.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
         let mut queue = snapshot.data.scan(layout::rows(self.object.id), from);
         let mut outgoing = Outgoing::default();
-        while self.gather(snapshot, &mut queue, &mut outgoing)? && !self.stop.is_cancelled() {
-            self.write(&mut outgoing)?;
-            let entries = outgoing.keys.iter().zip(outgoing.rows.iter());
-            for ((key, _), _) in entries.filter(|(_, (_, weight))| *weight < 0) {
-                self.deleted.push(key);
+        while self.gather(snapshot, &mut queue, false, &mut outgoing)? && !self.stop.is_cancelled()
+        {
+            if let Some(cause) = self.write_queued(&mut outgoing)? {
+                // A target that is full still takes deletes, and they may make room.
+                while self.sink.deletes()
+                    && self.gather(snapshot, &mut queue, true, &mut outgoing)?
+                    && self.write_queued(&mut outgoing)?.is_none()
+                {}
+                return Err(cause);
             }
             self.last_delivered = Some(outgoing.last_queue_key.clone());
-            self.confirm(&mut outgoing, None)?;
+            self.health.lock().report(&self.object, None, false);
         }
         Ok(())
     }
 
+    /// Writes entries of the queue, and confirms those that the target took, so that they are not
+    /// sent again with the others. Gives the reason if there are others.
+    fn write_queued(&mut self, outgoing: &mut Outgoing) -> Result<Option<Error>> {
+        let (put_off, cause) = self.offer(outgoing)?.unzip();
+        if let Some(put_off) = put_off {
+            let acks = std::mem::take(&mut outgoing.acks);
+            let taken =
+                acks.iter().enumerate().filter(|(at, _)| put_off.binary_search(at).is_err());
+            taken.for_each(|(_, (ack, weight))| outgoing.acks.push(ack, weight));
+        }
+        let entries = outgoing.keys.iter().zip(outgoing.rows.iter());
+        for ((key, _), _) in entries.filter(|(_, (_, weight))| *weight < 0) {
+            self.deleted.push(key);
+        }
+        if !outgoing.acks.is_empty() {
+            self.confirm(outgoing, None)?;
+        }
+        Ok(cause)
+    }
+
     /// Tells the coordinator what the target has taken.
     fn confirm(&self, outgoing: &mut Outgoing, refill: Option<Refill>) -> Result<()> {
-        self.health.lock().report(&self.object, None, false);
         self.hub.send(Request::Delivered {
             sink: self.object.id,
             acks: std::mem::take(&mut outgoing.acks),
@@ -197,6 +226,7 @@ impl Task {
         &self,
         snapshot: &Snapshot,
         queue: &mut Cursor,
+        only_deletes: bool,
         outgoing: &mut Outgoing,
     ) -> Result<bool> {
         outgoing.clear();
@@ -204,6 +234,9 @@ impl Task {
             && let Some((queue_key, value)) = queue.advance().or_sql_error()?
         {
             let entry = Queued::parse(value);
+            if only_deletes && !matches!(entry.action, Action::Delete) {
+                continue;
+            }
             self.push_row(snapshot, &entry.action, outgoing)?;
             outgoing.keys.push(entry.key, 1);
             match self.sink.queueing() {
@@ -254,17 +287,24 @@ impl Task {
         Ok(&mut **self.writer.insert(writer))
     }
 
+    /// Fails unless the target takes every write or refuses it for good.
     fn write(&mut self, outgoing: &mut Outgoing) -> Result<()> {
+        self.offer(outgoing)?.map_or(Ok(()), |(_, cause)| Err(cause))
+    }
+
+    /// Gives the positions of the writes that the target cannot take at present, and why not.
+    fn offer(&mut self, outgoing: &mut Outgoing) -> Result<Option<(Vec<usize>, Error)>> {
         // Connecting may have taken long, and another sink may have these keys by now.
         self.stop.check()?;
         let entries = outgoing.keys.iter().zip(outgoing.rows.iter());
         let writes: Vec<_> = entries
             .map(|((key, _), (row, weight))| Write { key, row: (weight > 0).then_some(row) })
             .collect();
-        for refused in self.writer()?.write(&writes)? {
+        let Written { refusals, put_off } = self.writer()?.write(&writes)?;
+        for refused in refusals {
             outgoing.problems.push(refusal(writes[refused.index].key, refused.message));
         }
-        Ok(())
+        Ok(put_off)
     }
 }
 

@@ -56,7 +56,12 @@ impl Task {
         let target = self.writer()?.identity().map(str::to_owned);
         let is_lost = match (known, &target) {
             (Some(known), Some(target)) => known != target,
-            _ => is_new_connection && self.lacks_witnesses(snapshot)?,
+            _ => {
+                is_new_connection
+                    && self
+                        .missing_witnesses(snapshot)?
+                        .is_some_and(|keys| keys != self.false_witnesses)
+            }
         };
         if !is_lost && (target.is_none() || known.is_some()) {
             return Ok(false);
@@ -68,6 +73,7 @@ impl Task {
                  written again"
             );
             tracing::warn!("{}: {cause}", self.object);
+            self.may_have_gone_back = true;
             let mut health = self.health.lock();
             (health.last_error, health.delivered) = (Some(cause), 0);
         }
@@ -76,8 +82,8 @@ impl Task {
         Ok(true)
     }
 
-    /// Whether the target lacks some keys that it has confirmed.
-    fn lacks_witnesses(&mut self, snapshot: &Snapshot) -> Result<bool> {
+    /// Some keys that have been delivered, if the target lacks them.
+    fn missing_witnesses(&mut self, snapshot: &Snapshot) -> Result<Option<Batch>> {
         let mut keys = snapshot.data.scan(key_space(self.object.id), Bound::Unbounded);
         let mut witnesses = Batch::new();
         while witnesses.len() < WITNESSES
@@ -87,7 +93,8 @@ impl Task {
                 witnesses.push(key, 1);
             }
         }
-        self.writer()?.has_lost(&witnesses.iter().map(|(key, _)| key).collect::<Vec<_>>())
+        let keys: Vec<_> = witnesses.iter().map(|(key, _)| key).collect();
+        Ok(self.writer()?.has_lost(&keys)?.then_some(witnesses))
     }
 
     /// Goes on with the refill that is due, if any, and says whether none is left. `queue_took` is
@@ -106,10 +113,14 @@ impl Task {
             self.gather_keys(snapshot, &mut refill, &mut outgoing)?;
             self.write(&mut outgoing)?;
             self.confirm(&mut outgoing, Some(refill.clone()))?;
+            self.health.lock().report(&self.object, None, false);
             self.refilled = Some(refill.clone());
         }
         if refill.is_done {
             tracing::info!("{} has written every key again", self.object);
+            if self.writer()?.identity().is_none() {
+                self.false_witnesses = self.missing_witnesses(snapshot)?.unwrap_or_default();
+            }
         }
         Ok(refill.is_done)
     }
@@ -139,8 +150,12 @@ impl Task {
         Ok(())
     }
 
-    /// Repeats the recent deletes of keys that have not come back.
+    /// Repeats the recent deletes of keys that have not come back. Not without a loss, since
+    /// another sink may have those keys by now.
     fn delete_again(&mut self, snapshot: &Snapshot) -> Result<()> {
+        if !self.may_have_gone_back {
+            return Ok(());
+        }
         let mut deleted = self.deleted.older.clone();
         deleted.append(&self.deleted.newer);
         let (mut outgoing, mut state) = (Outgoing::default(), Vec::new());
@@ -153,6 +168,8 @@ impl Task {
                 outgoing.keys.push(key, 1);
             }
         }
-        self.write(&mut outgoing)
+        self.write(&mut outgoing)?;
+        self.may_have_gone_back = false;
+        Ok(())
     }
 }

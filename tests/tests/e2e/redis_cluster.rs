@@ -7,7 +7,7 @@ use freshet_tests::{Redis, wait_until};
 use crate::redis_failures::{STRINGS, assert_diagnosis, people};
 use crate::redis_sink::with_people;
 use crate::redis_types::{create, deliver};
-use crate::support::{NOTHING, assert_same, values};
+use crate::support::{NOTHING, assert_same, start, values, wait_for_lines};
 
 fn id(node: &Redis) -> String {
     node.query("CLUSTER MYID")
@@ -73,4 +73,48 @@ fn a_cluster_ends_equal_to_the_table_after_a_slot_move_and_a_failover() {
     wait_until("the sink to find the new primary", || sql.try_execute("FLUSH ALL").is_ok());
     assert_same("after the failover", &contents(&[replica, second, third]), &people(&sql));
     assert_eq!(sql.lines("SELECT * FROM freshet.errors"), NOTHING);
+}
+
+#[test]
+fn a_full_node_does_not_multiply_the_messages_of_another() {
+    let Some(nodes) = Redis::start_cluster(&[(0, 8000), (8001, 16383)], 0) else { return };
+    let (_server, sql) = start();
+    sql.execute("CREATE TABLE log (topic text, line text) APPEND ONLY");
+    let options = "redis_value_type = 'stream', stream_column = 'topic', key_format = 'line',
+                   value_format = '{line}'";
+    deliver(&sql, &create("log", &format!("[\"{}\"]", nodes[0].url()), options));
+    // The slots of these streams are 15495 and 3300.
+    nodes[1].run("CONFIG SET maxmemory 1");
+    sql.execute("INSERT INTO log VALUES ('a', 'waits'), ('b', 'arrives')");
+    wait_for_lines(&sql, "SELECT status, backlog FROM freshet.sinks", &["retrying|1"]);
+    let refusals = || {
+        let errors: String = nodes[1].query("INFO errorstats");
+        let count = errors.lines().find_map(|line| line.strip_prefix("errorstat_OOM:count="));
+        count.map_or(0, |count| count.parse::<usize>().unwrap())
+    };
+    // An attempt that began before the first message's arrival was committed may repeat it.
+    let wait_for_attempts = |count| {
+        let goal = refusals() + count;
+        wait_until("more attempts", || refusals() >= goal);
+        nodes[0].query::<usize>("XLEN b")
+    };
+    assert_eq!(wait_for_attempts(2), wait_for_attempts(2));
+    nodes[1].run("CONFIG SET maxmemory 0");
+    wait_until("the rest", || nodes[1].query::<usize>("XLEN a") == 1);
+}
+
+#[test]
+fn without_info_a_node_that_starts_empty_is_refilled() {
+    let settings =
+        |bus| format!("cluster-enabled yes\ncluster-port {bus}\nrename-command INFO hidden");
+    let Some(mut node) = Redis::start_with(settings) else { return };
+    node.run("CLUSTER ADDSLOTSRANGE 0 16383");
+    let (_server, sql) = with_people();
+    wait_until("the cluster", || node.query::<String>("CLUSTER INFO").contains("state:ok"));
+    deliver(&sql, &create("people", &format!("[\"{}\"]", node.url()), STRINGS));
+    wait_for_lines(&sql, "SELECT backlog FROM freshet.sinks", &["0"]);
+    // For its first seconds it answers CLUSTERDOWN, which says nothing of its keys.
+    node.kill();
+    node.restart();
+    wait_until("the refill", || node.query::<usize>("DBSIZE") == 2);
 }

@@ -7,7 +7,7 @@ use freshet_tests::{Port, Redis, Server, Sql, wait_until};
 use crate::redis_sink::with_people;
 use crate::redis_types::{create, deliver};
 use crate::support::{
-    NOTHING, assert_mentions, assert_redis, assert_same, restart, values, wait_for_lines,
+    NOTHING, assert_mentions, assert_redis, assert_same, restart, start, values, wait_for_lines,
 };
 
 /// The ENCODE options by which the row (1, 'Ann') is the key `1` with the value `Ann`.
@@ -241,12 +241,81 @@ fn resync_writes_again_what_was_flushed() {
     let Some(redis) = Redis::start() else { return };
     let (_server, sql) = with_people();
     sql.execute(&create("people", &redis.url(), STRINGS));
-    sql.execute("INSERT INTO people (id, name) VALUES (71, 'Ann'), (72, 'Bo'); FLUSH ALL");
+    deliver(&sql, "DELETE FROM people WHERE id = 2");
     redis.run("FLUSHALL");
-    let sink = sql.value("SELECT name FROM freshet.sinks");
-    sql.execute(&format!("ALTER SINK {sink} RESYNC; FLUSH ALL"));
-    assert_same("Redis", &redis.contents(), &people(&sql));
+    redis.run("SET 2 another's");
+    deliver(&sql, "ALTER SINK s RESYNC");
+    assert_redis(&redis, &[("1", "Ann"), ("2", "another's")]);
 
     sql.execute("CREATE SINK nowhere FROM people WITH (connector = 'blackhole')");
     assert_mentions(sql.error("ALTER SINK nowhere RESYNC").message(), "no keys");
+}
+
+/// A server with about this many bytes free.
+fn with_room(redis: &Redis, bytes: usize) {
+    let memory: String = redis.query("INFO memory");
+    let used = memory.lines().find_map(|line| line.strip_prefix("used_memory:")).unwrap();
+    redis.run(&format!("CONFIG SET maxmemory {}", used.parse::<usize>().unwrap() + bytes));
+}
+
+fn insert_large_rows(sql: &Sql, first: i32, last: i32) {
+    sql.execute(&format!(
+        "INSERT INTO people SELECT i, repeat('x', 1000) FROM generate_series({first}, {last}) i"
+    ));
+}
+
+#[test]
+fn deletes_make_room_in_a_full_server() {
+    let Some(redis) = Redis::start() else { return };
+    let (_server, sql) = with_people();
+    insert_large_rows(&sql, 3, 4000);
+    deliver(&sql, &create("people", &redis.url(), STRINGS));
+    with_room(&redis, 200_000);
+    insert_large_rows(&sql, 5000, 7000);
+    wait_for_error(&sql, "OOM");
+    sql.execute("DELETE FROM people WHERE id < 5000");
+    wait_for_lines(&sql, "SELECT status, backlog FROM freshet.sinks", &["running|0"]);
+    assert_same("Redis", &redis.contents(), &people(&sql));
+}
+
+#[test]
+fn what_a_full_server_did_take_expires() {
+    let Some(redis) = Redis::start() else { return };
+    let (_server, sql) = with_people();
+    let hashes = "redis_value_type = 'hash', key_format = '{id}', ttl = '1000'";
+    deliver(&sql, &create("people", &redis.url(), hashes));
+    with_room(&redis, 500_000);
+    insert_large_rows(&sql, 3, 1000);
+    wait_for_error(&sql, "OOM");
+    wait_until("every key to have an expiry", || {
+        let (keys, all) = (redis.query::<usize>("DBSIZE"), redis.query::<String>("INFO keyspace"));
+        keys > 2 && all.contains(&format!("keys={keys},expires={keys},"))
+    });
+}
+
+#[test]
+fn keys_that_were_never_written_cause_no_endless_refills() {
+    let settings = |_| "rename-command INFO hidden".to_owned();
+    let Some(redis) = Redis::start_with(settings) else { return };
+    let (_server, sql) = start();
+    sql.execute(
+        "CREATE TABLE scores (id int PRIMARY KEY, points int); INSERT INTO scores VALUES (1, NULL)",
+    );
+    let set =
+        "redis_value_type = 'sorted_set', key_format = 'top', member = 'id', score = 'points'";
+    deliver(&sql, &create("scores", &redis.url(), set));
+    let errors_after_reconnecting = || {
+        let before: String = redis.query("hidden commandstats");
+        redis.run("CLIENT KILL TYPE normal");
+        let asked = |statistics: &str| {
+            statistics.lines().find(|l| l.contains("_exists:")).map(str::to_owned)
+        };
+        wait_until("a look at the keys", || {
+            asked(&redis.query::<String>("hidden commandstats")) != asked(&before)
+        });
+        deliver(&sql, "INSERT INTO scores VALUES (1, NULL)");
+        sql.value("SELECT errors FROM freshet.sinks")
+    };
+    errors_after_reconnecting();
+    assert_eq!(errors_after_reconnecting(), errors_after_reconnecting());
 }
