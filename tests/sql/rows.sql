@@ -49,3 +49,11 @@ SELECT one(max(a)), pg_typeof(generate_series(1, 2))::text AS kind FROM p;
 UPDATE p SET a = 2 WHERE id = 1;
 -- restart
 DELETE FROM q WHERE id IS NULL OR id = 1;
+
+-- Words that start clauses in other dialects are ordinary aliases.
+CREATE TABLE aliased (a int);
+INSERT INTO aliased VALUES (1), (1), (2);
+SELECT pivot.a, semi.a AS b FROM aliased pivot, aliased semi WHERE pivot.a < semi.a;
+SELECT format.a FROM aliased l JOIN aliased format ON l.a = format.a;
+SELECT count(*) FROM aliased partition GROUP BY ALL partition.a;
+SELECT qualify.a FROM aliased qualify;

@@ -92,7 +92,17 @@ impl Dialect for Freshet {
     }
 
     fn is_table_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
-        !is_reserved(*keyword) && POSTGRES.is_table_alias(keyword, parser)
+        use Keyword::{GROUP, HAVING, LIMIT, ON, ORDER, UNION, USING, WHERE};
+        // A word such as PIVOT starts a clause in other dialects, but not where the item ends.
+        let ends_item = match &parser.peek_token_ref().token {
+            Token::Word(next) => {
+                matches!(next.keyword, GROUP | HAVING | LIMIT | ON | ORDER | UNION | USING | WHERE)
+            }
+            next => matches!(next, Token::EOF | Token::Comma | Token::RParen),
+        };
+        let starts_join = matches!(keyword, Keyword::LEFT | Keyword::RIGHT);
+        !is_reserved(*keyword)
+            && (ends_item && !starts_join || POSTGRES.is_table_alias(keyword, parser))
     }
 
     fn supports_named_fn_args_with_assignment_operator(&self) -> bool {

@@ -61,6 +61,9 @@ fn retag_word(before: &[TokenWithSpan], rest: &mut [TokenWithSpan]) {
     } else if is_any(0, &["grouping"]) && is_any(1, &["sets"]) && opens(2) {
         rest[0].token = name("grouping sets");
         set_aside(&mut rest[1..2]);
+    } else if is_any(0, &["all"]) && ends_in(before, &["by"]) && starts_group(token(1)) {
+        // It is the default, the opposite of GROUP BY DISTINCT.
+        set_aside(&mut rest[..1]);
     } else if is_any(0, &["rows"])
         && is_any(1, &["from"])
         && opens(2)
@@ -129,6 +132,13 @@ fn ends_operand(tokens: &[TokenWithSpan]) -> bool {
         }
         _ => false,
     })
+}
+
+fn starts_group(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => word.keyword == Keyword::CASE || !super::is_reserved(word.keyword),
+        other => matches!(other, Token::LParen | Token::Number(..)),
+    }
 }
 
 fn follows_set_operator(before: &[TokenWithSpan]) -> bool {

@@ -6,6 +6,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use crate::parse::{is_word, position};
 
 const PATH_HINT: &str = "Keep the path so far in an array column.";
+const LIMIT_HINT: &str = "Use LIMIT, or a plain number or parameter.";
 const QUERY_HINT: &str = "Use jsonb_path_query_first or jsonb_path_exists.";
 const BUILD_HINT: &str =
     "Use jsonb_build_object, jsonb_build_array, jsonb_agg or jsonb_object_agg.";
@@ -15,6 +16,9 @@ const FEATURES: &[(&[&str], &str, &str)] = &[
     (&[")", "search", "_", "first", "by"], "SEARCH", PATH_HINT),
     (&[")", "cycle", "_", "set"], "CYCLE", PATH_HINT),
     (&["session", "with", "gap"], "a SESSION frame", "Find the gaps with lag()."),
+    (&["fetch", "first", "("], "an expression in FETCH", LIMIT_HINT),
+    (&["fetch", "next", "("], "an expression in FETCH", LIMIT_HINT),
+    (&["where", "current", "of"], "WHERE CURRENT OF", "Name the row by its key."),
     (&["uescape", "'"], "UESCAPE", "Escape with a backslash."),
     (&["json_value", "("], "JSON_VALUE", QUERY_HINT),
     (&["json_query", "("], "JSON_QUERY", QUERY_HINT),
