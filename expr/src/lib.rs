@@ -31,5 +31,6 @@ pub use function::Function;
 pub use kernel::MAX_VALUE_BYTES;
 pub use program::{Failure, OnError, Program, evaluate};
 pub use resolve::{Overload, common_type, resolve_function, resolve_operator};
+pub use scalar::more_than_one_row;
 pub use set::{SetFunction, SetRows};
 pub use signature::{Signature, SignatureKind, signatures};

@@ -8,7 +8,7 @@
 use std::ops::Bound;
 
 use freshet_expr::{AggregateFunction, Comparison, Expr, SetFunction};
-use freshet_types::{DataType, Field};
+use freshet_types::{DataType, Datum, Field, key};
 use serde::{Deserialize, Serialize};
 
 use crate::Window;
@@ -312,4 +312,14 @@ pub struct SortKey {
     pub descending: bool,
     /// Whether NULLs come first.
     pub nulls_first: bool,
+}
+
+impl SortKey {
+    /// Appends the key by which a row sorts in `order`. `value` gives one of its columns.
+    #[inline]
+    pub fn push_all<'a>(order: &[SortKey], out: &mut Vec<u8>, value: impl Fn(usize) -> Datum<'a>) {
+        for by in order {
+            key::push_ordered(out, value(by.column), by.descending, by.nulls_first);
+        }
+    }
 }

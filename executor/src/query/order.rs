@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use freshet_expr::{Expr, OnError};
 use freshet_plan::SortKey;
-use freshet_types::{Batch, Datum, Error, Result, error, key, row};
+use freshet_types::{Batch, Datum, Error, Result, error, row};
 
 use super::memory::Charge;
 use super::pull::Pull;
@@ -71,9 +71,7 @@ impl Pull for Sort {
 }
 
 fn push_sort_key(out: &mut Vec<u8>, row: &[u8], order: &[SortKey]) {
-    for by in order {
-        key::push_ordered(out, row::datum(row, by.column), by.descending, by.nulls_first);
-    }
+    SortKey::push_all(order, out, |column| row::datum(row, column));
 }
 
 /// The positions of the rows that a LIMIT and an OFFSET select.

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use freshet_expr::{Expr, Program};
+use freshet_expr::{Expr, Program, more_than_one_row};
 use freshet_plan::{Apply, ApplyKind, Plan};
-use freshet_types::{Batch, Datum, Result, Row, error, row};
+use freshet_types::{Batch, Datum, Result, Row, row};
 use hashbrown::HashMap;
 
 use super::memory::Charge;
@@ -153,10 +153,7 @@ impl Subquery {
         if !self.scope.whole.strict {
             return Ok(());
         }
-        Err(error!(
-            CardinalityViolation,
-            "more than one row returned by a subquery used as an expression"
-        ))
+        Err(more_than_one_row())
     }
 }
 

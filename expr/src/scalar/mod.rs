@@ -12,6 +12,7 @@ pub(crate) mod time;
 mod value;
 
 pub(crate) use self::math::{fit_integer, float_overflow, narrow_float, out_of_range};
+pub use self::value::more_than_one_row;
 use crate::function::Table;
 
 pub(crate) fn register(table: &mut Table) {

@@ -1,7 +1,7 @@
 //! Functions of values of any type: constructors, fields, modifiers and counts of NULLs.
 
 use freshet_types::DataType::{Bool, Int4, Int8};
-use freshet_types::{Datum, Modifier, Result, error, row};
+use freshet_types::{Datum, Error, Modifier, Result, error, row};
 
 use crate::function::Parameter::{self, Any, Element, Of};
 use crate::function::{Syntax, Table};
@@ -47,10 +47,7 @@ fn register_internal(table: &mut Table) {
         .infallible();
     table
         .add("only_row", [Element, Of(Int8)], Element, |a, _| match a[1] {
-            Datum::Int(2..) => Err(error!(
-                CardinalityViolation,
-                "more than one row returned by a subquery used as an expression"
-            )),
+            Datum::Int(2..) => Err(more_than_one_row()),
             _ => Ok(a[0]),
         })
         .written(Syntax::Internal)
@@ -81,4 +78,9 @@ fn fit<'a>(
     context: &mut Context<'a>,
 ) -> Result<Datum<'a>> {
     context.build(|out| modifier.fit(value, may_cut, out)).map(|packed| row::datum(packed, 0))
+}
+
+/// The error of a subquery that stands for a value and has several rows.
+pub fn more_than_one_row() -> Error {
+    error!(CardinalityViolation, "more than one row returned by a subquery used as an expression")
 }

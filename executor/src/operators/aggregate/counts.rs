@@ -56,9 +56,7 @@ impl Counts {
     pub fn push(&mut self, pending: &mut Vec<u8>, values: &[Datum], weight: Weight) {
         let [sort_key, item] = &mut self.scratch;
         sort_key.clear();
-        for by in &self.order {
-            key::push_ordered(sort_key, values[by.column], by.descending, by.nulls_first);
-        }
+        SortKey::push_all(&self.order, sort_key, |column| values[column]);
         item.clear();
         varint::put_bytes(item, sort_key);
         values.iter().for_each(|&value| row::push(item, value));

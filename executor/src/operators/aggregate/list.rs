@@ -113,9 +113,7 @@ impl Lists {
             Element::Bytes(element) if self.order.is_empty() => list.push(element, weight),
             Element::Bytes(element) => {
                 sort_key.clear();
-                for by in &self.order {
-                    key::push_ordered(sort_key, values[by.column], by.descending, by.nulls_first);
-                }
+                SortKey::push_all(&self.order, sort_key, |column| values[column]);
                 item.clear();
                 varint::put_bytes(item, sort_key);
                 item.extend_from_slice(element);

@@ -93,9 +93,7 @@ impl Arrivals {
             let start = out.len();
             key::push_columns(out, row, &self.partition);
             let order_start = out.len();
-            for by in &self.order {
-                key::push_ordered(out, row::datum(row, by.column), by.descending, by.nulls_first);
-            }
+            SortKey::push_all(&self.order, out, |column| row::datum(row, column));
             let ties_start = out.len();
             key::push_columns(out, row, &self.ties);
             let row_start = out.len();
