@@ -42,7 +42,10 @@ impl Catalog {
     /// Refuses new objects, which were bound against `bound`, unless they still fit.
     pub fn check_new(&self, objects: &[Object], bound: &Catalog) -> Result<()> {
         let mut inputs = BTreeSet::new();
-        for object in objects {
+        // A new database has room for any schema.
+        let is_database = objects.first().is_some_and(|first| first.body == Body::Database);
+        for object in if is_database { &objects[..1] } else { objects } {
+            self.check_roles(object)?;
             // The statement found the name free, and knows best what to do now that it is not.
             if self.namesake(object).is_some() {
                 return Err(concurrent_change());
@@ -71,12 +74,16 @@ impl Catalog {
     /// Refuses an object whose schema is gone or whose name is taken.
     pub fn check_name(&self, object: &Object) -> Result<()> {
         let name = &object.name;
-        if object.kind() != Kind::Schema {
-            self.schema(&object.schema)?;
+        if !object.schema.is_empty() {
+            self.around(object).schema(&object.schema)?;
         }
         match object.kind() {
             _ if self.namesake(object).is_none() => Ok(()),
             Kind::Schema => Err(error!(DuplicateSchema, "schema \"{name}\" already exists")),
+            Kind::Database => Err(error!(DuplicateDatabase, "{object} already exists")),
+            Kind::Secret | Kind::Connection | Kind::Role => {
+                Err(error!(DuplicateObject, "{object} already exists"))
+            }
             Kind::Function => Err(error!(
                 DuplicateFunction,
                 "function \"{name}\" already exists with same argument types"
@@ -113,7 +120,8 @@ impl Catalog {
             let before = self.get(after.id).filter(|&now| Some(now) == bound.get(after.id));
             let before = before.ok_or_else(concurrent_change)?;
             others.check_name(after)?;
-            if !before.means_the_same_as(after) {
+            self.check_roles(after)?;
+            if after.role().is_none() && !before.means_the_same_as(after) {
                 self.check_replacement(after, bound)?;
             }
             doomed.extend(self.users_of_dropped_columns(before, after, alteration.cascade)?);
@@ -186,14 +194,16 @@ impl Catalog {
     /// The new versions of the objects that take their names from this one.
     fn followers(&self, before: &Object, after: &Object) -> Vec<Object> {
         if before.body == Body::Schema {
-            let members =
-                self.user_objects().filter(|o| o.schema == before.name && o.schema != after.name);
+            let members = self.user_objects().filter(|o| {
+                o.database == before.database && o.schema == before.name && o.schema != after.name
+            });
             return members
                 .map(|o| Object { schema: after.name.clone(), ..(**o).clone() })
                 .collect();
         }
-        let (schema, name) = (after.schema.clone(), after.name.clone());
-        let view = self.own_view(before).map(|view| Object { schema, name, ..(**view).clone() });
+        let (schema, name, owner) = (after.schema.clone(), after.name.clone(), after.owner);
+        let view =
+            self.own_view(before).map(|view| Object { schema, name, owner, ..(**view).clone() });
         let indexes = self.indexes(before.id).map(|index| follow(index, before, after));
         indexes.chain(view).collect()
     }
@@ -201,7 +211,7 @@ impl Catalog {
 
 /// An index, in the schema of its relation and with the names that its columns have there.
 fn follow(index: &Object, before: &Object, after: &Object) -> Object {
-    let mut followed = Object { schema: after.schema.clone(), ..index.clone() };
+    let mut followed = Object { schema: after.schema.clone(), owner: after.owner, ..index.clone() };
     for (column, output) in followed.relation.columns.iter_mut().zip(index.index_columns()) {
         let Some(position) = output.as_column() else { continue };
         let (old, new) = (&before.relation.columns[position], &after.relation.columns[position]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use freshet_types::{Error, Result, error};
 
-use crate::{Body, Catalog, Object, ObjectId, concurrent_change};
+use crate::{Body, Catalog, Object, ObjectId, UNASSIGNED, concurrent_change};
 
 impl Catalog {
     /// The objects that follow the changes of `id`, directly or through others, each after those
@@ -21,8 +21,8 @@ impl Catalog {
     pub(crate) fn dependents(&self, ids: &[ObjectId]) -> BTreeMap<ObjectId, ObjectId> {
         let mut needed_by: BTreeMap<ObjectId, Vec<ObjectId>> = BTreeMap::new();
         for object in self.user_objects() {
-            let schema = self.find("", &object.schema).map(|schema| schema.id);
-            for needed in object.dependencies().into_iter().chain(schema) {
+            let place = self.schema_of(object).map_or(object.database, |schema| schema.id);
+            for needed in object.dependencies().into_iter().chain([place]) {
                 needed_by.entry(needed).or_default().push(object.id);
             }
         }
@@ -71,6 +71,7 @@ impl Catalog {
         let dependents = self.dependents(ids);
         let is_own_index =
             |object: &Object| object.index.as_ref().is_some_and(|i| ids.contains(&i.on));
+        named.iter().try_for_each(|object| self.check_role_is_unused(object, ids))?;
         let mut blocking = Vec::new();
         for (&dependent, &needed) in &dependents {
             let (dependent, mut needed) = (self.require(dependent)?, self.require(needed)?);
@@ -95,6 +96,44 @@ impl Catalog {
             }
         }
         Ok(dropped.into_values().rev().collect())
+    }
+
+    /// Refuses an object that names a database or a role that has been dropped since it was
+    /// bound, and a role that has become its own member.
+    pub(crate) fn check_roles(&self, object: &Object) -> Result<()> {
+        let groups = object.role().map(|role| role.member_of.clone()).unwrap_or_default();
+        let grantees = object.grants.iter().flatten().map(|(grantee, _)| *grantee);
+        // A role outlives the one that created it.
+        let owner = object.role().is_none().then_some(object.owner);
+        let mut named = grantees.chain(owner).chain([object.database]);
+        let is_circular = groups.iter().any(|&group| self.memberships(group).contains(&object.id));
+        match is_circular || named.any(|id| id != UNASSIGNED && self.get(id).is_none()) {
+            true => Err(concurrent_change()),
+            false => Ok(()),
+        }
+    }
+
+    /// Refuses to drop a role that owns something, or has been granted something.
+    fn check_role_is_unused(&self, role: &Object, dropped: &[ObjectId]) -> Result<()> {
+        if role.role().is_none() {
+            return Ok(());
+        }
+        let others = self.objects().filter(|o| !o.internal && !dropped.contains(&o.id));
+        let uses = others.filter_map(|object| {
+            let is_granted = object.grants.iter().flatten().any(|(to, _)| *to == role.id);
+            match object.owner == role.id && object.role().is_none() && object.index.is_none() {
+                true => Some(format!("owner of {object}")),
+                false => is_granted.then(|| format!("privileges for {object}")),
+            }
+        });
+        let uses: Vec<String> = uses.take(100).collect();
+        if uses.is_empty() {
+            return Ok(());
+        }
+        let message = format!("{role} cannot be dropped because some objects depend on it");
+        Err(error!(DependentObjectsStillExist, "{message}")
+            .with_detail(uses.join("\n"))
+            .with_hint("Use REASSIGN OWNED or DROP OWNED, in each database that has them."))
     }
 
     /// The internal view of a sink that has one.

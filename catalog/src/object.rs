@@ -10,7 +10,7 @@ use freshet_types::text::Style;
 use freshet_types::{ConnectorSpec, DataType, Error, Field, Result, error};
 use serde::{Deserialize, Serialize};
 
-use crate::Relation;
+use crate::{Grant, ROOT, Relation, Role};
 
 /// Stands for an id that the database has yet to assign.
 pub const UNASSIGNED: ObjectId = ObjectId(0);
@@ -20,7 +20,13 @@ pub const UNASSIGNED: ObjectId = ObjectId(0);
 pub struct Object {
     /// Assigned when the object enters the catalog.
     pub id: ObjectId,
-    /// The schema it is in; empty for a schema.
+    /// The database it is in; [`UNASSIGNED`] for what all of them share.
+    pub database: ObjectId,
+    /// The role that it belongs to.
+    pub owner: ObjectId,
+    /// What other roles may do to it, once that is not the usual for its kind.
+    pub grants: Option<BTreeSet<Grant>>,
+    /// The schema it is in; empty for a schema, a role or a database.
     pub schema: String,
     /// Its name, unique in the schema among objects of every kind but functions.
     pub name: String,
@@ -88,6 +94,14 @@ pub enum Body {
     Function(Function),
     /// A place for names.
     Schema,
+    /// A credential, by which options can be given without being written.
+    Secret(ConnectorSpec),
+    /// The options with which to reach another system.
+    Connection(ConnectorSpec),
+    /// A user, or a group of them.
+    Role(Role),
+    /// A place for schemas.
+    Database,
     /// A system table, whose rows are made when it is read.
     System,
 }
@@ -141,7 +155,7 @@ pub struct Reference {
 }
 
 /// The kinds of object that a statement can name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs, reason = "the variants are SQL's words")]
 pub enum Kind {
     Source,
@@ -152,13 +166,17 @@ pub enum Kind {
     Sink,
     Function,
     Schema,
+    Secret,
+    Connection,
+    Role,
+    Database,
 }
 
 impl Kind {
-    /// Every kind.
-    pub const ALL: [Kind; 8] = {
+    /// Every kind that is in a database.
+    pub const ALL: [Kind; 10] = {
         use Kind::*;
-        [Source, Table, View, MaterializedView, Index, Sink, Function, Schema]
+        [Source, Table, View, MaterializedView, Index, Sink, Function, Schema, Secret, Connection]
     };
 
     /// The kind as messages name it.
@@ -172,6 +190,10 @@ impl Kind {
             Kind::Sink => "sink",
             Kind::Function => "function",
             Kind::Schema => "schema",
+            Kind::Secret => "secret",
+            Kind::Connection => "connection",
+            Kind::Role => "role",
+            Kind::Database => "database",
         }
     }
 
@@ -191,6 +213,9 @@ impl Object {
     pub fn new(schema: &str, name: &str, relation: Relation, body: Body) -> Object {
         Object {
             id: UNASSIGNED,
+            database: UNASSIGNED,
+            owner: ROOT,
+            grants: None,
             schema: schema.to_owned(),
             name: name.to_owned(),
             definition: String::new(),
@@ -215,6 +240,10 @@ impl Object {
             Body::PlainView(_) => Kind::View,
             Body::Function(_) => Kind::Function,
             Body::Schema => Kind::Schema,
+            Body::Secret(_) => Kind::Secret,
+            Body::Connection(_) => Kind::Connection,
+            Body::Role(_) => Kind::Role,
+            Body::Database => Kind::Database,
         }
     }
 
@@ -301,13 +330,15 @@ impl Object {
         scan.map_or(self.relation.columns.len(), |scan| scan.fields.len())
     }
 
-    /// Has a sink that was bound together with its internal view read that view.
-    pub fn read_from(&mut self, view: ObjectId) {
+    /// Ties it to the object that its statement made just before it: a sink to its internal view,
+    /// or a schema to its database.
+    pub fn attach_to(&mut self, earlier: ObjectId) {
         match &mut self.body {
-            Body::Sink { from, .. } => *from = view,
+            Body::Schema => self.database = earlier,
+            Body::Sink { from, .. } => *from = earlier,
             Body::TableSink { plan: Plan::Project { input, .. }, .. } => {
                 if let Plan::Scan(scan) = &mut **input {
-                    scan.relation = view;
+                    scan.relation = earlier;
                 }
             }
             _ => {}

@@ -17,7 +17,7 @@
 //!      INSERT INTO sales VALUES (3), (4);
 //!      SELECT * FROM total",
 //! )? {
-//!     if let Outcome::Rows(mut rows) = session.run(&statement)? {
+//!     if let Outcome::Rows(mut rows) = session.run(&statement, &mut ())? {
 //!         let batch = rows.next_batch()?.expect("one row");
 //!         assert_eq!(row::datum(batch.get(0).0, 0), Datum::Int(7));
 //!     }
@@ -25,9 +25,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod client;
+mod control;
+mod copy;
 mod dml;
 mod functions;
+mod login;
 mod perform;
+mod query;
 mod rows;
 mod session;
 mod settings;
@@ -36,16 +41,14 @@ mod turns;
 
 use std::sync::Arc;
 
-use freshet_catalog::DATABASE;
+pub use client::Client;
+pub use freshet_catalog::Verifier;
 use freshet_executor::Engine;
 pub use freshet_executor::{Cancel, Config, FaultHook, FileOperation, STACK_BYTES};
 pub use freshet_sql::{Statement, parse};
-use freshet_types::{Result, error};
+use freshet_types::Result;
 pub use rows::{Outcome, Rows};
 pub use session::{Prepared, Session};
-
-/// The one user.
-const USER: &str = "root";
 
 /// An open data directory, with everything in it running. Clones share it.
 #[derive(Clone)]
@@ -69,22 +72,6 @@ impl Database {
 
     fn new(engine: Engine) -> Database {
         Database(Arc::new(Shared { engine, turns: turns::Turns::default() }))
-    }
-
-    /// A session for a user who has already proved who they are.
-    pub fn session(&self, user: &str, database: &str) -> Result<Session> {
-        if user != USER {
-            return Err(error!(
-                InvalidAuthorizationSpecification,
-                "role \"{user}\" does not exist"
-            )
-            .with_hint(format!("Connect as user \"{USER}\".")));
-        }
-        if database != DATABASE {
-            return Err(error!(InvalidCatalogName, "database \"{database}\" does not exist")
-                .with_hint(format!("Connect to database \"{DATABASE}\".")));
-        }
-        Ok(Session::new(Arc::clone(&self.0)))
     }
 
     /// Fails while writes are being refused.

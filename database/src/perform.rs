@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use freshet_catalog::{Object, SystemTable};
-use freshet_executor::{Cancel, Definition, Engine, Query, Snapshot};
-use freshet_plan::Plan;
+use freshet_executor::{Cancel, Engine, Snapshot};
+use freshet_sql::session::SessionCommand;
 use freshet_sql::{Command, Write};
 use freshet_types::{Batch, Field, Result};
 
+use crate::login::Login;
 use crate::rows::{Outcome, Rows, text_fields, text_rows};
 use crate::settings::{self, Settings};
-use crate::{dml, system};
+use crate::{Client, control, dml};
 
 /// What a statement runs with.
 pub struct Attempt<'a> {
@@ -18,6 +18,8 @@ pub struct Attempt<'a> {
     pub settings: &'a mut Settings,
     pub notices: &'a mut Vec<String>,
     pub cancel: &'a Cancel,
+    pub client: &'a mut dyn Client,
+    pub login: Login,
     /// The values of its parameters, as a packed row.
     pub parameters: &'a [u8],
 }
@@ -41,7 +43,7 @@ impl Attempt<'_> {
                 drop(snapshot);
                 self.engine.write(write_sets).and(done("TRUNCATE TABLE"))
             }
-            Command::Create { objects, rows } => self.create(objects, rows.as_ref(), snapshot),
+            Command::Create { objects, rows } => self.define(objects, rows.as_ref(), snapshot),
             Command::Alter { alteration, tag } => {
                 let dropped =
                     self.engine.alter(alteration.clone(), Arc::clone(snapshot.catalog()))?;
@@ -58,54 +60,26 @@ impl Attempt<'_> {
                 Ok(Rows::ready(fields()?, text_rows(lines.iter().map(|line| [&**line])), "EXPLAIN"))
             }
             Command::Show { rows, .. } => Ok(Rows::ready(fields()?, rows.clone(), "SHOW")),
-            Command::ShowVariable(name) => {
+            Command::Copy(copy) => self.copy(copy, snapshot),
+            Command::Control(control) => self.control(control, snapshot),
+            Command::Session(SessionCommand::ShowVariable(name)) => {
                 let rows = match name {
                     Some(name) => text_rows([[self.settings.get(name)?]]),
                     None => text_rows(self.settings.all()),
                 };
                 Ok(Rows::ready(fields()?, rows, "SHOW"))
             }
-            Command::Set { name, value } => {
+            Command::Session(SessionCommand::Set { name, value }) => {
                 self.settings.set(name, value.as_deref()).and(done("SET"))
             }
-            Command::Reset(Some(name)) => self.settings.set(name, None).and(done("RESET")),
-            Command::Reset(None) => {
+            Command::Session(SessionCommand::Reset(Some(name))) => {
+                self.settings.set(name, None).and(done("RESET"))
+            }
+            Command::Session(SessionCommand::Reset(None)) => {
                 self.settings.reset_all();
                 done("RESET")
             }
-            Command::Resync(sink) => {
-                self.engine.resync(snapshot.catalog().require(*sink)?).and(done("ALTER SINK"))
-            }
-            Command::Wait => {
-                drop(snapshot);
-                self.engine.wait_for_backfills(self.cancel).and(done("WAIT"))
-            }
-            Command::Flush { all: false } => done("FLUSH"),
-            Command::Flush { all: true } => {
-                drop(snapshot);
-                self.engine.flush_all(self.cancel).and(done("FLUSH"))
-            }
         }
-    }
-
-    fn query(
-        &self,
-        plan: &Plan,
-        snapshot: &Snapshot,
-        written: &Batch,
-        strict: bool,
-    ) -> Result<Query> {
-        let system_rows = |table| match table {
-            SystemTable::Written => Ok(system::numbered(written)),
-            _ => system::rows(table, self.engine, snapshot).map(|rows| system::numbered(&rows)),
-        };
-        let options = self.engine.query_options(self.cancel.clone(), strict);
-        if self.parameters.is_empty() {
-            return Query::new(plan, snapshot, &system_rows, options);
-        }
-        let mut plan = plan.clone();
-        plan.bind_parameters(self.parameters);
-        Query::new(&plan, snapshot, &system_rows, options)
     }
 
     /// A write is always strict, since a NULL in place of an error would be kept.
@@ -113,7 +87,7 @@ impl Attempt<'_> {
         dml::compute(write, snapshot, &|plan, written| self.query(plan, snapshot, written, true))
     }
 
-    fn write(&self, write: &Write, snapshot: Snapshot) -> Result<Outcome> {
+    pub fn write(&self, write: &Write, snapshot: Snapshot) -> Result<Outcome> {
         let changes = self.changes(write, &snapshot)?;
         drop(snapshot);
         let count = changes.count();
@@ -127,29 +101,6 @@ impl Attempt<'_> {
         })
     }
 
-    fn create(
-        &mut self,
-        objects: &[Object],
-        plan: Option<&Plan>,
-        snapshot: Snapshot,
-    ) -> Result<Outcome> {
-        let (tag, rows) = match plan {
-            Some(plan) => {
-                let rows = dml::collect(self.query(plan, &snapshot, &Batch::new(), true)?)?;
-                (format!("SELECT {}", rows.len()), rows)
-            }
-            None => (objects[0].kind().tag("CREATE"), Batch::new()),
-        };
-        let definition =
-            Definition { objects: objects.to_vec(), bound: Arc::clone(snapshot.catalog()), rows };
-        drop(snapshot);
-        let id = self.engine.create(definition, self.cancel, self.notices)?;
-        if objects[0].is_maintained() && !self.settings.is_on("background_ddl") {
-            self.engine.finish_creating(id, self.cancel)?;
-        }
-        Ok(Outcome::Done(tag))
-    }
-
     fn note_dropped(&mut self, dependents: &[String]) {
         self.notices.extend(dependents.iter().map(|name| format!("drop cascades to {name}")));
     }
@@ -161,8 +112,13 @@ pub fn result_fields(command: &Command) -> Result<Option<Vec<Field>>> {
         Command::Select { fields, .. } | Command::Show { fields, .. } => Some(fields.clone()),
         Command::Write(write) => write.returning.as_ref().map(|(_, fields)| fields.clone()),
         Command::Explain(_) => Some(text_fields(&["QUERY PLAN"])),
-        Command::ShowVariable(Some(name)) => Some(text_fields(&[settings::proper_name(name)?])),
-        Command::ShowVariable(None) => Some(text_fields(&["name", "setting", "description"])),
+        Command::Session(SessionCommand::ShowVariable(Some(name))) => {
+            Some(text_fields(&[settings::proper_name(name)?]))
+        }
+        Command::Control(command) => control::result_fields(command),
+        Command::Session(SessionCommand::ShowVariable(None)) => {
+            Some(text_fields(&["name", "setting", "description"]))
+        }
         _ => None,
     })
 }

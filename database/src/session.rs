@@ -9,10 +9,11 @@ use freshet_types::text::Style;
 use freshet_types::{DataType, Field, Result, SqlState, error, row};
 use parking_lot::Mutex;
 
+use crate::login::Login;
 use crate::perform::{Attempt, result_fields};
 use crate::rows::Outcome;
 use crate::settings::{self, Settings, Values};
-use crate::{Shared, USER};
+use crate::{Client, Shared};
 
 /// Connectors, sinks and other objects' DDL take no turns, so they can defeat a statement this many
 /// times before it fails.
@@ -21,6 +22,7 @@ const MAX_ATTEMPTS: usize = 20;
 /// A client's settings and notices, and its way to run statements.
 pub struct Session {
     shared: Arc<Shared>,
+    login: Login,
     settings: Settings,
     notices: Vec<String>,
     cancel: Cancel,
@@ -54,10 +56,11 @@ impl Prepared {
 }
 
 impl Session {
-    pub(crate) fn new(shared: Arc<Shared>) -> Session {
+    pub(crate) fn new(shared: Arc<Shared>, login: Login) -> Session {
         Session {
             cancel: shared.engine.new_cancel(),
             shared,
+            login,
             settings: Settings::default(),
             notices: vec![],
         }
@@ -79,7 +82,12 @@ impl Session {
     }
 
     /// Runs a prepared statement with a packed row of parameters.
-    pub fn execute(&mut self, prepared: &Prepared, parameters: &[u8]) -> Result<Outcome> {
+    pub fn execute(
+        &mut self,
+        prepared: &Prepared,
+        parameters: &[u8],
+        client: &mut dyn Client,
+    ) -> Result<Outcome> {
         let (given, wanted) = (row::datums(parameters).count(), prepared.parameters.len());
         if given != wanted {
             return Err(error!(
@@ -96,11 +104,11 @@ impl Session {
             binding = self.rebind(&prepared.statement, &binding, &snapshot)?;
             *prepared.latest.lock() = Arc::clone(&binding);
         }
-        self.perform(&prepared.statement, binding, parameters, snapshot)
+        self.perform(&prepared.statement, binding, parameters, snapshot, client)
     }
 
     /// Runs a statement that has no parameters.
-    pub fn run(&mut self, statement: &Statement) -> Result<Outcome> {
+    pub fn run(&mut self, statement: &Statement, client: &mut dyn Client) -> Result<Outcome> {
         let snapshot = self.shared.engine.snapshot();
         let binding = self.bind(statement, &[], &snapshot)?;
         let bound = &binding.bound;
@@ -111,7 +119,7 @@ impl Session {
                 bound.parameters.len()
             ));
         }
-        self.perform(statement, Arc::new(binding), &[], snapshot)
+        self.perform(statement, Arc::new(binding), &[], snapshot, client)
     }
 
     /// Sets a parameter for the session, as what RESET goes back to.
@@ -149,11 +157,12 @@ impl Session {
     ) -> Result<Binding> {
         let (catalog, settings) = (snapshot.catalog(), self.settings.values());
         let context = Context {
-            catalog,
+            catalog: &catalog.in_database(self.login.database),
             search_path: &settings.search_path,
             style: self.style(),
             now: freshet_executor::now(),
-            user: USER,
+            role: self.login.user,
+            user: self.login.user_name(catalog)?,
             version: settings::VERSION,
             setting: &|name| self.settings.get(name).map(str::to_owned),
         };
@@ -183,6 +192,7 @@ impl Session {
         mut binding: Arc<Binding>,
         parameters: &[u8],
         snapshot: Snapshot,
+        client: &mut dyn Client,
     ) -> Result<Outcome> {
         self.cancel.reset(self.settings.values().statement_timeout);
         let (shared, table) = (Arc::clone(&self.shared), contended(&binding.bound.command));
@@ -191,7 +201,7 @@ impl Session {
         };
         let earlier_notices = self.notices.len();
         let turn = table.map(|table| shared.turns.share(table, &self.cancel)).transpose()?;
-        let mut outcome = self.attempt(&binding.bound, parameters, snapshot);
+        let mut outcome = self.attempt(&binding.bound, parameters, snapshot, client);
         drop(turn);
         let table = table.filter(|_| is_conflict(&outcome));
         let _turn = table.map(|table| shared.turns.take(table, &self.cancel)).transpose()?;
@@ -204,16 +214,30 @@ impl Session {
             if !Arc::ptr_eq(&binding.catalog, snapshot.catalog()) {
                 binding = self.rebind(statement, &binding, &snapshot)?;
             }
-            outcome = self.attempt(&binding.bound, parameters, snapshot);
+            outcome = self.attempt(&binding.bound, parameters, snapshot, client);
         }
         outcome.map_err(|error| statement.locate(error))
     }
 
-    fn attempt(&mut self, bound: &Bound, parameters: &[u8], snapshot: Snapshot) -> Result<Outcome> {
-        let Session { shared, settings, notices, cancel } = self;
+    fn attempt(
+        &mut self,
+        bound: &Bound,
+        parameters: &[u8],
+        snapshot: Snapshot,
+        client: &mut dyn Client,
+    ) -> Result<Outcome> {
+        let Session { shared, login, settings, notices, cancel } = self;
         notices.extend(bound.notices.iter().cloned());
-        Attempt { engine: &shared.engine, settings, notices, cancel, parameters }
-            .perform(&bound.command, snapshot)
+        Attempt {
+            engine: &shared.engine,
+            settings,
+            notices,
+            cancel,
+            client,
+            login: *login,
+            parameters,
+        }
+        .perform(&bound.command, snapshot)
     }
 }
 

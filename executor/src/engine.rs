@@ -12,8 +12,9 @@ use freshet_storage::{FaultHook, Options, Store};
 use freshet_types::{Error, Result};
 use parking_lot::Mutex;
 
-use crate::connect::{self, Health};
+use crate::connect;
 use crate::coordinator::{self, Creation, Definition, Reply, Request, WriteSet};
+use crate::health::Health;
 use crate::hub::Hub;
 use crate::query::{QueryMemory, QueryOptions};
 use crate::snapshot::Snapshot;

@@ -10,9 +10,9 @@ use freshet_storage::{Epoch, Store};
 use freshet_types::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
-use crate::connect::Health;
 use crate::coordinator::{Reply, Request};
 use crate::engine::Limits;
+use crate::health::Health;
 use crate::snapshot::Snapshot;
 use crate::threads::{Cancel, shutting_down};
 

@@ -12,6 +12,7 @@ mod coordinator;
 mod dataflow;
 mod delivery;
 mod engine;
+mod health;
 mod hub;
 mod operators;
 mod panics;
@@ -25,11 +26,12 @@ mod threads;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use connect::{Health, Trouble, consumer_group};
+pub use connect::consumer_group;
 pub use coordinator::{Definition, WriteSet, check_not_null};
 pub use engine::{Config, Engine};
 pub use freshet_storage::{FaultHook, FileOperation};
 use freshet_types::datetime;
+pub use health::{Health, Trouble};
 pub use progress::{Cursor, Progress};
 pub use query::{Query, QueryMemory, QueryOptions};
 pub use snapshot::Snapshot;

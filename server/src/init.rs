@@ -48,7 +48,7 @@ impl Script {
 }
 
 fn run_to_end(session: &mut Session, statement: &Statement) -> Result<(), Error> {
-    if let Outcome::Rows(mut rows) = session.run(statement)? {
+    if let Outcome::Rows(mut rows) = session.run(statement, &mut ())? {
         while rows.next_batch()?.is_some() {}
     }
     Ok(())

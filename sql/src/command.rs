@@ -6,6 +6,10 @@ use freshet_catalog::{Alteration, Object, ObjectId};
 use freshet_plan::Plan;
 use freshet_types::{Batch, DataType, Field};
 
+use crate::control::ControlCommand;
+use crate::copy::CopyCommand;
+use crate::session::SessionCommand;
+
 /// A statement resolved against one catalog.
 #[derive(Clone, Debug)]
 pub struct Bound {
@@ -70,26 +74,12 @@ pub enum Command {
         /// The rows.
         rows: Batch,
     },
-    /// Returns the setting of this lower-case name, or all of them.
-    ShowVariable(Option<String>),
-    /// Changes a setting.
-    Set {
-        /// Its name, in lower case.
-        name: String,
-        /// `None` for its default. The items of a list are joined by `, `.
-        value: Option<String>,
-    },
-    /// Returns the setting of this lower-case name, or every setting, to its default.
-    Reset(Option<String>),
-    /// Has a sink write every key again.
-    Resync(ObjectId),
-    /// Waits for the objects that are still being created.
-    Wait,
-    /// FLUSH.
-    Flush {
-        /// Whether to wait for sources and sinks.
-        all: bool,
-    },
+    /// Acts on the session, its transaction or its settings.
+    Session(SessionCommand),
+    /// Moves rows from or to the client in bulk.
+    Copy(Box<CopyCommand>),
+    /// Acts on connectors and jobs.
+    Control(ControlCommand),
 }
 
 /// An INSERT, UPDATE or DELETE.

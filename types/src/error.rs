@@ -37,6 +37,9 @@ pub struct Report {
     pub detail: Option<String>,
     /// What to do next.
     pub hint: Option<String>,
+    /// What was being done, such as the line of a COPY.
+    #[serde(default)]
+    pub during: Option<String>,
     /// Where in the SQL text, in characters counted from 1.
     pub position: Option<usize>,
     /// The connector option at fault, by which whoever has the SQL text can find the position.
@@ -54,6 +57,7 @@ impl Error {
             message,
             detail: None,
             hint: None,
+            during: None,
             position: None,
             option: None,
         }))
@@ -73,6 +77,12 @@ impl Error {
     /// Adds advice.
     pub fn with_hint(mut self, hint: impl Into<String>) -> Error {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Says what was being done, which a client shows as the error's context.
+    pub fn during(mut self, work: impl Into<String>) -> Error {
+        self.0.during = Some(work.into());
         self
     }
 
@@ -145,6 +155,7 @@ sql_states! {
     ConnectionFailure = "08006",
     ProtocolViolation = "08P01",
     FeatureNotSupported = "0A000",
+    InvalidGrantOperation = "0LP01",
     CardinalityViolation = "21000",
     DataException = "22000",
     StringDataRightTruncation = "22001",
@@ -179,15 +190,23 @@ sql_states! {
     SqlJsonObjectNotFound = "2203C",
     InvalidTextRepresentation = "22P02",
     InvalidBinaryRepresentation = "22P03",
+    BadCopyFileFormat = "22P04",
     UntranslatableCharacter = "22P05",
     NotNullViolation = "23502",
     UniqueViolation = "23505",
+    ActiveSqlTransaction = "25001",
+    ReadOnlySqlTransaction = "25006",
     NoActiveSqlTransaction = "25P01",
+    InFailedSqlTransaction = "25P02",
+    IdleInTransactionSessionTimeout = "25P03",
+    TransactionTimeout = "25P04",
+    InvalidCursorState = "24000",
     InvalidSqlStatementName = "26000",
     InvalidAuthorizationSpecification = "28000",
     InvalidPassword = "28P01",
     DependentObjectsStillExist = "2BP01",
     InvalidCursorName = "34000",
+    InvalidSavepointSpecification = "3B001",
     InvalidCatalogName = "3D000",
     InvalidSchemaName = "3F000",
     SerializationFailure = "40001",
@@ -214,6 +233,7 @@ sql_states! {
     UndefinedTable = "42P01",
     UndefinedParameter = "42P02",
     DuplicateCursor = "42P03",
+    DuplicateDatabase = "42P04",
     DuplicatePreparedStatement = "42P05",
     DuplicateSchema = "42P06",
     DuplicateTable = "42P07",
@@ -230,6 +250,7 @@ sql_states! {
     DiskFull = "53100",
     OutOfMemory = "53200",
     TooManyConnections = "53300",
+    ConfigurationLimitExceeded = "53400",
     ProgramLimitExceeded = "54000",
     StatementTooComplex = "54001",
     TooManyColumns = "54011",
@@ -237,8 +258,10 @@ sql_states! {
     ObjectNotInPrerequisiteState = "55000",
     ObjectInUse = "55006",
     CantChangeRuntimeParam = "55P02",
+    LockNotAvailable = "55P03",
     QueryCanceled = "57014",
     AdminShutdown = "57P01",
+    IdleSessionTimeout = "57P05",
     IoError = "58030",
     InternalError = "XX000",
     DataCorrupted = "XX001",

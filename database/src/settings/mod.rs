@@ -57,7 +57,7 @@ impl Default for Values {
         Values {
             changed: BTreeMap::new(),
             style: Style::default(),
-            search_path: vec![crate::USER.to_owned(), DEFAULT_SCHEMA.to_owned()],
+            search_path: vec![USER.to_owned(), DEFAULT_SCHEMA.to_owned()],
             statement_timeout: None,
         }
     }
@@ -236,7 +236,7 @@ fn parse_search_path(value: &str) -> Option<Vec<String>> {
             Some(rest) => rest.strip_suffix('"')?.replace("\"\"", "\""),
             None => written.to_ascii_lowercase(),
         };
-        Some(if name == "$user" { crate::USER.to_owned() } else { name })
+        Some(if name == "$user" { USER.to_owned() } else { name })
     };
     value
         .split(separates)
@@ -250,3 +250,5 @@ fn unsupported_value(name: &str, value: &str, supported: &str) -> Error {
     Error::unsupported(format_args!("value \"{value}\" for parameter \"{name}\""))
         .with_hint(format!("Use {supported}."))
 }
+
+const USER: &str = "root";

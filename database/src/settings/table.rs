@@ -62,7 +62,7 @@ pub static SETTINGS: &[Setting] = &[
     setting("is_superuser", "on", Rule::ReadOnly, "Whether the user is a superuser."),
     setting("server_encoding", "UTF8", Rule::ReadOnly, "The server's character set."),
     setting("server_version", SERVER_VERSION, Rule::ReadOnly, "The server's version."),
-    setting("session_authorization", crate::USER, Rule::ReadOnly, "The session's user."),
+    setting("session_authorization", super::USER, Rule::ReadOnly, "The session's user."),
     setting("standard_conforming_strings", "on", ON, "A backslash in '...' is itself."),
     setting("TimeZone", "UTC", Rule::TimeZone, "The zone in which times are read and printed."),
     setting("bytea_output", "hex", Rule::Only(&[]), "How bytea is printed."),

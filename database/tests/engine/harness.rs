@@ -60,7 +60,7 @@ pub fn run(session: &mut Session, sql: &str) -> Result<Vec<TextRow>> {
     let mut result = Vec::new();
     for statement in parse(sql)? {
         result.clear();
-        let Outcome::Rows(mut rows) = session.run(&statement)? else { continue };
+        let Outcome::Rows(mut rows) = session.run(&statement, &mut ())? else { continue };
         while let Some(batch) = rows.next_batch()? {
             for (row, weight) in batch.iter() {
                 assert_eq!(weight, 1);

@@ -52,7 +52,7 @@ impl Coordinator {
         let mut created: Vec<ObjectId> = Vec::new();
         for mut object in objects {
             object.id = draft.next_id()?;
-            created.last().inspect(|&&view| object.read_from(view));
+            created.last().inspect(|&&earlier| object.attach_to(earlier));
             if object.source_connector().is_some() {
                 let progress = draft.progress_mut(object.id);
                 (progress.start, progress.offsets) = (start.clone(), start.clone());

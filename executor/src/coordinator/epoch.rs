@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::commit::{Answer, Commit};
 use super::tables::TableWriter;
-use super::{Coordinator, Reply, Request};
+use super::{Coordinator, Reply};
 use crate::dataflow::Input;
 use crate::operators::Effects;
 use crate::panics;
@@ -112,13 +112,7 @@ impl Draft {
         self.answers.push(Box::new(move || drop(reply.send(outcome))));
     }
 
-    /// A table's rows have one shape throughout an epoch.
-    fn must_put_off(&self, request: &Request) -> bool {
-        let Request::Alter { alteration, .. } = request else { return false };
-        alteration.objects.iter().any(|object| self.tables.contains_key(&object.id))
-    }
-
-    fn is_live(&self, object: ObjectId) -> bool {
+    pub(super) fn is_live(&self, object: ObjectId) -> bool {
         self.state.catalog.get(object).is_some_and(|object| !object.has_failed())
     }
 
@@ -213,45 +207,6 @@ impl Coordinator {
         self.reconcile(draft, &[])?;
         self.propagate(draft)?;
         draft.finish_backfills();
-        Ok(())
-    }
-
-    fn apply(&mut self, request: Request, draft: &mut Draft) -> Result<()> {
-        match request {
-            Request::Create(creation, reply) => {
-                let outcome = self.create(creation, draft)?;
-                draft.answer(reply, outcome);
-            }
-            Request::Alter { alteration, bound, reply } => {
-                let outcome = draft.alter(&alteration, &bound);
-                draft.answer(reply, outcome);
-                self.reconcile(draft, &[])?;
-            }
-            Request::Drop { objects, cascade, reply } => {
-                let outcome = draft.drop_objects(&objects, cascade);
-                draft.answer(reply, outcome);
-                self.reconcile(draft, &[])?;
-            }
-            Request::Write(write_sets, reply) => {
-                let outcome = draft.write(&write_sets);
-                draft.answer(reply, outcome);
-            }
-            Request::Delivered { sink, acks, problems, refill } => {
-                draft.give(sink, Input::Acks, 0, Arc::new(acks));
-                draft.problems.entry(sink).or_default().append(problems);
-                if let Some(reached) = refill.filter(|_| draft.is_live(sink)) {
-                    draft.progress_mut(sink).advance_refill(reached);
-                }
-            }
-            Request::Resync { sink, target, refills, reply } => {
-                let asked = refills.then_some(draft.before.epoch() + 1);
-                if draft.is_live(sink) {
-                    draft.progress_mut(sink).resync(target, asked);
-                }
-                draft.answer(reply, Ok(()));
-            }
-            Request::Barrier(reply) => draft.answer(reply, Ok(())),
-        }
         Ok(())
     }
 

@@ -11,7 +11,9 @@ mod backfill;
 mod commit;
 mod ddl;
 mod epoch;
+mod ingest;
 mod pace;
+mod request;
 mod runtime;
 mod schedule;
 mod sources;
@@ -22,61 +24,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use commit::Committer;
-use crossbeam_channel::{Sender, select};
+use crossbeam_channel::select;
 pub use ddl::{Creation, Definition};
 use epoch::Draft;
-use freshet_catalog::{Alteration, Catalog, ObjectId};
-use freshet_types::{Batch, Result};
+use freshet_types::Result;
 use pace::Pace;
+pub use request::{Reply, Request};
 use runtime::Runtime;
 pub use writes::{WriteSet, check_not_null};
 
 use crate::hub::{Hub, Inbox};
 use crate::panics;
-use crate::problems::Problems;
-use crate::progress::Refill;
 use crate::snapshot::State;
 use crate::state::layout::OrSqlError;
-
-/// Receives a request's outcome once its epoch is durable.
-pub type Reply<T = ()> = Sender<Result<T>>;
-
-/// Something to include in the next epoch.
-pub enum Request {
-    /// Replies with the id of the last object.
-    Create(Creation, Reply<ObjectId>),
-    /// Replies with a description of each dependent that went too.
-    Drop {
-        objects: Vec<ObjectId>,
-        cascade: bool,
-        reply: Reply<Vec<String>>,
-    },
-    /// Replies as a drop does.
-    Alter {
-        alteration: Alteration,
-        /// The catalog that it was bound against.
-        bound: Arc<Catalog>,
-        reply: Reply<Vec<String>>,
-    },
-    Write(Vec<WriteSet>, Reply),
-    /// A sink's target has confirmed, or refused for good, some entries of its queue.
-    Delivered {
-        sink: ObjectId,
-        acks: Batch,
-        problems: Problems,
-        /// How far its refill has got, if these writes were part of one.
-        refill: Option<Refill>,
-    },
-    /// Notes the identity of a keyed sink's target, and if it `refills`, has every key written again.
-    Resync {
-        sink: ObjectId,
-        target: Option<String>,
-        refills: bool,
-        reply: Reply,
-    },
-    /// Replies once everything requested earlier is committed.
-    Barrier(Reply),
-}
 
 /// How often an idle coordinator wakes, to free memory that a fold has made needless.
 const IDLE_TICK: Duration = Duration::from_secs(1);

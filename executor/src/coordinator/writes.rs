@@ -1,4 +1,4 @@
-//! The three ways into a table: statements, a connector's messages and sinks.
+//! What statements and sinks write to a table.
 //!
 //! A statement computes on a snapshot, so what it assumed is checked here against the working
 //! version: if any of that has changed since, none of it is applied.
@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use freshet_catalog::{Body, Column, Object, concurrent_change};
-use freshet_connectors::Chunk;
 use freshet_expr::OnError;
 use freshet_types::{Batch, Result, error, row};
 use hashbrown::HashSet;
@@ -53,7 +52,7 @@ struct Checked {
 }
 
 impl Draft {
-    fn writer(&mut self, table: &Arc<Object>) -> &mut TableWriter {
+    pub(super) fn writer(&mut self, table: &Arc<Object>) -> &mut TableWriter {
         let row_ids = self.state.progress(table.id).row_ids;
         self.tables
             .entry(table.id)
@@ -101,29 +100,6 @@ impl Draft {
         Ok(Checked { table, deleted, insertions })
     }
 
-    /// Inserts a connector's rows. One that the table refuses becomes an error row.
-    pub(super) fn ingest(&mut self, table: &Arc<Object>, chunk: &Chunk) -> Result<()> {
-        let (mut problems, writer) = (Vec::new(), self.writer(table));
-        for (index, (row, _)) in chunk.rows.iter().enumerate() {
-            let row = row::split_at(row, table.relation.columns.len()).0;
-            match check_not_null(table, row) {
-                Ok(()) => {
-                    let insertion = writer.prepare(row, true)?;
-                    writer.insert(insertion);
-                }
-                Err(error) => problems.push(Problem {
-                    kind: ProblemKind::Message,
-                    location: Problem::message_location(chunk.partition, chunk.offset_of(index)),
-                    message: error.to_string(),
-                    payload: show_visible(table, row),
-                }),
-            }
-        }
-        problems.into_iter().for_each(|p| self.problems.entry(table.id).or_default().push(p));
-        self.save_row_ids(table);
-        Ok(())
-    }
-
     /// Writes an epoch's changes of a sink to its table. An update is an insertion under the
     /// table's ON CONFLICT, so only a key that the sink no longer gives is deleted.
     pub(super) fn deliver(&mut self, sink: &Object, output: &[Arc<Batch>]) -> Result<()> {
@@ -161,7 +137,7 @@ impl Draft {
         Ok(())
     }
 
-    fn save_row_ids(&mut self, table: &Arc<Object>) {
+    pub(super) fn save_row_ids(&mut self, table: &Arc<Object>) {
         let row_ids = self.writer(table).row_ids();
         if row_ids != self.state.progress(table.id).row_ids {
             self.progress_mut(table.id).row_ids = row_ids;
@@ -186,6 +162,6 @@ pub fn check_not_null(table: &Object, row: &[u8]) -> Result<()> {
     .with_detail(format!("Failing row contains {}.", show_visible(table, row))))
 }
 
-fn show_visible(table: &Object, row: &[u8]) -> String {
+pub(super) fn show_visible(table: &Object, row: &[u8]) -> String {
     show_columns(row, &table.relation.visible().map(|(at, _)| at).collect::<Vec<_>>())
 }

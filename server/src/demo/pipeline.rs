@@ -92,7 +92,7 @@ impl Pipeline {
     fn try_run(&mut self, sql: &str) -> Result<Vec<Vec<String>>, Error> {
         let mut found = Vec::new();
         for statement in freshet_database::parse(sql)? {
-            let Outcome::Rows(mut rows) = self.0.run(&statement)? else { continue };
+            let Outcome::Rows(mut rows) = self.0.run(&statement, &mut ())? else { continue };
             while let Some(batch) = rows.next_batch()? {
                 for (row, _) in batch.iter() {
                     let to_text = |datum| text::to_string(datum, self.0.style());

@@ -100,7 +100,7 @@ impl<'w, 's> Connection<'w, 's> {
             return self.wire.send(EmptyQueryResponse::new());
         }
         for statement in &statements {
-            let tag = match self.session.run(statement)? {
+            let tag = match self.session.run(statement, self.wire)? {
                 Outcome::Done(tag) => tag,
                 Outcome::Rows(rows) => {
                     let formats = Formats::default();

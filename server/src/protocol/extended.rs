@@ -138,7 +138,7 @@ impl Connection<'_, '_> {
         };
         if let Progress::Bound = portal.progress {
             portal.progress = Progress::Done;
-            match self.session.execute(prepared, &portal.parameters)? {
+            match self.session.execute(prepared, &portal.parameters, self.wire)? {
                 Outcome::Done(tag) => return self.send_complete(tag),
                 Outcome::Rows(rows) => portal.progress = Progress::Fetching(Cursor::new(rows)),
             }

@@ -4,6 +4,7 @@
 //! without changing threads, a slow client holds back only its own rows, and a panic ends only its
 //! own connection.
 
+mod client;
 mod connection;
 mod extended;
 mod formats;

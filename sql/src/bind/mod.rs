@@ -31,8 +31,8 @@ use self::deferred::Deferrals;
 use self::locate::Locator;
 use self::outer::Outer;
 use self::query::WithQuery;
-pub use self::statement::Context;
 use self::statement::Defining;
+pub use self::statement::{Context, control, copy, transaction};
 use crate::hints;
 use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, MAX_PLAN_DEPTH, MAX_RELATIONS, too_complex};
 use crate::{Bound, Statement};
@@ -44,7 +44,8 @@ pub fn bind(
     parameter_types: &[Option<DataType>],
 ) -> Result<Bound> {
     let mut binder = Binder::new(*context, &statement.0.tokens, parameter_types.to_vec());
-    let command = binder.statement(&statement.0.syntax).map_err(hints::advise)?;
+    let mut command = binder.statement(&statement.0.syntax).map_err(hints::advise)?;
+    binder.authorize(&mut command)?;
     let Binder { parameters, notices, reads_clock, .. } = binder;
     let parameters = parameters.into_iter().zip(1..).map(|(data_type, number)| {
         data_type.ok_or_else(|| {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_catalog::{DATABASE, Object, ObjectId, Reference, SYSTEM_SCHEMA};
+use freshet_catalog::{Kind, Object, ObjectId, Reference, SYSTEM_SCHEMA, UNASSIGNED};
 use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
@@ -38,21 +38,14 @@ pub(super) fn start(path: &[Name]) -> Option<usize> {
 
 /// The schema, if one is written, and the name.
 pub(super) fn split(path: &[Name]) -> Result<(Option<&str>, &str)> {
-    let error = match path {
-        [name] => return Ok((None, &name.text)),
-        [schema, name] => return Ok((Some(&schema.text), &name.text)),
-        [database, schema, name] if database.text == DATABASE => {
-            return Ok((Some(&schema.text), &name.text));
-        }
-        [_, _, _] => {
-            let message = "cross-database references are not implemented";
-            error!(FeatureNotSupported, "{message}: \"{}\"", dotted(path))
-        }
+    match path {
+        [name] => Ok((None, &name.text)),
+        [schema, name] | [_, schema, name] => Ok((Some(&schema.text), &name.text)),
         _ => {
-            error!(SyntaxError, "improper qualified name (too many dotted names): {}", dotted(path))
+            let message = "improper qualified name (too many dotted names)";
+            Err(error!(SyntaxError, "{message}: {}", dotted(path)).at(start(path)))
         }
-    };
-    Err(error.at(start(path)))
+    }
 }
 
 fn spells(reference: &Reference, path: &[Name]) -> bool {
@@ -63,11 +56,28 @@ impl<'a> Binder<'a> {
     /// The schemas of the search path that exist.
     pub(super) fn search_path(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let catalog = self.context.catalog;
-        self.context
-            .search_path
-            .iter()
-            .map(String::as_str)
-            .filter(move |s| catalog.find("", s).is_some())
+        let user = self.context.user;
+        let schemas = self.context.search_path.iter();
+        let schemas = schemas.map(move |schema| if schema == "$user" { user } else { schema });
+        schemas.filter(move |schema| catalog.find("", schema).is_some())
+    }
+
+    /// The schemas in which a name without one is looked for.
+    pub(super) fn lookup_path(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let is_implicit = self.search_path().all(|schema| schema != "pg_catalog");
+        let first = is_implicit.then_some("pg_catalog");
+        first.into_iter().chain(self.search_path()).chain(["rw_catalog"])
+    }
+
+    /// As [`split`], for a name that must be in the session's database.
+    pub(super) fn local_name<'p>(&self, path: &'p [Name]) -> Result<(Option<&'p str>, &'p str)> {
+        match path {
+            [database, _, _] if database.text != self.context.catalog.database_name() => {
+                let message = "cross-database references are not implemented";
+                Err(error!(FeatureNotSupported, "{message}: \"{}\"", dotted(path)).at(start(path)))
+            }
+            _ => split(path),
+        }
     }
 
     /// The objects that a name may mean, the likeliest first.
@@ -77,19 +87,24 @@ impl<'a> Binder<'a> {
         in_schema: impl Fn(&str, &str) -> I,
     ) -> Result<Vec<&'a Arc<Object>>> {
         let catalog = self.context.catalog;
-        Ok(match (self.defining.inlined, split(path)?) {
-            (Some(inlined), _) => {
-                let meant = inlined.references.iter().filter(|reference| spells(reference, path));
-                meant.filter_map(|reference| catalog.get(reference.object)).collect()
-            }
-            (None, (Some(schema), name)) => in_schema(schema, name).into_iter().collect(),
-            (None, (None, name)) => self.search_path().flat_map(|s| in_schema(s, name)).collect(),
+        if let Some(inlined) = self.defining.inlined {
+            let meant = inlined.references.iter().filter(|reference| spells(reference, path));
+            return Ok(meant.filter_map(|reference| catalog.get(reference.object)).collect());
+        }
+        Ok(match self.local_name(path)? {
+            (Some(schema), name) => in_schema(schema, name).into_iter().collect(),
+            (None, name) => self.lookup_path().flat_map(|s| in_schema(s, name)).collect(),
         })
     }
 
     pub(super) fn find(&self, path: &[Name]) -> Result<Option<&'a Arc<Object>>> {
+        self.find_of(Kind::Table, path)
+    }
+
+    /// The object that has this name among those that share their names with `kind`.
+    pub(super) fn find_of(&self, kind: Kind, path: &[Name]) -> Result<Option<&'a Arc<Object>>> {
         let catalog = self.context.catalog;
-        let found = self.candidates(path, |schema, name| catalog.find(schema, name))?;
+        let found = self.candidates(path, |schema, name| catalog.find_of(kind, schema, name))?;
         Ok(found.into_iter().find(|object| object.function().is_none()))
     }
 
@@ -136,17 +151,17 @@ impl<'a> Binder<'a> {
 
     /// The schema and the name of an object that is to be created.
     pub(super) fn creation_name(&self, path: &[Name]) -> Result<(String, String)> {
-        let (schema, name) = split(path)?;
+        let (schema, name) = self.local_name(path)?;
         Ok((self.creation_schema(schema).map_err(|error| error.at(start(path)))?, name.to_owned()))
     }
 
     pub(super) fn creation_schema(&self, written: Option<&str>) -> Result<String> {
-        match written.or_else(|| self.search_path().next()) {
-            None => Err(error!(InvalidSchemaName, "no schema has been selected to create in")),
-            Some(SYSTEM_SCHEMA) => {
-                Err(error!(InsufficientPrivilege, "permission denied for schema {SYSTEM_SCHEMA}"))
-            }
-            Some(schema) => Ok(self.context.catalog.schema(schema)?.name.clone()),
+        let name = written.or_else(|| self.search_path().next());
+        let name = name
+            .ok_or_else(|| error!(InvalidSchemaName, "no schema has been selected to create in"))?;
+        match self.context.catalog.schema(name)?.database {
+            UNASSIGNED => Err(error!(InsufficientPrivilege, "permission denied for schema {name}")),
+            _ => Ok(name.to_owned()),
         }
     }
 

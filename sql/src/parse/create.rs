@@ -10,9 +10,9 @@ use super::syntax::{Create, CreateBody, Elements, Index, SinkInput, Table, Table
 /// Kinds of object that statements know only to refuse.
 #[rustfmt::skip]
 const UNSUPPORTED_KINDS: &[&str] = &[
-    "aggregate", "connection", "constraint", "database", "default privileges", "domain",
+    "aggregate", "constraint", "database", "default privileges", "domain",
     "extension", "foreign table", "operator", "policy", "procedure", "publication", "role",
-    "routine", "rule", "secret", "sequence", "statistics", "subscription", "system", "tablespace",
+    "routine", "rule", "sequence", "statistics", "subscription", "system", "tablespace",
     "trigger", "type", "unique index", "user",
 ];
 
@@ -67,6 +67,10 @@ impl Cursor<'_> {
             Kind::Index => CreateBody::Index(self.index()?),
             Kind::Sink => self.sink()?,
             Kind::Function => CreateBody::Function(self.function()?),
+            // Each has a grammar of its own, which has already declined this statement.
+            Kind::Secret | Kind::Connection | Kind::Role | Kind::Database => {
+                return Err(self.unsupported(format!("this form of {}", kind.tag("CREATE"))));
+            }
         };
         Ok(Create { kind, name, or_replace, if_not_exists, definition: self.definition(), body })
     }

@@ -3,14 +3,18 @@
 //! No error made here quotes a string literal or anything in or after an option list, since
 //! either may be a credential.
 
+pub(crate) mod access;
 mod alter;
 mod columns;
+pub(crate) mod control;
+pub(crate) mod copy;
 mod create;
 mod cursor;
 mod dialect;
 mod function;
 mod options;
 pub(crate) mod reprint;
+pub(crate) mod session;
 pub(crate) mod syntax;
 mod tokens;
 mod utility;
@@ -92,9 +96,6 @@ pub(crate) fn partial_assignment(part: &str) -> Error {
     Error::unsupported(format!("assigning to {part}")).with_hint("Assign the whole value.")
 }
 
-const TRANSACTION_WORDS: &[&str] =
-    &["begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"];
-
 #[rustfmt::skip]
 const UNSUPPORTED_STATEMENTS: &[&str] = &[
     "analyze", "call", "cancel", "checkpoint", "close", "cluster", "copy", "deallocate", "declare",
@@ -114,11 +115,18 @@ impl Cursor<'_> {
             }
             return Ok(Syntax::Explain(Box::new(self.planned_statement()?)));
         }
-        self.refuse(TRANSACTION_WORDS, "").map_err(|error| {
-            error.with_hint(
-                "Each statement commits by itself. Turn autocommit on in the client or driver.",
-            )
-        })?;
+        if let Some(session) = self.session_statement()? {
+            return Ok(Syntax::Session(session));
+        }
+        if let Some(copy) = self.copy_statement()? {
+            return Ok(Syntax::Copy(Box::new(copy)));
+        }
+        if let Some(control) = self.control_statement()? {
+            return Ok(Syntax::Control(control));
+        }
+        if let Some(access) = self.access_statement()? {
+            return Ok(Syntax::Access(access));
+        }
         self.refuse(UNSUPPORTED_STATEMENTS, "")?;
         if self.eat("drop") {
             self.drop()
@@ -132,14 +140,6 @@ impl Cursor<'_> {
             self.show()
         } else if self.eat("describe") {
             Ok(Syntax::Show(syntax::Show::Describe(self.path()?)))
-        } else if self.eat("set") {
-            self.set()
-        } else if self.eat("reset") {
-            self.reset()
-        } else if self.eat("wait") {
-            Ok(Syntax::Wait)
-        } else if self.eat("flush") {
-            Ok(Syntax::Flush { all: self.eat("all") })
         } else {
             self.planned_statement()
         }

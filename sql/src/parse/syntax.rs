@@ -4,6 +4,11 @@ use freshet_catalog::{Kind, OnConflict};
 use freshet_types::{ConnectorSpec, Options};
 use sqlparser::ast;
 
+use super::access::AccessSyntax;
+use super::control::ControlSyntax;
+use super::copy::CopySyntax;
+use super::session::SessionSyntax;
+
 /// A name, folded to lower case unless it was quoted.
 #[derive(Clone)]
 pub(crate) struct Name {
@@ -34,11 +39,10 @@ pub(crate) enum Syntax {
     Drop { targets: Vec<Target>, if_exists: bool, cascade: bool },
     Explain(Box<Syntax>),
     Show(Show),
-    ShowVariable(Option<String>),
-    Set { name: String, value: Option<String> },
-    Reset(Option<String>),
-    Wait,
-    Flush { all: bool },
+    Session(SessionSyntax),
+    Copy(Box<CopySyntax>),
+    Control(ControlSyntax),
+    Access(AccessSyntax),
 }
 
 pub(crate) enum Write {

@@ -6,12 +6,15 @@ use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
 use super::reprint::quote_name;
+use super::session::SessionSyntax;
 use super::syntax::{Show, Syntax};
 
-const LISTS: [(&str, Kind); 6] = [
+const LISTS: [(&str, Kind); 8] = [
     ("tables", Kind::Table),
     ("sources", Kind::Source),
     ("sinks", Kind::Sink),
+    ("secrets", Kind::Secret),
+    ("connections", Kind::Connection),
     ("functions", Kind::Function),
     ("views", Kind::View),
     ("materialized views", Kind::MaterializedView),
@@ -19,8 +22,7 @@ const LISTS: [(&str, Kind); 6] = [
 
 #[rustfmt::skip]
 const UNSUPPORTED_LISTS: &[&str] = &[
-    "cluster", "connections", "cursors", "internal tables", "processlist", "secrets",
-    "subscription cursors", "subscriptions",
+    "cluster", "cursors", "internal tables", "processlist", "subscription cursors", "subscriptions",
 ];
 
 /// Settings that the standard spells as several words.
@@ -52,9 +54,9 @@ impl Cursor<'_> {
             let kind = self.kind("SHOW CREATE ")?;
             Show::Create(self.target(kind)?)
         } else if self.eat("all") || self.eat("parameters") {
-            return Ok(Syntax::ShowVariable(None));
+            return Ok(Syntax::Session(SessionSyntax::ShowVariable(None)));
         } else {
-            return Ok(Syntax::ShowVariable(Some(self.setting_name()?)));
+            return Ok(Syntax::Session(SessionSyntax::ShowVariable(Some(self.setting_name()?))));
         };
         Ok(Syntax::Show(show))
     }
@@ -74,7 +76,7 @@ impl Cursor<'_> {
         }
     }
 
-    pub(super) fn set(&mut self) -> Result<Syntax> {
+    pub(super) fn set(&mut self) -> Result<SessionSyntax> {
         self.refuse(&["session characteristics", "session authorization"], "SET ")?;
         self.eat("session");
         self.refuse(&["local", "transaction", "constraints", "role"], "SET ")?;
@@ -91,16 +93,16 @@ impl Cursor<'_> {
             }
         };
         if self.eat("default") || (name == "timezone" && self.eat("local")) {
-            return Ok(Syntax::Set { name, value: None });
+            return Ok(SessionSyntax::Set { name, value: None });
         }
         if name == "timezone" && self.eat("interval") {
-            return Ok(Syntax::Set { name, value: Some(self.hours_east()?.to_string()) });
+            return Ok(SessionSyntax::Set { name, value: Some(self.hours_east()?.to_string()) });
         }
         let mut values = self.separated(Self::setting_value)?;
         if name == "search_path" {
             values.iter_mut().for_each(|schema| *schema = quote_name(schema));
         }
-        Ok(Syntax::Set { name, value: Some(values.join(", ")) })
+        Ok(SessionSyntax::Set { name, value: Some(values.join(", ")) })
     }
 
     /// The rest of `INTERVAL '-03:30' HOUR TO MINUTE`.
@@ -121,10 +123,10 @@ impl Cursor<'_> {
         self.literal().map_or_else(|| Ok(self.label()?.text), Ok)
     }
 
-    pub(super) fn reset(&mut self) -> Result<Syntax> {
+    pub(super) fn reset(&mut self) -> Result<SessionSyntax> {
         match self.eat("all") {
-            true => Ok(Syntax::Reset(None)),
-            false => Ok(Syntax::Reset(Some(self.setting_name()?))),
+            true => Ok(SessionSyntax::Reset(None)),
+            false => Ok(SessionSyntax::Reset(Some(self.setting_name()?))),
         }
     }
 }

@@ -33,6 +33,7 @@ impl Session {
                 search_path: &["public".to_owned()],
                 style: &style,
                 now: 0,
+                role: freshet_catalog::ROOT,
                 user: "root",
                 version: "17",
                 setting: &|name| Ok(name.to_owned()),
@@ -49,7 +50,7 @@ impl Session {
     fn add(&mut self, mut object: Object) {
         object.id = ObjectId(FIRST_USER_ID.0 + self.catalog.user_objects().count() as u32);
         if object.inputs().contains(&UNASSIGNED) {
-            object.read_from(ObjectId(object.id.0 - 1));
+            object.attach_to(ObjectId(object.id.0 - 1));
         }
         self.catalog.put(object);
     }

@@ -3,26 +3,37 @@
 //! Expected answers to plain SQL come from a live PostgreSQL. `make test` runs all of this;
 //! `make test ARGS=pipeline` runs one module.
 
+mod catalogs;
+mod containment;
+mod control;
+mod copy;
 mod ddl;
 mod demo;
 mod docs;
 mod function_list;
 mod fuzz;
+mod kafka_changes;
 mod kafka_diagnosis;
 mod kafka_formats;
+mod kafka_select;
 mod kafka_source;
 mod kafka_topics;
 mod memory;
+mod network;
 mod outages;
 mod pipeline;
 mod protocol;
+mod proxied;
 mod redis_cluster;
 mod redis_failures;
 mod redis_sink;
 mod redis_types;
 mod scripts;
+mod security;
 mod server;
+mod soak;
 mod statements;
 mod support;
 mod tables;
+mod transactions;
 mod transfers;

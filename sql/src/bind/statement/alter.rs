@@ -4,6 +4,7 @@ use freshet_catalog::{Alteration, Body, Column, Kind, Object};
 use freshet_expr::{OnError, evaluate};
 use freshet_types::{Error, Result, Row, error, row};
 
+use super::control::ControlCommand;
 use super::dml::column_named;
 use super::table::{check_column_name, check_partial_updates, check_source_column};
 use super::target::{check_kind, check_owned, check_schema_name};
@@ -55,7 +56,7 @@ impl<'a> Binder<'a> {
                 self.notices.push(format!("{setting} has no effect"));
                 return Ok(Command::Skip { tag });
             }
-            Alter::Resync => return Ok(Command::Resync(object.id)),
+            Alter::Resync => return Ok(Command::Control(ControlCommand::Resync(object.id))),
             Alter::RenameColumn { from, to } => rename_column(&mut object, from, to)?,
             Alter::Columns(changes) => {
                 for change in changes {

@@ -185,7 +185,8 @@ fn replacement(old: &Object, mut new: Object) -> Result<Object> {
         };
         return Err(error!(InvalidTableDefinition, "cannot change {change}"));
     }
-    Ok(Object { id: old.id, comment: old.comment.clone(), ..new })
+    let Object { id, database, owner, grants, comment, .. } = old.clone();
+    Ok(Object { id, database, owner, grants, comment, ..new })
 }
 
 pub(super) fn check_distinct(columns: &[Column]) -> Result<()> {

@@ -1,6 +1,9 @@
 //! Statements, and the catalog's objects as a query sees them.
 
+mod access;
 mod alter;
+pub mod control;
+pub mod copy;
 mod create;
 mod dml;
 mod function;
@@ -12,6 +15,7 @@ mod show;
 mod sink;
 mod table;
 mod target;
+pub mod transaction;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -38,7 +42,9 @@ pub struct Context<'a> {
     pub style: &'a text::Style,
     /// The value of `now()`, as a `timestamptz`.
     pub now: i64,
-    /// The value of `current_user`.
+    /// The role whose privileges the statement has.
+    pub role: ObjectId,
+    /// Its name, which is the value of `current_user`.
     pub user: &'a str,
     /// The value of `version()`.
     pub version: &'a str,
@@ -96,13 +102,10 @@ impl<'a> Binder<'a> {
             }
             Syntax::Explain(explained) => Command::Explain(self.explain(explained)?),
             Syntax::Show(show) => self.show(show)?,
-            Syntax::ShowVariable(name) => Command::ShowVariable(name.clone()),
-            Syntax::Set { name, value } => {
-                Command::Set { name: name.clone(), value: value.clone() }
-            }
-            Syntax::Reset(name) => Command::Reset(name.clone()),
-            Syntax::Wait => Command::Wait,
-            Syntax::Flush { all } => Command::Flush { all: *all },
+            Syntax::Session(session) => self.session(session)?,
+            Syntax::Copy(copy) => self.bulk_copy(copy)?,
+            Syntax::Control(control) => self.control(control)?,
+            Syntax::Access(access) => self.access_control(access)?,
         })
     }
 

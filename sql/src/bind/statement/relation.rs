@@ -70,11 +70,6 @@ impl<'a> Binder<'a> {
                 Err(error!(WrongObjectType, "cannot read from {object}")
                     .with_hint("Read the table or materialized view that feeds it."))
             }
-            Body::Source(_) if runs_now => {
-                Err(Error::unsupported(format!("selecting from {object}"))
-                    .with_detail("A source stores no rows.")
-                    .with_hint("Create a materialized view on it, and select from that."))
-            }
             Body::System => self.refuse_if_streaming(&object.to_string()),
             _ if runs_now => object.check_readable(),
             _ => Ok(()),

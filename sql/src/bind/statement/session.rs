@@ -1,6 +1,5 @@
 //! The functions of the session and the clock, whose values are fixed for a statement.
 
-use freshet_catalog::DATABASE;
 use freshet_expr::{Coercion, Expr, Test};
 use freshet_types::{DataType, Datum, Error, Result};
 
@@ -20,7 +19,9 @@ impl Binder<'_> {
             "user" | "current_user" | "current_role" | "session_user" => {
                 return constant(Some(self.context.user));
             }
-            "current_database" | "current_catalog" => return constant(Some(DATABASE)),
+            "current_database" | "current_catalog" => {
+                return constant(Some(self.context.catalog.database_name()));
+            }
             "current_schema" => return constant(self.search_path().next()),
             "version" => return constant(Some(self.context.version)),
             "current_time" => return Err(Error::unsupported(name).with_hint("Use localtime.")),

@@ -1,6 +1,6 @@
 //! SHOW and DESCRIBE, answered from the catalog.
 
-use freshet_catalog::{Body, Column, DATABASE, Kind, Object};
+use freshet_catalog::{Body, Column, Kind, Object};
 use freshet_expr::{Expr, OnError, evaluate};
 use freshet_types::{Batch, DataType, Datum, Field, Result, error, row};
 
@@ -24,7 +24,12 @@ impl Binder<'_> {
                 let fields = if *kind == Kind::Function { FUNCTION_FIELDS } else { &["Name"] };
                 (fields, self.object_rows(*kind, schema.as_ref(), like)?)
             }
-            Show::Databases { like } => (&["Name"], self.matching([vec![DATABASE.into()]], like)?),
+            Show::Databases { like } => {
+                let mut names: Vec<Row> =
+                    self.context.catalog.databases().map(|d| vec![d.name.clone()]).collect();
+                names.sort();
+                (&["Name"], self.matching(names, like)?)
+            }
             Show::Indexes(path) => {
                 let on = self.object(path)?;
                 (
@@ -73,7 +78,7 @@ impl Binder<'_> {
             None => self.search_path().collect(),
         };
         let mut rows = Vec::new();
-        for object in catalog.objects().filter(|o| !o.internal && o.kind() == kind) {
+        for object in catalog.local_objects().filter(|o| !o.internal && o.kind() == kind) {
             if schemas.contains(&&*object.schema)
                 && !self.matching([vec![object.name.clone()]], like)?.is_empty()
             {

@@ -53,7 +53,14 @@ impl<'a> Binder<'a> {
         let missing = format!("{} \"{name}\" does not exist", kind.name());
         match kind {
             Kind::Schema => return catalog.schema(name),
+            Kind::Role => return catalog.role(name),
+            Kind::Database => return catalog.find_database(name),
             Kind::Function => {}
+            Kind::Secret | Kind::Connection => {
+                return self
+                    .find_of(*kind, path)?
+                    .ok_or_else(|| error!(UndefinedObject, "{missing}"));
+            }
             Kind::Index => {
                 return self.find(path)?.ok_or_else(|| error!(UndefinedObject, "{missing}"));
             }

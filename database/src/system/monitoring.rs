@@ -1,15 +1,15 @@
 //! The rows of the `freshet.*` tables, whose columns the catalog declares.
 
 use freshet_catalog::{Body, Object, Status, SystemTable};
-use freshet_executor::{Engine, Health, Snapshot};
+use freshet_executor::{Health, Snapshot};
 use freshet_types::{Batch, ConnectorSpec, Datum, Error, Result, row};
+
+use crate::perform::Attempt;
 
 /// The rows of `table`. What is stored comes from `snapshot`; the health of connections is that
 /// of this moment.
-pub fn rows(table: SystemTable, engine: &Engine, snapshot: &Snapshot) -> Result<Batch> {
-    if table == SystemTable::Functions {
-        return Ok(crate::functions::rows());
-    }
+pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Result<Batch> {
+    let engine = attempt.engine;
     let mut rows = Batch::new();
     for object in snapshot.catalog().user_objects() {
         let entry = Entry { object, snapshot, health: engine.health(object.id) };
@@ -27,18 +27,6 @@ pub fn rows(table: SystemTable, engine: &Engine, snapshot: &Snapshot) -> Result<
         }
     }
     Ok(rows)
-}
-
-/// Gives each row the hidden key that a system table ends with.
-pub fn numbered(rows: &Batch) -> Batch {
-    let mut numbered = Batch::new();
-    for ((row, _), number) in rows.iter().zip(1..) {
-        numbered.push_with(1, |out| {
-            out.extend_from_slice(row);
-            row::push(out, Datum::Int(number));
-        });
-    }
-    numbered
 }
 
 /// What is known of one object.

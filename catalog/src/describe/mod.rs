@@ -1,0 +1,1 @@
+//! What the catalog functions say of objects.

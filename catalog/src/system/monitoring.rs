@@ -1,0 +1,58 @@
+//! The columns of the `freshet.*` tables.
+
+use freshet_types::DataType::{self, Bool, Int4, Int8, Text, Timestamptz};
+
+pub static SOURCES: &[(&str, DataType)] = &[
+    ("name", Text),
+    ("status", Text),
+    ("lag", Int8),
+    ("last_error", Text),
+    ("schema", Text),
+    ("connector", Text),
+    ("consumer_group", Text),
+    ("errors", Int8),
+];
+
+pub static PARTITIONS: &[(&str, DataType)] = &[
+    ("source", Text),
+    ("partition", Int4),
+    ("next_offset", Int8),
+    ("end_offset", Int8),
+    ("lag", Int8),
+    ("schema", Text),
+];
+
+pub static VIEWS: &[(&str, DataType)] =
+    &[("name", Text), ("status", Text), ("last_error", Text), ("schema", Text), ("errors", Int8)];
+
+pub static SINKS: &[(&str, DataType)] = &[
+    ("name", Text),
+    ("status", Text),
+    ("backlog", Int8),
+    ("last_error", Text),
+    ("schema", Text),
+    ("connector", Text),
+    ("errors", Int8),
+];
+
+pub static ERRORS: &[(&str, DataType)] = &[
+    ("at", Timestamptz),
+    ("object", Text),
+    ("kind", Text),
+    ("location", Text),
+    ("message", Text),
+    ("payload", Text),
+    ("schema", Text),
+];
+
+pub static JOBS: &[(&str, DataType)] =
+    &[("name", Text), ("kind", Text), ("rows_done", Int8), ("rows_total", Int8), ("schema", Text)];
+
+pub static FUNCTIONS: &[(&str, DataType)] = &[
+    ("name", Text),
+    ("kind", Text),
+    ("parameters", Text),
+    ("result", Text),
+    ("subject", Text),
+    ("volatile", Bool),
+];

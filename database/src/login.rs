@@ -1,0 +1,64 @@
+//! Who a session is for.
+
+use std::sync::Arc;
+
+use freshet_catalog::{Catalog, ObjectId, Privilege, Verifier};
+use freshet_types::{Result, error};
+
+use crate::{Database, Session};
+
+/// A session's user and database.
+#[derive(Clone, Copy, Debug)]
+pub struct Login {
+    pub user: ObjectId,
+    pub database: ObjectId,
+}
+
+impl Login {
+    /// The user's name in `catalog`. Fails once the user or the database has been dropped.
+    pub fn user_name(self, catalog: &Catalog) -> Result<&str> {
+        if catalog.get(self.database).is_none() {
+            return Err(error!(
+                InvalidCatalogName,
+                "the database of this session has been dropped"
+            ));
+        }
+        match catalog.get(self.user) {
+            Some(user) => Ok(&user.name),
+            None => Err(error!(
+                InvalidAuthorizationSpecification,
+                "the user of this session has been dropped"
+            )),
+        }
+    }
+}
+
+impl Database {
+    /// What the password of a user is checked against, if there is such a user and it has one.
+    pub fn verifier(&self, user: &str) -> Option<Verifier> {
+        self.0.engine.snapshot().catalog().role(user).ok()?.role()?.verifier.clone()
+    }
+
+    /// A session for a user who has already proved who they are.
+    pub fn session(&self, user: &str, database: &str) -> Result<Session> {
+        let catalog = Arc::clone(self.0.engine.snapshot().catalog());
+        let role = catalog.role(user).map_err(|missing| {
+            error!(InvalidAuthorizationSpecification, "{missing}")
+                .with_hint("The user \"root\" always exists.")
+        })?;
+        if !role.role().is_some_and(|role| role.can_login) {
+            return Err(error!(
+                InvalidAuthorizationSpecification,
+                "{role} is not permitted to log in"
+            ));
+        }
+        let database = catalog
+            .find_database(database)
+            .map_err(|missing| missing.with_hint("The database \"dev\" always exists."))?;
+        if !catalog.may(role.id, Privilege::Connect, database) {
+            return Err(error!(InsufficientPrivilege, "permission denied for {database}")
+                .with_detail("User does not have CONNECT privilege."));
+        }
+        Ok(Session::new(Arc::clone(&self.0), Login { user: role.id, database: database.id }))
+    }
+}

@@ -1,0 +1,32 @@
+//! Starting a statement's plans.
+
+use freshet_catalog::SystemTable;
+use freshet_executor::{Query, Snapshot};
+use freshet_plan::Plan;
+use freshet_types::{Batch, Result};
+
+use crate::perform::Attempt;
+use crate::system;
+
+impl Attempt<'_> {
+    /// Starts a plan, in which the system table `Written` has the rows `written`.
+    pub fn query(
+        &self,
+        plan: &Plan,
+        snapshot: &Snapshot,
+        written: &Batch,
+        strict: bool,
+    ) -> Result<Query> {
+        let system_rows = |table| match table {
+            SystemTable::Written => Ok(system::numbered(written)),
+            _ => system::rows(table, self, snapshot).map(|rows| system::numbered(&rows)),
+        };
+        let options = self.engine.query_options(self.cancel.clone(), strict);
+        if self.parameters.is_empty() {
+            return Query::new(plan, snapshot, &system_rows, options);
+        }
+        let mut plan = plan.clone();
+        plan.bind_parameters(self.parameters);
+        Query::new(&plan, snapshot, &system_rows, options)
+    }
+}

@@ -1,0 +1,102 @@
+//! What statements and deliveries ask of the coordinator.
+
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+use freshet_catalog::{Alteration, Catalog, ObjectId};
+use freshet_types::{Batch, Result};
+
+use super::epoch::Draft;
+use super::{Coordinator, Creation, WriteSet};
+use crate::dataflow::Input;
+use crate::problems::Problems;
+use crate::progress::Refill;
+
+/// Receives a request's outcome once its epoch is durable.
+pub type Reply<T = ()> = Sender<Result<T>>;
+
+/// Something to include in the next epoch.
+pub enum Request {
+    /// Replies with the id of the last object.
+    Create(Creation, Reply<ObjectId>),
+    /// Replies with a description of each dependent that went too.
+    Drop {
+        objects: Vec<ObjectId>,
+        cascade: bool,
+        reply: Reply<Vec<String>>,
+    },
+    /// Replies as a drop does.
+    Alter {
+        alteration: Alteration,
+        /// The catalog that it was bound against.
+        bound: Arc<Catalog>,
+        reply: Reply<Vec<String>>,
+    },
+    Write(Vec<WriteSet>, Reply),
+    /// A sink's target has confirmed, or refused for good, some entries of its queue.
+    Delivered {
+        sink: ObjectId,
+        acks: Batch,
+        problems: Problems,
+        /// How far its refill has got, if these writes were part of one.
+        refill: Option<Refill>,
+    },
+    /// Notes the identity of a keyed sink's target, and if it `refills`, has every key written again.
+    Resync {
+        sink: ObjectId,
+        target: Option<String>,
+        refills: bool,
+        reply: Reply,
+    },
+    /// Replies once everything requested earlier is committed.
+    Barrier(Reply),
+}
+
+impl Draft {
+    /// A table's rows have one shape throughout an epoch.
+    pub(super) fn must_put_off(&self, request: &Request) -> bool {
+        let Request::Alter { alteration, .. } = request else { return false };
+        alteration.objects.iter().any(|object| self.tables.contains_key(&object.id))
+    }
+}
+
+impl Coordinator {
+    pub(super) fn apply(&mut self, request: Request, draft: &mut Draft) -> Result<()> {
+        match request {
+            Request::Create(creation, reply) => {
+                let outcome = self.create(creation, draft)?;
+                draft.answer(reply, outcome);
+            }
+            Request::Alter { alteration, bound, reply } => {
+                let outcome = draft.alter(&alteration, &bound);
+                draft.answer(reply, outcome);
+                self.reconcile(draft, &[])?;
+            }
+            Request::Drop { objects, cascade, reply } => {
+                let outcome = draft.drop_objects(&objects, cascade);
+                draft.answer(reply, outcome);
+                self.reconcile(draft, &[])?;
+            }
+            Request::Write(write_sets, reply) => {
+                let outcome = draft.write(&write_sets);
+                draft.answer(reply, outcome);
+            }
+            Request::Delivered { sink, acks, problems, refill } => {
+                draft.give(sink, Input::Acks, 0, Arc::new(acks));
+                draft.problems.entry(sink).or_default().append(problems);
+                if let Some(reached) = refill.filter(|_| draft.is_live(sink)) {
+                    draft.progress_mut(sink).advance_refill(reached);
+                }
+            }
+            Request::Resync { sink, target, refills, reply } => {
+                let asked = refills.then_some(draft.before.epoch() + 1);
+                if draft.is_live(sink) {
+                    draft.progress_mut(sink).resync(target, asked);
+                }
+                draft.answer(reply, Ok(()));
+            }
+            Request::Barrier(reply) => draft.answer(reply, Ok(())),
+        }
+        Ok(())
+    }
+}
