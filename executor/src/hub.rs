@@ -114,6 +114,16 @@ impl Hub {
         }
     }
 
+    /// As [`Hub::request`]. It fails with the cancel's error only if the request has no effect.
+    pub fn request_unless<T>(
+        &self,
+        cancel: &Cancel,
+        request: impl FnOnce(Reply<T>) -> Request,
+    ) -> Result<T> {
+        cancel.check()?;
+        self.request(request)
+    }
+
     pub fn wake(&self) {
         // A full channel means that the coordinator has been rung already.
         let _ = self.wake.try_send(());
