@@ -8,6 +8,7 @@
 //! Every call blocks, and has a deadline. No error, log line or `Debug` output holds a credential.
 
 mod blackhole;
+pub mod connection;
 mod diagnose;
 mod format;
 mod kafka;

@@ -54,7 +54,7 @@ pub struct Inspection {
 }
 
 /// What a reader is to read.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ReadRequest {
     /// Where to start.
     pub from: Offsets,

@@ -15,7 +15,7 @@ fn spec(with: &[(&str, &str)], format: &str, key_encode: Option<&str>) -> Connec
         options: Options::default(),
         key_encode: key_encode.map(str::to_owned),
     };
-    ConnectorSpec { options: Options(with.collect()), format: Some(format) }
+    ConnectorSpec { options: Options(with.collect()), format: Some(format), ..Default::default() }
 }
 
 fn source(brokers: &str, topic: &str, more: &[(&str, &str)]) -> Arc<dyn Source> {

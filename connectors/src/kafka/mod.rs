@@ -6,7 +6,7 @@
 mod client;
 mod diagnosis;
 mod options;
-mod probe;
+pub(crate) mod probe;
 mod reader;
 mod sample;
 mod watcher;

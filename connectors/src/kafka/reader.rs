@@ -29,9 +29,6 @@ const POSITION_INTERVAL: Duration = Duration::from_secs(1);
 /// How many partitions an error lists.
 const LISTED_PARTITIONS: usize = 16;
 
-const START_OVER: &str =
-    "To go on with what the topic has now, drop the source or table and create it again.";
-
 pub(super) struct KafkaReader {
     watcher: Watcher,
     probe: Arc<Probe>,
@@ -147,7 +144,7 @@ impl KafkaReader {
         };
         let places = self.positions.iter().map(|(p, at)| format!("offset {at} of partition {p}"));
         let detail = format!("Whatever the deleted topic held from {} on is lost.", list(places));
-        Some(error.with_detail(detail).with_hint(START_OVER))
+        Some(error.with_detail(detail))
     }
 
     /// The cause for good, if some position is outside its partition.
@@ -167,7 +164,7 @@ impl KafkaReader {
                 list(gaps)
             );
             let detail = "The topic's retention may be too short.";
-            return Some(error.with_detail(detail).with_hint(START_OVER));
+            return Some(error.with_detail(detail));
         }
         places().find_map(|(partition, position, bounds)| {
             (position > bounds.end).then(|| {
@@ -178,7 +175,6 @@ impl KafkaReader {
                     bounds.end
                 )
                 .with_detail("The topic was truncated, or deleted and created again.")
-                .with_hint(START_OVER)
             })
         })
     }

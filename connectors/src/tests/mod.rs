@@ -21,5 +21,5 @@ fn spec(with: Pairs<'_>, words: &str, encode: Pairs<'_>) -> ConnectorSpec {
         options: options(encode),
         key_encode: words.next(),
     });
-    ConnectorSpec { options: options(with), format }
+    ConnectorSpec { options: options(with), format, ..ConnectorSpec::default() }
 }
