@@ -105,6 +105,8 @@ pub struct Write {
 pub enum Action {
     /// Adds rows, under the table's own ON CONFLICT.
     Insert,
+    /// Adds rows, and fails if a key is taken. It is for a user who may not update the table.
+    InsertNew,
     /// Adds the rows whose keys are free, and leaves out the rest.
     InsertOrSkip,
     /// Adds the rows whose keys are free. For each of the rest, this plan reads the stored row,

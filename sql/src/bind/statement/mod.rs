@@ -120,7 +120,7 @@ impl<'a> Binder<'a> {
         };
         let table = &write.table.name;
         let heading = match write.action {
-            Action::Insert => format!("Insert into {table}"),
+            Action::Insert | Action::InsertNew => format!("Insert into {table}"),
             Action::InsertOrSkip => format!("Insert into {table}, or skip on conflict"),
             Action::InsertOrUpdate(_) => format!("Insert into {table}, or update on conflict"),
             Action::Update => format!("Update {table}"),
