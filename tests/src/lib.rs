@@ -24,11 +24,13 @@
 //! assert_eq!(sql.value("SELECT page FROM clicks"), "/home");
 //! ```
 
+mod disk;
 mod installed;
 mod kafka;
 mod port;
 mod postgres;
 mod process;
+mod proxy;
 mod redis;
 #[cfg(test)]
 mod self_test;
@@ -36,11 +38,13 @@ mod server;
 mod sql;
 mod wait;
 
+pub use crate::disk::{Disk, DiskCall};
 pub use crate::installed::locate;
 pub use crate::kafka::{Kafka, Listener, Message, Obstacle, Producer, Transaction};
 pub use crate::port::Port;
 pub use crate::postgres::Postgres;
 pub use crate::process::{Process, Scratch, Signal};
+pub use crate::proxy::{Proxy, Trouble};
 pub use crate::redis::Redis;
 pub use crate::server::{Refusal, Server, ServerOptions, freshet_binary};
 pub use crate::sql::{Rows, Sql};

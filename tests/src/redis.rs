@@ -1,6 +1,7 @@
 //! A real Redis, private to one test, that admits only a named user with a password.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -97,7 +98,12 @@ impl Redis {
 
     /// `redis://user:password@127.0.0.1:port`.
     pub fn url(&self) -> String {
-        format!("redis://{}:{}@{}", Redis::USER, Redis::PASSWORD, self.port)
+        Redis::url_at(&self.port)
+    }
+
+    /// Like [`Redis::url`], for another `host:port` that leads to a server.
+    pub fn url_at(address: impl Display) -> String {
+        format!("redis://{}:{}@{address}", Redis::USER, Redis::PASSWORD)
     }
 
     /// The port on 127.0.0.1.

@@ -17,6 +17,7 @@ pub use self::producer::{Message, Producer, Transaction};
 use crate::installed::require;
 use crate::port::Port;
 use crate::process::{Process, Scratch, Signal, run};
+use crate::proxy::Proxy;
 
 /// Any 16 bytes in base64 will do.
 const CLUSTER_ID: &str = "ZnJlc2hldC10ZXN0cy0wMQ";
@@ -69,6 +70,9 @@ pub struct Kafka {
     obstacle_ports: [Port; 3],
     closed_port: Port,
     controller_port: Port,
+    /// The listener that advertises `proxy`.
+    proxied_port: Port,
+    proxy: Proxy,
     java: PathBuf,
     jars: PathBuf,
 }
@@ -112,6 +116,12 @@ impl Kafka {
         self.closed_port.to_string()
     }
 
+    /// A plaintext way in that the broker advertises, so that a client which starts there stays
+    /// there. Only a test with a broker of its own may trouble it.
+    pub fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
     /// The PEM file of the authority that signed the broker's and the client's certificates.
     pub fn ca_certificate(&self) -> PathBuf {
         self.scratch.join("ca.crt")
@@ -143,6 +153,11 @@ impl Kafka {
         }
     }
 
+    /// Ends the broker with SIGKILL. Its next start takes some ten seconds longer.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
     /// Starts the broker again, stopping it first if it runs.
     pub fn restart(&mut self) {
         self.stop();
@@ -150,7 +165,8 @@ impl Kafka {
         let mut process =
             Process::spawn(command.arg("server.properties"), &self.scratch.join("log"));
         process.wait_until_ready("Kafka", || {
-            self.ports.iter().chain(&self.obstacle_ports).all(Port::accepts_connections)
+            let others = self.obstacle_ports.iter().chain([&self.proxied_port]);
+            self.ports.iter().chain(others).all(Port::accepts_connections)
                 && self.serves_every_partition()
         });
         self.process = Some(process);
@@ -176,6 +192,7 @@ impl Kafka {
     }
 
     fn create(java: PathBuf, jars: PathBuf) -> Kafka {
+        let proxied_port = Port::reserve();
         let mut kafka = Kafka {
             process: None,
             scratch: Scratch::new("kafka"),
@@ -183,6 +200,8 @@ impl Kafka {
             obstacle_ports: std::array::from_fn(|_| Port::reserve()),
             closed_port: Port::reserve(),
             controller_port: Port::reserve(),
+            proxy: Proxy::start(proxied_port.number()),
+            proxied_port,
             java,
             jars,
         };
@@ -209,6 +228,8 @@ impl Kafka {
             scram_only = self.address_with(Obstacle::ScramOnly),
             misadvertised = self.address_with(Obstacle::Misadvertised),
             closed = self.closed_port,
+            behind_proxy = self.proxied_port,
+            proxy = self.proxy,
             controller = self.controller_port,
             user = Kafka::USER,
             password = Kafka::PASSWORD,
