@@ -70,6 +70,21 @@ pub trait Writer: Send {
     /// After an error none is known to have arrived, and the writer is of no further use.
     fn write(&mut self, writes: &[Write<'_>]) -> Result<Written>;
 
+    /// Has `check` asked before each sending. If it fails, so does the write: one call may wait
+    /// for several servers, and its sink may be dropped meanwhile.
+    fn ask_before_sending(&mut self, _check: Box<dyn Fn() -> Result<()> + Send>) {}
+
+    /// Whether a write has made new connections since this was last asked.
+    fn take_reconnected(&mut self) -> bool {
+        false
+    }
+
+    /// Why a part of the target is out of reach. That part's writes are [`Written::skipped`] for as
+    /// long as this writer lives, and [`Writer::watch`] fails when a new one would do better.
+    fn outage(&self) -> Option<&Error> {
+        None
+    }
+
     /// Text that changes whenever the target may have lost writes, if the target tells. Any other
     /// call may change it.
     fn identity(&self) -> Option<&str> {
@@ -94,6 +109,16 @@ pub struct Written {
     pub refusals: Vec<Refusal>,
     /// The ascending positions of those that the target cannot take at present, and why not.
     pub put_off: Option<(Vec<usize>, Error)>,
+    /// The ascending positions of those that were not sent because of the [`Writer::outage`].
+    pub skipped: Vec<usize>,
+}
+
+impl Written {
+    /// Whether the write at `index` is yet to be made.
+    pub fn is_owed(&self, index: usize) -> bool {
+        self.skipped.binary_search(&index).is_ok()
+            || self.put_off.as_ref().is_some_and(|(all, _)| all.binary_search(&index).is_ok())
+    }
 }
 
 /// A write that would be refused again if it were repeated.

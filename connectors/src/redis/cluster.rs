@@ -1,20 +1,27 @@
 //! Which server holds which key. A lone server is a cluster of one, with no map.
 
-use freshet_types::{Result, error};
+use freshet_types::{Error, Result, error};
 use redis::{RedisError, Value};
 
 use super::node::Node;
 use super::target::{Address, Target};
+use crate::diagnose::Endpoint;
 
 const SLOTS: usize = 16_384;
 
-/// Connections to every server that takes writes.
+/// Connections to the servers that take writes, of which at least one was reached.
+#[derive(Default)]
 pub(super) struct Cluster {
     /// Those that the map named, and after them any that are importing their first slot.
     pub nodes: Vec<Node>,
     mapped: usize,
-    /// For each slot, a position in `nodes`. Empty for a lone server.
-    owners: Vec<usize>,
+    /// For each slot, a position in `nodes` unless its primary is out of reach. Empty for a lone
+    /// server.
+    owners: Vec<Option<usize>>,
+    /// The primaries that are out of reach.
+    pub unreachable: Vec<Endpoint>,
+    /// Why the first of those is.
+    pub outage: Option<Error>,
 }
 
 /// A node's answer that a key is elsewhere.
@@ -43,7 +50,7 @@ impl Cluster {
     fn through(address: &Address, target: &Target) -> Result<Cluster> {
         let mut seed = Node::connect(address)?;
         if !target.is_cluster {
-            return Ok(Cluster { nodes: vec![seed], mapped: 1, owners: Vec::new() });
+            return Ok(Cluster { nodes: vec![seed], mapped: 1, ..Cluster::default() });
         }
         let map = seed.ask(redis::cmd("CLUSTER").arg("SLOTS"))?.map_err(|error| {
             seed.failure("get the slots of", &error).with_hint(
@@ -52,7 +59,7 @@ impl Cluster {
             )
         })?;
         // A slot that nobody serves goes to the first node, whose refusal says so.
-        let mut cluster = Cluster { nodes: Vec::new(), mapped: 0, owners: vec![0; SLOTS] };
+        let mut cluster = Cluster { owners: vec![Some(0); SLOTS], ..Cluster::default() };
         let mut members = Vec::new();
         for range in map.as_sequence().unwrap_or_default() {
             let Some([Value::Int(first), Value::Int(last), primary, replicas @ ..]) =
@@ -61,10 +68,7 @@ impl Cluster {
                 continue;
             };
             let Some(primary) = member(address, primary) else { continue };
-            let owner = cluster.open(&primary).map_err(|error| {
-                let seed = &address.endpoint;
-                error.with_detail(format!("The cluster's node at {seed} announces this address."))
-            })?;
+            let owner = cluster.open_primary(&primary, &address.endpoint);
             cluster
                 .owners
                 .get_mut(*first as usize..=*last as usize)
@@ -75,27 +79,48 @@ impl Cluster {
         }
         if cluster.nodes.is_empty() {
             let seed = &address.endpoint;
-            return Err(error!(UnableToConnect, "the Redis Cluster at {seed} serves no slots")
-                .with_hint("Assign them, as redis-cli --cluster create does."));
+            return Err(cluster.outage.unwrap_or_else(|| {
+                error!(UnableToConnect, "the Redis Cluster at {seed} serves no slots")
+                    .with_hint("Assign them, as redis-cli --cluster create does.")
+            }));
         }
         cluster.mapped = cluster.nodes.len();
         *target.members.lock() = members;
         Ok(cluster)
     }
 
-    /// The position of the node that is thought to hold `key`.
+    /// The position of a primary that `seed` has named, if it can be reached.
+    fn open_primary(&mut self, primary: &Address, seed: &Endpoint) -> Option<usize> {
+        if self.unreachable.contains(&primary.endpoint) {
+            return None;
+        }
+        let opened = self.open(primary).map_err(|error| {
+            let detail = format!("The cluster's node at {seed} announces this address.");
+            self.outage.get_or_insert(error.with_detail(detail));
+            self.unreachable.push(primary.endpoint.clone());
+        });
+        opened.ok()
+    }
+
+    /// The position of the node that is thought to hold `key`, unless that is out of reach.
     #[inline]
-    pub fn owner(&self, key: &[u8]) -> usize {
-        if self.owners.is_empty() { 0 } else { self.owners[slot(key)] }
+    pub fn owner(&self, key: &[u8]) -> Option<usize> {
+        if self.owners.is_empty() { Some(0) } else { self.owners[slot(key)] }
     }
 
     /// What changes when any node may have lost writes, if all of them tell.
     pub fn identity(&self) -> Option<String> {
+        if self.outage.is_some() {
+            return None;
+        }
         let nodes = self.nodes[..self.mapped].iter();
         let identities = nodes.map(|node| node.info.as_ref()?.identity.as_deref());
         let mut identities: Vec<&str> = identities.collect::<Option<_>>()?;
         identities.sort_unstable();
-        Some(identities.join(" "))
+        Some(match self.nodes[0].address.info.redis_settings().db() {
+            0 => identities.join(" "),
+            database => format!("{}/{database}", identities.join(" ")),
+        })
     }
 
     /// The redirection in an error from the node at position `from`, if it is one.
@@ -116,7 +141,7 @@ impl Cluster {
         }
         Ok(match self.position(&redirect.to).filter(|&node| node < self.mapped) {
             Some(node) => {
-                self.owners[redirect.slot] = node;
+                self.owners[redirect.slot] = Some(node);
                 Route::Owner
             }
             None => Route::Unmapped,

@@ -6,6 +6,7 @@
 mod cluster;
 mod commands;
 mod layout;
+mod lookout;
 mod node;
 mod target;
 mod writer;
@@ -14,11 +15,27 @@ use std::sync::Arc;
 
 use freshet_types::{FormatSpec, Result};
 
+use self::cluster::Cluster;
 use self::layout::Layout;
 use self::target::Target;
 use self::writer::RedisWriter;
+use crate::diagnose::Endpoint;
 use crate::options::OptionList;
 use crate::{Queueing, Sink, SinkInput, Writer};
+
+/// Each server that a `redis.url` names, whether it is reached by TLS, and whether with a login.
+pub(crate) fn servers(url: &str) -> Result<Vec<(Endpoint, bool, bool)>> {
+    let servers = Target::parse(url)?
+        .seeds
+        .into_iter()
+        .map(|seed| (seed.endpoint, seed.is_tls, seed.info.redis_settings().password().is_some()));
+    Ok(servers.collect())
+}
+
+/// Connects to the servers of a `redis.url`, and logs in.
+pub(crate) fn reach(url: &str) -> Result<()> {
+    Cluster::connect(&Target::parse(url)?)?.outage.map_or(Ok(()), Err)
+}
 
 pub(crate) struct RedisSink {
     target: Arc<Target>,

@@ -72,6 +72,9 @@ impl Address {
         }
         let keepalive = TcpKeepalive::new().with_time(KEEPALIVE);
         let socket = TcpSettings::default().set_nodelay(true).set_keepalive(keepalive);
+        // The system would go on sending what an abandoned connection had left, and that could
+        // arrive after newer writes of the same keys.
+        let socket = socket.set_linger_time(Duration::ZERO);
         let info = info.set_redis_settings(login).set_tcp_settings(socket);
         Ok(Address { endpoint: Endpoint { host, port }, is_tls, info })
     }

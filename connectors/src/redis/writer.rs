@@ -2,6 +2,7 @@
 //!
 //! A reply either confirms a write, sends it elsewhere, refuses it for good, or describes the
 //! server (out of memory, read-only, loading). The last puts that write off, and no other.
+//! Likewise a primary that is out of reach holds up only its own keys.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use redis::{RedisError, Value};
 use super::cluster::{Cluster, Redirect, Route};
 use super::commands::Commands;
 use super::layout::Layout;
+use super::lookout::Lookout;
 use super::node::{CLUSTER_HINT, is_about_the_key, is_forbidden};
 use super::target::Target;
 use crate::{Queueing, Refusal, Write, Writer, Written};
@@ -40,6 +42,10 @@ pub(super) struct RedisWriter {
     identity: Option<String>,
     identified_at: Instant,
     commands: Commands,
+    /// There is one while a primary is out of reach.
+    lookout: Option<Lookout>,
+    may_send: Box<dyn Fn() -> Result<()> + Send>,
+    has_reconnected: bool,
 }
 
 /// Adds the commands for a write, as [`Layout::pack`] does.
@@ -68,7 +74,8 @@ impl Job<'_> {
 
     /// Puts what did not arrive in order.
     fn settle(&mut self) {
-        let Written { refusals, put_off } = &mut self.written;
+        let Written { refusals, put_off, skipped } = &mut self.written;
+        skipped.sort_unstable();
         refusals.sort_by_key(|refusal| refusal.index);
         refusals.dedup_by_key(|refusal| refusal.index);
         put_off.iter_mut().for_each(|(indices, _)| indices.sort_unstable());
@@ -76,10 +83,10 @@ impl Job<'_> {
 
     /// The positions of the rows that arrived. Call [`Job::settle`] first.
     fn stored(&self) -> impl Iterator<Item = usize> {
-        let Written { refusals, put_off } = &self.written;
+        let refusals = &self.written.refusals;
         (0..self.writes.len()).filter(move |index| {
             self.writes[*index].row.is_some()
-                && put_off.as_ref().is_none_or(|(all, _)| all.binary_search(index).is_err())
+                && !self.written.is_owed(*index)
                 && refusals.binary_search_by_key(index, |refusal| refusal.index).is_err()
         })
     }
@@ -95,13 +102,36 @@ struct Sent {
 impl RedisWriter {
     pub fn connect(target: Arc<Target>, layout: Arc<Layout>) -> Result<RedisWriter> {
         let cluster = Cluster::connect(&target)?;
-        let (identity, identified_at) = (cluster.identity(), Instant::now());
-        let commands = Commands::default();
-        Ok(RedisWriter { target, layout, cluster, identity, identified_at, commands })
+        Ok(RedisWriter {
+            identity: cluster.identity(),
+            identified_at: Instant::now(),
+            commands: Commands::default(),
+            lookout: Lookout::start(&target, &cluster)?,
+            may_send: Box::new(|| Ok(())),
+            has_reconnected: false,
+            target,
+            layout,
+            cluster,
+        })
+    }
+
+    /// Replaces the connections in the middle of a write.
+    fn reconnect(&mut self) -> Result<()> {
+        let cluster = Cluster::connect(&self.target)?;
+        if cluster.unreachable != self.cluster.unreachable
+            && let Some(outage) = cluster.outage.as_ref().or(self.cluster.outage.as_ref())
+        {
+            // Otherwise later messages could overtake those that have been skipped.
+            return Err(outage.clone());
+        }
+        (self.identity, self.identified_at) = (cluster.identity(), Instant::now());
+        (self.cluster, self.has_reconnected) = (cluster, true);
+        Ok(())
     }
 
     /// Fails if a server could take none of this sink's writes.
     pub fn check(mut self) -> Result<()> {
+        self.cluster.outage.take().map_or(Ok(()), Err)?;
         for node in &mut self.cluster.nodes {
             if !self.target.is_cluster && node.info.as_ref().is_some_and(|info| info.is_cluster) {
                 let endpoint = &node.address.endpoint;
@@ -120,12 +150,16 @@ impl RedisWriter {
             let mut shares = vec![Vec::new(); self.cluster.nodes.len()];
             for (index, route) in pending.drain(..) {
                 let node = match route {
-                    Route::Importer(node) => node,
+                    Route::Importer(node) => Some(node),
                     _ => self.cluster.owner(self.layout.split(job.writes[index].key).0),
                 };
-                shares[node].push((index, route));
+                match node {
+                    Some(node) => shares[node].push((index, route)),
+                    None => job.written.skipped.push(index),
+                }
             }
             for (node, share) in shares.iter().enumerate().filter(|(_, share)| !share.is_empty()) {
+                (self.may_send)()?;
                 self.pipeline(node, share, job)
                     .map_err(|error| self.cluster.nodes[node].failure("write to", &error))?;
             }
@@ -136,7 +170,7 @@ impl RedisWriter {
                 pending.push((index, route));
             }
             if std::mem::take(&mut job.must_reconnect) {
-                *self = RedisWriter::connect(Arc::clone(&self.target), Arc::clone(&self.layout))?;
+                self.reconnect()?;
                 pending.iter_mut().for_each(|(_, route)| *route = Route::Owner);
             }
             if pending.is_empty() {
@@ -262,11 +296,26 @@ impl Writer for RedisWriter {
         Ok(job.written)
     }
 
+    fn ask_before_sending(&mut self, check: Box<dyn Fn() -> Result<()> + Send>) {
+        self.may_send = check;
+    }
+
+    fn take_reconnected(&mut self) -> bool {
+        std::mem::take(&mut self.has_reconnected)
+    }
+
+    fn outage(&self) -> Option<&Error> {
+        self.cluster.outage.as_ref()
+    }
+
     fn identity(&self) -> Option<&str> {
         self.identity.as_deref()
     }
 
     fn watch(&mut self) -> Result<()> {
+        if self.lookout.as_ref().is_some_and(Lookout::has_news) {
+            return Err(error!(ConnectionFailure, "the Redis Cluster has changed"));
+        }
         let asks = self.identity.is_some() && self.identified_at.elapsed() >= INFO_INTERVAL;
         for node in &mut self.cluster.nodes {
             let outcome = match node.answered_at {
@@ -290,7 +339,7 @@ impl Writer for RedisWriter {
         let mut lacks = vec![None; self.cluster.nodes.len()];
         for key in keys {
             let key = self.layout.split(key).0;
-            let node = self.cluster.owner(key);
+            let Some(node) = self.cluster.owner(key) else { continue };
             if lacks[node] != Some(false) {
                 match self.cluster.nodes[node].ask(redis::cmd("EXISTS").arg(key))? {
                     Err(error) if error.code() == Some("ASK") => {}

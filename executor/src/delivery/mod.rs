@@ -53,6 +53,7 @@ pub fn start(
         is_new_connection: false,
         watched_at: Instant::now(),
         last_delivered: None,
+        last_offered: None,
         refilled: None,
         deleted: RecentDeletes::default(),
         may_have_gone_back: false,
@@ -76,6 +77,8 @@ struct Task {
     watched_at: Instant,
     /// The queue's key of the last entry that the target has confirmed.
     last_delivered: Option<Vec<u8>>,
+    /// While a part of the target is out of reach: how far the other parts have been served.
+    last_offered: Option<Vec<u8>>,
     /// How far this thread has taken the latest refill.
     refilled: Option<Refill>,
     deleted: RecentDeletes,
@@ -85,6 +88,16 @@ struct Task {
     false_witnesses: Batch,
     health: SharedHealth,
     stop: Cancel,
+}
+
+/// How near to a snapshot the target has been brought.
+#[derive(Clone, Copy, PartialEq)]
+enum Reached {
+    All,
+    /// All but a part of the target that is out of reach.
+    AllInReach,
+    /// There is more to do at once.
+    Partway,
 }
 
 /// The entries of one write to the target.
@@ -123,16 +136,16 @@ impl Task {
     }
 
     fn deliver_until_stopped(&mut self) {
-        let (mut delivered, mut backoff) = (0, Backoff::default());
+        let (mut seen, mut backoff) = (0, Backoff::default());
         while !self.stop.is_cancelled() {
-            let snapshot = self.hub.snapshot_after(delivered, POLL);
+            let snapshot = self.hub.snapshot_after(seen, POLL);
             let outcome = panics::contain(|| self.deliver(&snapshot));
-            if let Ok(is_complete) = outcome
+            if let Ok(reached) = outcome
                 && !self.stop.is_cancelled()
             {
-                delivered = if is_complete { snapshot.epoch() } else { 0 };
+                seen = if reached == Reached::Partway { 0 } else { snapshot.epoch() };
                 backoff = Backoff::default();
-                self.health.lock().delivered = delivered;
+                self.health.lock().delivered = if reached == Reached::All { seen } else { 0 };
             }
             drop(snapshot);
             if let Some(error) = outcome.err().filter(|_| !self.stop.is_cancelled()) {
@@ -143,27 +156,43 @@ impl Task {
         }
     }
 
-    /// Brings the target up to `snapshot`, or towards it, and says whether it got there.
-    fn deliver(&mut self, snapshot: &Snapshot) -> Result<bool> {
+    /// Brings the target up to `snapshot`, or towards it.
+    fn deliver(&mut self, snapshot: &Snapshot) -> Result<Reached> {
         // The thread starts before the sink's creation is committed.
         if snapshot.catalog().get(self.object.id).is_none() {
-            return Ok(true);
+            return Ok(Reached::All);
         }
         if self.watched_at.elapsed() >= POLL {
             self.watched_at = Instant::now();
             // Servers close idle connections, so only a failure to connect again is trouble.
             self.writer.take_if(|writer| writer.watch().is_err());
         }
-        self.writer()?;
+        if self.writer.is_none() && self.last_offered.take().is_some() {
+            // The queue is walked again, and should by then lack what has been delivered.
+            self.hub.request(Request::Barrier)?;
+            return Ok(Reached::Partway);
+        }
+        let is_in_reach = self.writer()?.outage().is_none();
         if self.notice_loss(snapshot)? {
-            return Ok(false);
+            return Ok(Reached::Partway);
         }
         let started = Instant::now();
         self.deliver_queue(snapshot)?;
-        let is_refilled = self.refill(snapshot, started.elapsed())?;
-        self.health.lock().report(&self.object, None, false);
+        let reached = match is_in_reach {
+            true if self.refill(snapshot, started.elapsed())? => Reached::All,
+            true => Reached::Partway,
+            // A refill has one position for all keys, so it waits.
+            false => Reached::AllInReach,
+        };
+        self.report_progress();
         // The writes may have been sent on to another server.
-        Ok(!self.notice_loss(snapshot)? && is_refilled)
+        Ok(if self.notice_loss(snapshot)? { Reached::Partway } else { reached })
+    }
+
+    /// Notes that the target takes writes, or as much of it as can be reached.
+    fn report_progress(&self) {
+        let outage = self.writer.as_ref().and_then(|writer| writer.outage());
+        self.health.lock().report(&self.object, outage.cloned(), false);
     }
 
     /// Delivers all that one snapshot has queued. Taking a newer snapshot midway would starve the
@@ -172,7 +201,8 @@ impl Task {
         if snapshot.progress(self.object.id).backlog == 0 {
             return Ok(());
         }
-        let from = self.last_delivered.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+        let last = self.last_offered.as_deref().or(self.last_delivered.as_deref());
+        let from = last.map_or(Bound::Unbounded, Bound::Excluded);
         let mut queue = snapshot.data.scan(layout::rows(self.object.id), from);
         let mut outgoing = Outgoing::default();
         while self.gather(snapshot, &mut queue, false, &mut outgoing)? && !self.stop.is_cancelled()
@@ -185,20 +215,23 @@ impl Task {
                 {}
                 return Err(cause);
             }
-            self.last_delivered = Some(outgoing.last_queue_key.clone());
-            self.health.lock().report(&self.object, None, false);
+            let last = Some(outgoing.last_queue_key.clone());
+            match self.writer()?.outage() {
+                None => self.last_delivered = last,
+                Some(_) => self.last_offered = last,
+            }
+            self.report_progress();
         }
         Ok(())
     }
 
     /// Writes entries of the queue, and confirms those that the target took, so that they are not
-    /// sent again with the others. Gives the reason if there are others.
+    /// sent again with the others. Gives the reason if it put some off.
     fn write_queued(&mut self, outgoing: &mut Outgoing) -> Result<Option<Error>> {
-        let (put_off, cause) = self.offer(outgoing)?.unzip();
-        if let Some(put_off) = put_off {
+        let written = self.offer(outgoing)?;
+        if written.put_off.is_some() || !written.skipped.is_empty() {
             let acks = std::mem::take(&mut outgoing.acks);
-            let taken =
-                acks.iter().enumerate().filter(|(at, _)| put_off.binary_search(at).is_err());
+            let taken = acks.iter().enumerate().filter(|(at, _)| !written.is_owed(*at));
             taken.for_each(|(_, (ack, weight))| outgoing.acks.push(ack, weight));
         }
         let entries = outgoing.keys.iter().zip(outgoing.rows.iter());
@@ -208,7 +241,7 @@ impl Task {
         if !outgoing.acks.is_empty() {
             self.confirm(outgoing, None)?;
         }
-        Ok(cause)
+        Ok(written.put_off.map(|(_, cause)| cause))
     }
 
     /// Tells the coordinator what the target has taken.
@@ -282,29 +315,34 @@ impl Task {
     fn writer(&mut self) -> Result<&mut dyn Writer> {
         let writer = match self.writer.take() {
             Some(writer) => writer,
-            None => self.sink.connect().inspect(|_| self.is_new_connection = true)?,
+            None => {
+                let (mut writer, stop) = (self.sink.connect()?, self.stop.clone());
+                // Connecting may take long, and another sink may have these keys by then.
+                writer.ask_before_sending(Box::new(move || stop.check()));
+                self.is_new_connection = true;
+                writer
+            }
         };
         Ok(&mut **self.writer.insert(writer))
     }
 
-    /// Fails unless the target takes every write or refuses it for good.
+    /// Fails unless the target, all of which is in reach, takes every write or refuses it for good.
     fn write(&mut self, outgoing: &mut Outgoing) -> Result<()> {
-        self.offer(outgoing)?.map_or(Ok(()), |(_, cause)| Err(cause))
+        self.offer(outgoing)?.put_off.map_or(Ok(()), |(_, cause)| Err(cause))
     }
 
-    /// Gives the positions of the writes that the target cannot take at present, and why not.
-    fn offer(&mut self, outgoing: &mut Outgoing) -> Result<Option<(Vec<usize>, Error)>> {
-        // Connecting may have taken long, and another sink may have these keys by now.
+    /// Sends the writes, and makes problems of the refusals.
+    fn offer(&mut self, outgoing: &mut Outgoing) -> Result<Written> {
         self.stop.check()?;
         let entries = outgoing.keys.iter().zip(outgoing.rows.iter());
         let writes: Vec<_> = entries
             .map(|((key, _), (row, weight))| Write { key, row: (weight > 0).then_some(row) })
             .collect();
-        let Written { refusals, put_off } = self.writer()?.write(&writes)?;
-        for refused in refusals {
+        let mut written = self.writer()?.write(&writes)?;
+        for refused in written.refusals.drain(..) {
             outgoing.problems.push(refusal(writes[refused.index].key, refused.message));
         }
-        Ok(put_off)
+        Ok(written)
     }
 }
 

@@ -52,7 +52,8 @@ impl Task {
             return Ok(false);
         }
         let known = snapshot.progress(self.object.id).target.as_deref();
-        let is_new_connection = std::mem::take(&mut self.is_new_connection);
+        let is_new_connection =
+            std::mem::take(&mut self.is_new_connection) | self.writer()?.take_reconnected();
         let target = self.writer()?.identity().map(str::to_owned);
         let is_lost = match (known, &target) {
             (Some(known), Some(target)) => known != target,
@@ -113,7 +114,7 @@ impl Task {
             self.gather_keys(snapshot, &mut refill, &mut outgoing)?;
             self.write(&mut outgoing)?;
             self.confirm(&mut outgoing, Some(refill.clone()))?;
-            self.health.lock().report(&self.object, None, false);
+            self.report_progress();
             self.refilled = Some(refill.clone());
         }
         if refill.is_done {
