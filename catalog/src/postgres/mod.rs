@@ -1,1 +1,5 @@
-//! PostgreSQL's catalogs, as rows.
+//! PostgreSQL's catalogs, as rows made from a [`crate::Catalog`].
+
+pub mod oids;
+pub mod routines;
+pub mod types;
