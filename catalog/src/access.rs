@@ -21,6 +21,8 @@ pub const ROOT: ObjectId = ObjectId(10);
 pub const EVERYONE: ObjectId = ObjectId(0);
 /// The role whose members may read every relation.
 pub const READ_ALL: ObjectId = ObjectId(6181);
+/// The role whose members may name files of the server in a connector's options.
+pub const READ_FILES: ObjectId = ObjectId(4569);
 
 /// A user, or a group of them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -123,6 +125,7 @@ pub(crate) fn objects() -> impl Iterator<Item = Object> {
     let all = [
         (ROOT, "root", Body::Role(root)),
         (READ_ALL, "pg_read_all_data", Body::Role(Role::default())),
+        (READ_FILES, "pg_read_server_files", Body::Role(Role::default())),
         (DEFAULT_DATABASE, DATABASE, Body::Database),
     ];
     all.into_iter()

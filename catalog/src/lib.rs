@@ -16,12 +16,14 @@ mod system;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use access::{Class, DefaultGrant, EVERYONE, Grant, Privilege, READ_ALL, ROOT, Role, Verifier};
+pub use access::{
+    Class, DefaultGrant, EVERYONE, Grant, Privilege, READ_ALL, READ_FILES, ROOT, Role, Verifier,
+};
 pub use change::{Alteration, Edit, concurrent_change};
 pub use freshet_plan::ObjectId;
 use freshet_types::{Result, error};
 pub use object::{Body, Function, Index, Kind, Object, Reference, Status, Text, UNASSIGNED};
-pub use relation::{Column, OnConflict, ROW_ID, Relation};
+pub use relation::*;
 pub use system::{SYSTEM_SCHEMA, SystemTable};
 
 /// The name of the database that always exists.

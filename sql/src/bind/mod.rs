@@ -44,8 +44,7 @@ pub fn bind(
     parameter_types: &[Option<DataType>],
 ) -> Result<Bound> {
     let mut binder = Binder::new(*context, &statement.0.tokens, parameter_types.to_vec());
-    let mut command = binder.statement(&statement.0.syntax).map_err(hints::advise)?;
-    binder.authorize(&mut command)?;
+    let command = binder.statement(&statement.0.syntax).map_err(hints::advise)?;
     let Binder { parameters, notices, reads_clock, .. } = binder;
     let parameters = parameters.into_iter().zip(1..).map(|(data_type, number)| {
         data_type.ok_or_else(|| {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_catalog::{Kind, Object, ObjectId, Reference, SYSTEM_SCHEMA, UNASSIGNED};
+use freshet_catalog::{Kind, Object, ObjectId, Privilege, Reference, SYSTEM_SCHEMA, UNASSIGNED};
 use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
@@ -53,13 +53,15 @@ fn spells(reference: &Reference, path: &[Name]) -> bool {
 }
 
 impl<'a> Binder<'a> {
-    /// The schemas of the search path that exist.
+    /// The schemas of the search path that exist, and that the user may use.
     pub(super) fn search_path(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let catalog = self.context.catalog;
         let user = self.context.user;
         let schemas = self.context.search_path.iter();
         let schemas = schemas.map(move |schema| if schema == "$user" { user } else { schema });
-        schemas.filter(move |schema| catalog.find("", schema).is_some())
+        let role = self.context.role;
+        let is_usable = move |schema: &Arc<Object>| catalog.may(role, Privilege::Usage, schema);
+        schemas.filter(move |schema| catalog.find("", schema).is_some_and(is_usable))
     }
 
     /// The schemas in which a name without one is looked for.
@@ -92,7 +94,12 @@ impl<'a> Binder<'a> {
             return Ok(meant.filter_map(|reference| catalog.get(reference.object)).collect());
         }
         Ok(match self.local_name(path)? {
-            (Some(schema), name) => in_schema(schema, name).into_iter().collect(),
+            (Some(schema), name) => {
+                catalog
+                    .find("", schema)
+                    .map_or(Ok(()), |s| self.check_privilege(Privilege::Usage, s))?;
+                in_schema(schema, name).into_iter().collect()
+            }
             (None, name) => self.lookup_path().flat_map(|s| in_schema(s, name)).collect(),
         })
     }

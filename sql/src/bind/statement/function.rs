@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use freshet_catalog::{Body, Function, Object, Reference, Relation, Text};
+use freshet_catalog::{Body, Function, Object, Privilege, Reference, Relation, Text};
 use freshet_expr::{Coercion, Expr, can_cast, resolve_function};
 use freshet_plan::{ApplyKind, Plan};
 use freshet_types::{DataType, Datum, Error, Field, Result, error};
@@ -184,6 +184,7 @@ impl<'a> Binder<'a> {
                 Ok(None)
             }
             [(object, function)] => {
+                self.check_privilege(Privilege::Execute, object)?;
                 self.note_reference(path, object);
                 self.inline_call(object, function, operands, site).map(Some)
             }

@@ -20,7 +20,7 @@ pub mod transaction;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use freshet_catalog::{Catalog, Object, ObjectId, Reference};
+use freshet_catalog::{Catalog, Object, ObjectId, Privilege, Reference};
 use freshet_expr::Expr;
 use freshet_plan::optimize;
 use freshet_types::datetime::TimeZone;
@@ -76,21 +76,28 @@ const CLOCK: usize = MAX_PARAMETERS - 1;
 
 impl<'a> Binder<'a> {
     pub(super) fn statement(&mut self, syntax: &'a Syntax) -> Result<Command> {
-        Ok(match syntax {
+        let mut command = match syntax {
             Syntax::Query(query) => {
                 let rows = self.query(query, &[])?;
                 Command::Select { plan: optimize(rows.plan), fields: rows.fields }
             }
             Syntax::Write { with, write } => {
                 with.iter().try_for_each(|with| self.with(with))?;
-                Command::Write(Box::new(match write {
+                let bound = match write {
                     Write::Insert(insert) => self.insert(insert)?,
                     Write::Update(update) => self.update(update)?,
                     Write::Delete(delete) => self.delete(delete)?,
-                }))
+                };
+                if access::reads_its_table(write) {
+                    self.check_privilege(Privilege::Select, &bound.table)?;
+                }
+                Command::Write(Box::new(bound))
             }
             Syntax::Truncate(tables) => self.truncate(tables)?,
-            Syntax::Create(create) => self.create(create)?,
+            Syntax::Create(create) => {
+                let command = self.create(create)?;
+                self.link_connectors(command)?
+            }
             Syntax::Alter { target, if_exists, action } => {
                 self.alter(target, *if_exists, action)?
             }
@@ -105,8 +112,10 @@ impl<'a> Binder<'a> {
             Syntax::Session(session) => self.session(session)?,
             Syntax::Copy(copy) => self.bulk_copy(copy)?,
             Syntax::Control(control) => self.control(control)?,
-            Syntax::Access(access) => self.access_control(access)?,
-        })
+            Syntax::Access(access) => return self.access_control(access),
+        };
+        self.authorize(&mut command)?;
+        Ok(command)
     }
 
     fn explain(&mut self, syntax: &'a Syntax) -> Result<Vec<String>> {

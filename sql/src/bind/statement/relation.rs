@@ -7,7 +7,7 @@
 use std::ops::Bound::Unbounded;
 use std::sync::Arc;
 
-use freshet_catalog::{Body, Column, Object, Reference, Relation, Status, Text};
+use freshet_catalog::{Body, Column, Object, Privilege, Reference, Relation, Status, Text};
 use freshet_plan::{Index, ObjectId, Plan, Scan};
 use freshet_types::{DataType, Error, Field, Result, error};
 use sqlparser::ast;
@@ -64,6 +64,7 @@ impl<'a> Binder<'a> {
     /// An object that the query being bound may read.
     pub(in crate::bind) fn readable(&self, path: &[Name]) -> Result<&'a Arc<Object>> {
         let object = self.object(path)?;
+        self.check_privilege(Privilege::Select, object)?;
         let runs_now = self.streaming.is_none() && !self.defining.is_trial;
         let checked = match &object.body {
             Body::Sink { .. } | Body::TableSink { .. } => {

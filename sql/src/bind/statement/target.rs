@@ -87,8 +87,14 @@ impl<'a> Binder<'a> {
         target: &Target,
         if_exists: bool,
     ) -> Result<Option<&'a Arc<Object>>> {
-        use SqlState::{InvalidSchemaName, UndefinedFunction, UndefinedObject, UndefinedTable};
-        let missing = [InvalidSchemaName, UndefinedFunction, UndefinedObject, UndefinedTable];
+        use SqlState::*;
+        let missing = [
+            InvalidCatalogName,
+            InvalidSchemaName,
+            UndefinedFunction,
+            UndefinedObject,
+            UndefinedTable,
+        ];
         match self.target(target) {
             Err(error) if if_exists && missing.contains(&error.state) => {
                 self.notices.push(format!("{error}, skipping"));
