@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_executor::{Cancel, Engine, Snapshot};
+use freshet_executor::{Cancel, Engine, Snapshot, WriteSet};
 use freshet_sql::session::SessionCommand;
 use freshet_sql::{Command, Write};
 use freshet_types::{Batch, Field, Result};
@@ -15,11 +15,13 @@ use crate::{Client, control, dml};
 /// What a statement runs with.
 pub struct Attempt<'a> {
     pub engine: &'a Engine,
-    pub settings: &'a mut Settings,
+    pub settings: &'a Settings,
     pub notices: &'a mut Vec<String>,
     pub cancel: &'a Cancel,
     pub client: &'a mut dyn Client,
     pub login: Login,
+    /// The number by which the client knows its session.
+    pub process_id: i32,
     /// The values of its parameters, as a packed row.
     pub parameters: &'a [u8],
 }
@@ -64,16 +66,18 @@ impl Attempt<'_> {
             Command::Control(control) => self.control(control, snapshot),
             Command::Session(SessionCommand::ShowVariable(name)) => {
                 let rows = match name {
-                    Some(name) => text_rows([[self.settings.get(name)?]]),
-                    None => text_rows(self.settings.all()),
+                    Some(name) => text_rows([[&*self.settings.get(name)?]]),
+                    None => text_rows(
+                        self.settings.listing().iter().map(|p| [p.name, &p.setting, p.description]),
+                    ),
                 };
                 Ok(Rows::ready(fields()?, rows, "SHOW"))
             }
             Command::Session(SessionCommand::Set { name, value }) => {
-                self.settings.set(name, value.as_deref()).and(done("SET"))
+                self.settings.set(name, value.as_deref(), false).and(done("SET"))
             }
             Command::Session(SessionCommand::Reset(Some(name))) => {
-                self.settings.set(name, None).and(done("RESET"))
+                self.settings.set(name, None, false).and(done("RESET"))
             }
             Command::Session(SessionCommand::Reset(None)) => {
                 self.settings.reset_all();
@@ -99,6 +103,11 @@ impl Attempt<'_> {
             Some((_, fields)) => Rows::ready(fields.clone(), changes.returned, &tag),
             None => Outcome::Done(tag),
         })
+    }
+
+    /// Commits changes, or adds them to the open transaction.
+    pub fn apply(&mut self, write_sets: Vec<WriteSet>) -> Result<()> {
+        self.engine.write(write_sets)
     }
 
     fn note_dropped(&mut self, dependents: &[String]) {

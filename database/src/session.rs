@@ -23,6 +23,7 @@ const MAX_ATTEMPTS: usize = 20;
 pub struct Session {
     shared: Arc<Shared>,
     login: Login,
+    process_id: i32,
     settings: Settings,
     notices: Vec<String>,
     cancel: Cancel,
@@ -57,11 +58,15 @@ impl Prepared {
 
 impl Session {
     pub(crate) fn new(shared: Arc<Shared>, login: Login) -> Session {
+        let snapshot = shared.engine.snapshot();
+        let user = snapshot.catalog().get(login.user);
+        let is_superuser = user.and_then(|user| user.role()).is_some_and(|role| role.is_superuser);
         Session {
+            process_id: 0,
             cancel: shared.engine.new_cancel(),
             shared,
             login,
-            settings: Settings::default(),
+            settings: Settings::new(user.map_or("", |user| &user.name), is_superuser),
             notices: vec![],
         }
     }
@@ -99,7 +104,7 @@ impl Session {
         let mut binding = Arc::clone(&prepared.latest.lock());
         if binding.bound.reads_clock
             || !Arc::ptr_eq(&binding.catalog, snapshot.catalog())
-            || !Arc::ptr_eq(&binding.settings, self.settings.values())
+            || !Arc::ptr_eq(&binding.settings, &self.settings.values())
         {
             binding = self.rebind(&prepared.statement, &binding, &snapshot)?;
             *prepared.latest.lock() = Arc::clone(&binding);
@@ -133,7 +138,7 @@ impl Session {
     }
 
     /// How values are read and written as text.
-    pub fn style(&self) -> &Style {
+    pub fn style(&self) -> Style {
         self.settings.style()
     }
 
@@ -159,15 +164,15 @@ impl Session {
         let context = Context {
             catalog: &catalog.in_database(self.login.database),
             search_path: &settings.search_path,
-            style: self.style(),
+            style: &settings.style,
             now: freshet_executor::now(),
             role: self.login.user,
             user: self.login.user_name(catalog)?,
             version: settings::VERSION,
-            setting: &|name| self.settings.get(name).map(str::to_owned),
+            setting: &|name| self.settings.get(name),
         };
         let bound = freshet_sql::bind(statement, &context, types)?;
-        Ok(Binding { bound, catalog: Arc::clone(catalog), settings: Arc::clone(settings) })
+        Ok(Binding { bound, catalog: Arc::clone(catalog), settings })
     }
 
     /// Binds a statement again, with the parameter and result types that its client has been told.
@@ -194,7 +199,7 @@ impl Session {
         snapshot: Snapshot,
         client: &mut dyn Client,
     ) -> Result<Outcome> {
-        self.cancel.reset(self.settings.values().statement_timeout);
+        self.cancel.reset(self.settings.values().timeout("statement_timeout"));
         let (shared, table) = (Arc::clone(&self.shared), contended(&binding.bound.command));
         let is_conflict = |outcome: &Result<Outcome>| {
             outcome.as_ref().is_err_and(|error| error.state == SqlState::SerializationFailure)
@@ -226,7 +231,7 @@ impl Session {
         snapshot: Snapshot,
         client: &mut dyn Client,
     ) -> Result<Outcome> {
-        let Session { shared, login, settings, notices, cancel } = self;
+        let Session { shared, login, process_id, settings, notices, cancel } = self;
         notices.extend(bound.notices.iter().cloned());
         Attempt {
             engine: &shared.engine,
@@ -235,6 +240,7 @@ impl Session {
             cancel,
             client,
             login: *login,
+            process_id: *process_id,
             parameters,
         }
         .perform(&bound.command, snapshot)

@@ -1,254 +1,222 @@
 //! Session parameters. Each has one entry in [`SETTINGS`]; a value that Freshet cannot honour is
 //! refused rather than remembered.
+//!
+//! A change belongs to its transaction: it is undone if that is rolled back, and a local one ends
+//! with it in any case.
 
+mod listing;
 mod table;
+mod values;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use freshet_catalog::DEFAULT_SCHEMA;
-use freshet_types::datetime::{DateOrder, TimeZone};
 use freshet_types::text::Style;
-use freshet_types::{Error, Result, error};
+use freshet_types::{Result, error};
+use parking_lot::Mutex;
 
-use self::table::{REPORTED, Rule, SETTINGS, Setting, find};
+use self::table::{REPORTED, SERIALIZABLE, SETTINGS, find};
+pub use self::values::Values;
+use self::values::is_custom;
 
 /// What `version()` gives.
 pub const VERSION: &str = concat!("PostgreSQL 17.0 (Freshet ", env!("CARGO_PKG_VERSION"), ")");
 
-/// How many parameters a session may have set, its own included.
-const MAX_SET: usize = 1024;
-
-/// The units of a timeout, in milliseconds.
-const UNITS: [(&str, u64); 5] =
-    [("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000), ("ms", 1)];
-
-/// As in PostgreSQL, an application may keep values of its own under names with a dot.
-fn is_custom(name: &str) -> bool {
-    name.contains('.')
-}
+/// The modes of the current transaction, each with the parameter that it starts from.
+const MODES: [(&str, &str); 3] = [
+    ("transaction_isolation", "default_transaction_isolation"),
+    ("transaction_read_only", "default_transaction_read_only"),
+    ("transaction_deferrable", "default_transaction_deferrable"),
+];
 
 /// A parameter's name as PostgreSQL capitalises it.
 pub fn proper_name(name: &str) -> Result<&str> {
     if is_custom(name) { Ok(name) } else { find(name).map(|setting| setting.name) }
 }
 
-/// One session's parameters.
-#[derive(Default)]
-pub struct Settings {
+/// One session's parameters. Clones share them.
+#[derive(Clone)]
+pub struct Settings(Arc<Mutex<State>>);
+
+struct State {
+    now: Mark,
+    /// What RESET goes back to: the defaults, and what the client asked for when it connected.
+    initial: Arc<Values>,
+    /// The values with which the transaction began.
+    committed: Arc<Values>,
+    /// Whether the transaction has read or written, after which its modes may not be loosened.
+    has_queried: bool,
+}
+
+/// A point in a transaction to which the parameters can return.
+#[derive(Clone)]
+pub struct Mark {
     /// Replaced at each change, so that a bound statement can tell whether it is stale.
     current: Arc<Values>,
-    /// What RESET goes back to: the defaults, and what the client asked for when it connected.
-    initial: Values,
+    /// The same without the local changes.
+    lasting: Arc<Values>,
 }
 
-/// The parameters at one moment.
-#[derive(Clone)]
-pub struct Values {
-    changed: BTreeMap<String, String>,
-    style: Style,
-    pub search_path: Vec<String>,
-    pub statement_timeout: Option<Duration>,
-}
+impl Mark {
+    fn of(values: &Arc<Values>) -> Mark {
+        Mark { current: Arc::clone(values), lasting: Arc::clone(values) }
+    }
 
-impl Default for Values {
-    fn default() -> Values {
-        Values {
-            changed: BTreeMap::new(),
-            style: Style::default(),
-            search_path: vec![USER.to_owned(), DEFAULT_SCHEMA.to_owned()],
-            statement_timeout: None,
+    /// As in PostgreSQL, a custom parameter that has once been set stays known, and is empty.
+    fn knowing(mut self, later: &Values) -> Mark {
+        if !std::ptr::eq(&*self.lasting, later) {
+            for values in [&mut self.current, &mut self.lasting] {
+                values
+                    .lacks(later)
+                    .into_iter()
+                    .for_each(|name| Arc::make_mut(values).fix(name, ""));
+            }
         }
+        self
     }
 }
 
 impl Settings {
-    pub fn values(&self) -> &Arc<Values> {
-        &self.current
+    pub fn new(user: &str, is_superuser: bool) -> Settings {
+        let mut values = Values::default();
+        values.fix("session_authorization", user);
+        values.fix("is_superuser", if is_superuser { "on" } else { "off" });
+        let initial = Arc::new(values);
+        let (now, committed) = (Mark::of(&initial), Arc::clone(&initial));
+        Settings(Arc::new(Mutex::new(State { now, initial, committed, has_queried: false })))
     }
 
-    pub fn style(&self) -> &Style {
-        &self.current.style
+    pub fn values(&self) -> Arc<Values> {
+        Arc::clone(&self.0.lock().now.current)
     }
 
-    pub fn get(&self, name: &str) -> Result<&str> {
-        self.current.named(name)
+    pub fn style(&self) -> Style {
+        self.0.lock().now.current.style.clone()
+    }
+
+    pub fn get(&self, name: &str) -> Result<String> {
+        self.0.lock().now.current.named(name).map(str::to_owned)
     }
 
     /// The value of a boolean parameter.
     pub fn is_on(&self, name: &str) -> bool {
-        self.get(name) == Ok("true")
+        self.0.lock().now.current.is_on(name)
+    }
+
+    /// Whether the transaction has asked to be serializable.
+    pub fn is_serializable(&self) -> bool {
+        self.0.lock().now.current.named("transaction_isolation") == Ok(SERIALIZABLE)
     }
 
     pub fn wants_notices(&self) -> bool {
-        !matches!(self.get("client_min_messages"), Ok("warning" | "error"))
+        !matches!(self.values().named("client_min_messages"), Ok("warning" | "error"))
     }
 
-    /// Each parameter's name, value and description.
-    pub fn all(&self) -> Vec<[&str; 3]> {
-        let mut all: Vec<_> =
-            SETTINGS.iter().map(|s| [s.name, self.current.get(s), s.description]).collect();
-        all.sort_by_key(|[name, ..]| name.to_ascii_lowercase());
-        all
+    pub fn wants_warnings(&self) -> bool {
+        self.values().named("client_min_messages") != Ok("error")
     }
 
     pub fn reported(&self) -> Vec<(&'static str, String)> {
-        SETTINGS[..REPORTED].iter().map(|s| (s.name, self.current.get(s).to_owned())).collect()
+        let values = self.values();
+        SETTINGS[..REPORTED].iter().map(|s| (s.name, values.get(s).to_owned())).collect()
     }
 
-    /// Sets a parameter, or with no value resets it.
-    pub fn set(&mut self, name: &str, value: Option<&str>) -> Result<()> {
-        let mut values = Values::clone(&self.current);
-        values.set_named(name, value.or(self.initial.named(name).ok()).unwrap_or_default())?;
-        self.current = Arc::new(values);
+    /// Sets a parameter, or with no value resets it. A local change ends with the transaction.
+    pub fn set(&self, name: &str, value: Option<&str>, is_local: bool) -> Result<()> {
+        let state = &mut *self.0.lock();
+        let value = value.or(state.initial.named(name).ok()).unwrap_or_default();
+        let mut current = Values::clone(&state.now.current);
+        current.set_named(name, value)?;
+        if current == *state.now.current && Arc::ptr_eq(&state.now.current, &state.now.lasting) {
+            return Ok(());
+        }
+        if state.has_queried {
+            check_modes(&state.now.current, &current)?;
+        }
+        let current = Arc::new(current);
+        if !is_local && !MODES.iter().any(|(mode, _)| mode.eq_ignore_ascii_case(name)) {
+            match Arc::ptr_eq(&state.now.current, &state.now.lasting) {
+                true => state.now.lasting = Arc::clone(&current),
+                false => Arc::make_mut(&mut state.now.lasting).set_named(name, value)?,
+            }
+        }
+        state.now.current = current;
         Ok(())
     }
 
-    pub fn set_default(&mut self, name: &str, value: &str) -> Result<()> {
-        self.initial.set_named(name, value)?;
-        self.set(name, None)
-    }
-
-    pub fn reset_all(&mut self) {
-        self.current = Arc::new(self.initial.clone());
-    }
-}
-
-impl Values {
-    fn get(&self, setting: &Setting) -> &str {
-        self.changed.get(setting.name).map_or(setting.default, String::as_str)
-    }
-
-    fn named(&self, name: &str) -> Result<&str> {
-        match is_custom(name).then(|| self.changed.get(&name.to_ascii_lowercase())).flatten() {
-            Some(value) => Ok(value),
-            None => find(name).map(|setting| self.get(setting)),
-        }
-    }
-
-    fn set_named(&mut self, name: &str, value: &str) -> Result<()> {
-        if !is_custom(name) {
-            return self.set(find(name)?, value);
-        }
-        if self.changed.len() >= MAX_SET && self.named(name).is_err() {
-            return Err(error!(
-                ProgramLimitExceeded,
-                "a session can set at most {MAX_SET} parameters"
-            ));
-        }
-        self.changed.insert(name.to_ascii_lowercase(), value.to_owned());
+    /// Sets a parameter, outside any transaction, as what RESET goes back to.
+    pub fn set_default(&self, name: &str, value: &str) -> Result<()> {
+        Arc::make_mut(&mut self.0.lock().initial).set_named(name, value)?;
+        self.set(name, None, false)?;
+        self.end_transaction(true);
         Ok(())
     }
 
-    fn set(&mut self, setting: &Setting, value: &str) -> Result<()> {
-        let name = setting.name;
-        let invalid =
-            || error!(InvalidParameterValue, "invalid value for parameter \"{name}\": \"{value}\"");
-        let value = match setting.rule {
-            Rule::ReadOnly => {
-                return Err(error!(
-                    CantChangeRuntimeParam,
-                    "parameter \"{name}\" cannot be changed"
-                ));
+    /// Resets all but the modes of the transaction.
+    pub fn reset_all(&self) {
+        let state = &mut *self.0.lock();
+        let mut reset = Mark::of(&state.initial).knowing(&state.now.current);
+        for (mode, _) in MODES {
+            if let Ok(value) = state.now.current.named(mode)
+                && reset.current.named(mode) != Ok(value)
+            {
+                Arc::make_mut(&mut reset.current).fix(mode, value);
             }
-            Rule::Any => value.to_owned(),
-            Rule::Only(spellings) => {
-                // Some drivers quote the value in their start-up message.
-                let is_given = |known: &&str| known.eq_ignore_ascii_case(value.trim_matches('\''));
-                if !spellings.iter().chain([&setting.default]).any(is_given) {
-                    return Err(unsupported_value(name, value, setting.default));
-                }
-                setting.default.to_owned()
-            }
-            Rule::OneOf(words) => {
-                let word = words.iter().find(|word| word.eq_ignore_ascii_case(value));
-                (*word.ok_or_else(invalid)?).to_owned()
-            }
-            Rule::Boolean => parse_boolean(value).ok_or_else(invalid)?.to_string(),
-            Rule::SearchPath => {
-                self.search_path = parse_search_path(value).ok_or_else(invalid)?;
-                value.to_owned()
-            }
-            Rule::StatementTimeout => {
-                let millis = parse_millis(value).ok_or_else(invalid)?;
-                self.statement_timeout = (millis > 0).then(|| Duration::from_millis(millis));
-                let unit = UNITS.iter().find(|(_, size)| millis > 0 && millis % size == 0);
-                unit.map_or("0".to_owned(), |(unit, size)| format!("{}{unit}", millis / size))
-            }
-            Rule::TimeZone => {
-                self.style.time_zone = TimeZone::parse(value)?;
-                self.style.time_zone.name().to_owned()
-            }
-            Rule::DateStyle => self.set_date_style(value)?,
-        };
-        // In RisingWave, what is forced is thereby enabled.
-        if (name, &*value) == ("force_two_phase_agg", "true") {
-            self.changed.remove("enable_two_phase_agg");
         }
-        self.changed.insert(name.to_owned(), value);
-        Ok(())
+        state.now = reset;
     }
 
-    fn set_date_style(&mut self, value: &str) -> Result<String> {
-        let mut order = self.style.date_order.unwrap_or(DateOrder::Mdy);
-        for word in value.split([',', ' ']).filter(|word| !word.is_empty()) {
-            order = match word.to_ascii_uppercase().as_str() {
-                "ISO" => order,
-                "MDY" | "US" | "NONEUROPEAN" => DateOrder::Mdy,
-                "DMY" | "EURO" | "EUROPEAN" => DateOrder::Dmy,
-                "YMD" => DateOrder::Ymd,
-                _ => {
-                    return Err(unsupported_value("DateStyle", value, "ISO, with MDY, DMY or YMD"));
-                }
-            };
+    /// The modes of the transaction, by name.
+    pub fn modes(&self) -> [(&'static str, String); 3] {
+        MODES.map(|(mode, _)| (mode, self.get(mode).unwrap_or_default()))
+    }
+
+    /// Says that the transaction has read or written.
+    pub fn note_query(&self) {
+        self.0.lock().has_queried = true;
+    }
+
+    pub fn mark(&self) -> Mark {
+        self.0.lock().now.clone()
+    }
+
+    /// Undoes the changes since `mark`.
+    pub fn return_to(&self, mark: Mark) {
+        let state = &mut *self.0.lock();
+        state.now = mark.knowing(&state.now.current);
+    }
+
+    /// Keeps or undoes the transaction's changes, and gives the next one its modes.
+    pub fn end_transaction(&self, is_committed: bool) {
+        let state = &mut *self.0.lock();
+        state.has_queried = false;
+        if Arc::ptr_eq(&state.now.current, &state.committed)
+            && Arc::ptr_eq(&state.now.lasting, &state.committed)
+        {
+            return;
         }
-        self.style.date_order = Some(order);
-        Ok(format!("ISO, {order:?}").to_uppercase())
+        let kept = if is_committed { &state.now.lasting } else { &state.committed };
+        let mut kept = Mark::of(kept).knowing(&state.now.current).lasting;
+        for (mode, default) in MODES {
+            let default = kept.named(default).unwrap_or_default().to_owned();
+            if kept.named(mode) != Ok(&default) {
+                Arc::make_mut(&mut kept).fix(mode, &default);
+            }
+        }
+        (state.now, state.committed) = (Mark::of(&kept), kept);
     }
 }
 
-fn parse_boolean(value: &str) -> Option<bool> {
-    match value.to_ascii_lowercase().as_str() {
-        "true" | "t" | "on" | "yes" | "1" => Some(true),
-        "false" | "f" | "off" | "no" | "0" => Some(false),
-        _ => None,
-    }
-}
-
-/// A number of milliseconds, or of the unit that follows it.
-fn parse_millis(value: &str) -> Option<u64> {
-    let (number, unit) = value.split_at(value.find(char::is_alphabetic).unwrap_or(value.len()));
-    let size = if unit.is_empty() { 1 } else { UNITS.iter().find(|(name, _)| *name == unit)?.1 };
-    let millis = (number.trim().parse::<f64>().ok()? * size as f64).round();
-    (0.0..=f64::from(i32::MAX)).contains(&millis).then_some(millis as u64)
-}
-
-/// Names separated by commas, in lower case unless they are quoted.
-fn parse_search_path(value: &str) -> Option<Vec<String>> {
-    let mut is_quoted = false;
-    let separates = |character: char| {
-        is_quoted ^= character == '"';
-        character == ',' && !is_quoted
+/// Refuses a change of the modes that comes too late to hold for the whole transaction.
+fn check_modes(old: &Values, new: &Values) -> Result<()> {
+    let differs = |name| old.named(name) != new.named(name);
+    let message = if differs("transaction_isolation") {
+        "SET TRANSACTION ISOLATION LEVEL must be called before any query"
+    } else if differs("transaction_deferrable") {
+        "SET TRANSACTION [NOT] DEFERRABLE must be called before any query"
+    } else if differs("transaction_read_only") && old.is_on("transaction_read_only") {
+        "transaction read-write mode must be set before any query"
+    } else {
+        return Ok(());
     };
-    let schema = |written: &str| {
-        let name = match written.strip_prefix('"') {
-            Some(rest) => rest.strip_suffix('"')?.replace("\"\"", "\""),
-            None => written.to_ascii_lowercase(),
-        };
-        Some(if name == "$user" { USER.to_owned() } else { name })
-    };
-    value
-        .split(separates)
-        .map(str::trim)
-        .filter(|written| !written.is_empty())
-        .map(schema)
-        .collect()
+    Err(error!(ActiveSqlTransaction, "{message}"))
 }
-
-fn unsupported_value(name: &str, value: &str, supported: &str) -> Error {
-    Error::unsupported(format_args!("value \"{value}\" for parameter \"{name}\""))
-        .with_hint(format!("Use {supported}."))
-}
-
-const USER: &str = "root";

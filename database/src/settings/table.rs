@@ -4,6 +4,12 @@ use freshet_types::{Result, error};
 
 const SERVER_VERSION: &str = concat!("17.0 (Freshet ", env!("CARGO_PKG_VERSION"), ")");
 
+/// PostgreSQL's name for snapshot isolation.
+pub const SNAPSHOT_ISOLATION: &str = "repeatable read";
+pub const SERIALIZABLE: &str = "serializable";
+pub const ISOLATION_LEVELS: &[&str] =
+    &[SERIALIZABLE, SNAPSHOT_ISOLATION, "read committed", "read uncommitted"];
+
 pub struct Setting {
     pub name: &'static str,
     pub default: &'static str,
@@ -20,11 +26,18 @@ pub enum Rule {
     Only(&'static [&'static str]),
     /// One of these words.
     OneOf(&'static [&'static str]),
+    /// Shown as `true` or `false`, as RisingWave's are.
     Boolean,
+    /// Shown as `on` or `off`, as PostgreSQL's are.
+    Switch,
+    /// A level of isolation. The weaker ones become the one that a transaction really gets.
+    Isolation,
+    /// The default, or the name of the session's own user.
+    User,
     TimeZone,
     DateStyle,
     SearchPath,
-    StatementTimeout,
+    Timeout,
 }
 
 const fn setting(
@@ -37,6 +50,8 @@ const fn setting(
 }
 
 const ON: Rule = Rule::Only(&["on", "true", "yes", "1"]);
+const OFF: Rule = Rule::Only(&["false", "no", "0"]);
+const C_LOCALE: Rule = Rule::Only(&["posix", "c.utf-8", "c.utf8"]);
 const LEVELS: Rule = Rule::OneOf(&[
     "debug5", "debug4", "debug3", "debug2", "debug1", "debug", "log", "info", "notice", "warning",
     "error",
@@ -49,8 +64,14 @@ const fn tuning(name: &'static str, default: &'static str) -> Setting {
     setting(name, default, rule, "Accepted for scripts written for RisingWave; has no effect.")
 }
 
+/// A knob of PostgreSQL's that changes no result.
+const fn inert(name: &'static str, default: &'static str) -> Setting {
+    let rule = if matches!(default.as_bytes(), b"on" | b"off") { Rule::Switch } else { Rule::Any };
+    setting(name, default, rule, "Accepted for clients written for PostgreSQL; has no effect.")
+}
+
 /// How many of the first settings are reported to the client.
-pub const REPORTED: usize = 11;
+pub const REPORTED: usize = 14;
 
 #[rustfmt::skip]
 pub static SETTINGS: &[Setting] = &[
@@ -62,18 +83,80 @@ pub static SETTINGS: &[Setting] = &[
     setting("is_superuser", "on", Rule::ReadOnly, "Whether the user is a superuser."),
     setting("server_encoding", "UTF8", Rule::ReadOnly, "The server's character set."),
     setting("server_version", SERVER_VERSION, Rule::ReadOnly, "The server's version."),
-    setting("session_authorization", super::USER, Rule::ReadOnly, "The session's user."),
+    setting("session_authorization", "", Rule::User, "The session's user."),
     setting("standard_conforming_strings", "on", ON, "A backslash in '...' is itself."),
     setting("TimeZone", "UTC", Rule::TimeZone, "The zone in which times are read and printed."),
+    setting("default_transaction_read_only", "off", Rule::Switch, "Whether a new transaction is read-only."),
+    setting("in_hot_standby", "off", Rule::ReadOnly, "The server is not a standby."),
+    setting("scram_iterations", "4096", Rule::Only(&[]), "How often a new password is hashed."),
     setting("bytea_output", "hex", Rule::Only(&[]), "How bytea is printed."),
     setting("client_min_messages", "notice", LEVELS, "Notices are not sent if this is warning or error."),
     setting("extra_float_digits", "1", Rule::Only(&["2", "3"]), "Floats are printed in their shortest exact form."),
     setting("search_path", "\"$user\", public", Rule::SearchPath, "The schemas searched for a name."),
     setting("server_version_num", "170000", Rule::ReadOnly, "The server's version as a number."),
-    setting("statement_timeout", "0", Rule::StatementTimeout, "How long a statement may run; 0 for no limit."),
-    setting("transaction_isolation", "read committed", Rule::Only(&[]), "Each statement sees one snapshot."),
-    setting("lock_timeout", "0", Rule::Any, "Has no effect; no statement holds a lock past its end."),
-    setting("idle_in_transaction_session_timeout", "0", Rule::Any, "Has no effect; each statement commits by itself."),
+    setting("statement_timeout", "0", Rule::Timeout, "How long a statement may run; 0 for no limit."),
+    setting("transaction_isolation", SNAPSHOT_ISOLATION, Rule::Isolation, "The isolation level of this transaction."),
+    setting("transaction_read_only", "off", Rule::Switch, "Whether this transaction is read-only."),
+    setting("transaction_deferrable", "off", Rule::Switch, "Has no effect; a transaction that only reads never fails for a conflict."),
+    setting("default_transaction_isolation", SNAPSHOT_ISOLATION, Rule::Isolation, "The isolation level of a new transaction."),
+    setting("default_transaction_deferrable", "off", Rule::Switch, "Whether a new transaction is deferrable."),
+    setting("idle_in_transaction_session_timeout", "0", Rule::Timeout, "How long a session may be idle in a transaction; 0 for an hour if it holds a snapshot."),
+    setting("idle_session_timeout", "0", Rule::Timeout, "How long a session may be idle outside a transaction; 0 for no limit."),
+    setting("transaction_timeout", "0", Rule::Only(&[]), "A transaction may go on for any time."),
+    setting("lock_timeout", "0", Rule::Timeout, "Has no effect; no statement holds a lock past its end."),
+    setting("role", "none", Rule::User, "A session always acts as its own user."),
+    setting("array_nulls", "on", ON, "NULL in the text of an array is a null."),
+    setting("transform_null_equals", "off", OFF, "A comparison with NULL gives NULL."),
+    setting("quote_all_identifiers", "off", OFF, "Names are quoted only where they must be."),
+    setting("session_replication_role", "origin", Rule::Only(&[]), "There are no triggers to turn off."),
+    setting("password_encryption", "scram-sha-256", Rule::Only(&[]), "How passwords are stored."),
+    setting("default_table_access_method", "heap", Rule::Only(&[]), "There is one kind of table."),
+    setting("default_tablespace", "", Rule::Only(&[]), "There are no tablespaces."),
+    setting("lc_collate", "C", Rule::ReadOnly, "Text is ordered by its bytes."),
+    setting("lc_ctype", "C", Rule::ReadOnly, "The locale that classifies characters."),
+    setting("lc_messages", "C", Rule::Any, "Has no effect; messages are in English."),
+    setting("lc_monetary", "C", C_LOCALE, "The locale in which money is formatted."),
+    setting("lc_numeric", "C", C_LOCALE, "The locale in which numbers are formatted."),
+    setting("lc_time", "C", C_LOCALE, "The locale in which times are formatted."),
+    setting("max_identifier_length", "63", Rule::ReadOnly, "The longest name that a client should make."),
+    setting("max_index_keys", "32", Rule::ReadOnly, "The most columns that a client should put in an index."),
+    setting("max_function_args", "100", Rule::ReadOnly, "The most arguments that a client should give a function."),
+    setting("max_prepared_transactions", "0", Rule::ReadOnly, "There is no two-phase commit."),
+    setting("block_size", "8192", Rule::ReadOnly, "The size of the pages that the catalogs count."),
+    setting("fsync", "on", Rule::ReadOnly, "Every commit is synced to disk."),
+    setting("synchronous_commit", "on", Rule::OneOf(&["on", "off", "local", "remote_write", "remote_apply"]), "Has no effect; every commit is synced."),
+    inert("check_function_bodies", "on"),
+    inert("cursor_tuple_fraction", "0.1"),
+    inert("deadlock_timeout", "1s"),
+    inert("default_statistics_target", "100"),
+    inert("effective_cache_size", "4GB"),
+    inert("enable_bitmapscan", "on"),
+    inert("enable_hashagg", "on"),
+    inert("enable_hashjoin", "on"),
+    inert("enable_indexonlyscan", "on"),
+    inert("enable_indexscan", "on"),
+    inert("enable_mergejoin", "on"),
+    inert("enable_nestloop", "on"),
+    inert("enable_seqscan", "on"),
+    inert("enable_sort", "on"),
+    inert("escape_string_warning", "on"),
+    inert("from_collapse_limit", "8"),
+    inert("jit", "off"),
+    inert("join_collapse_limit", "8"),
+    inert("log_min_duration_statement", "-1"),
+    inert("log_statement", "none"),
+    inert("maintenance_work_mem", "64MB"),
+    inert("max_parallel_workers_per_gather", "0"),
+    inert("plan_cache_mode", "auto"),
+    inert("random_page_cost", "4"),
+    inert("restrict_nonsystem_relation_kind", ""),
+    inert("synchronize_seqscans", "off"),
+    inert("tcp_keepalives_count", "0"),
+    inert("tcp_keepalives_idle", "0"),
+    inert("tcp_keepalives_interval", "0"),
+    inert("temp_buffers", "8MB"),
+    inert("work_mem", "4MB"),
+    inert("xmloption", "content"),
     setting("row_security", "on", Rule::Any, "Has no effect; there are no policies."),
     setting("background_ddl", "false", Rule::Boolean, "Whether CREATE returns before the existing data is read."),
     setting("batch_expr_strict_mode", "true", Rule::Boolean, "If false, a failing expression in a SELECT gives NULL."),
@@ -107,8 +190,8 @@ pub static SETTINGS: &[Setting] = &[
 
 /// The parameter of this name, in any case, and with or without RisingWave's `rw_` before it.
 pub fn find(name: &str) -> Result<&'static Setting> {
-    let lower = name.to_ascii_lowercase();
-    let bare = lower.strip_prefix("rw_").unwrap_or(&lower);
+    let prefixed = name.split_at_checked(3).filter(|(start, _)| start.eq_ignore_ascii_case("rw_"));
+    let bare = prefixed.map_or(name, |(_, rest)| rest);
     let found = SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(bare));
     found.ok_or_else(|| error!(UndefinedObject, "unrecognized configuration parameter \"{name}\""))
 }

@@ -95,7 +95,7 @@ impl Pipeline {
             let Outcome::Rows(mut rows) = self.0.run(&statement, &mut ())? else { continue };
             while let Some(batch) = rows.next_batch()? {
                 for (row, _) in batch.iter() {
-                    let to_text = |datum| text::to_string(datum, self.0.style());
+                    let to_text = |datum| text::to_string(datum, &self.0.style());
                     found.push(row::datums(row).map(to_text).collect());
                 }
             }

@@ -106,7 +106,7 @@ impl<'w, 's> Connection<'w, 's> {
                     let formats = Formats::default();
                     self.wire.send(rows::description(rows.fields(), &formats))?;
                     let mut cursor = Cursor::new(rows);
-                    let sent = cursor.send(self.wire, &formats, self.session.style(), u64::MAX)?;
+                    let sent = cursor.send(self.wire, &formats, &self.session.style(), u64::MAX)?;
                     cursor.tag(sent)
                 }
             };

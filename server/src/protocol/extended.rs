@@ -101,7 +101,7 @@ impl Connection<'_, '_> {
                 types.len()
             )));
         }
-        let parameters = pack(&bind.parameters, types, &formats, self.session.style())?;
+        let parameters = pack(&bind.parameters, types, &formats, &self.session.style())?;
         let formats = match statement.fields() {
             Some(fields) => Formats::new(bind.result_column_format_codes, fields.len(), "columns")?,
             None => Formats::default(),
@@ -148,7 +148,7 @@ impl Connection<'_, '_> {
             return Err(error.into());
         };
         let limit = if execute.max_rows > 0 { execute.max_rows as u64 } else { u64::MAX };
-        let sent = cursor.send(self.wire, &portal.formats, self.session.style(), limit)?;
+        let sent = cursor.send(self.wire, &portal.formats, &self.session.style(), limit)?;
         if sent == limit {
             return self.wire.send(PortalSuspended::new());
         }
