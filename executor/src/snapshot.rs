@@ -28,11 +28,15 @@ pub struct State {
 }
 
 impl Snapshot {
+    pub(crate) fn new(data: Version, state: State) -> Snapshot {
+        Snapshot { data, state }
+    }
+
     pub(crate) fn load(data: Version) -> Result<Snapshot> {
         let (mut catalog, mut progress) = (Catalog::default(), BTreeMap::new());
         for_each_record(&data, layout::OBJECTS, |_, object: Object| catalog.put(object))?;
         for_each_record(&data, layout::PROGRESS, |id, value| drop(progress.insert(id, value)))?;
-        Ok(Snapshot { data, state: State { catalog: catalog.into(), progress: progress.into() } })
+        Ok(Snapshot::new(data, State { catalog: catalog.into(), progress: progress.into() }))
     }
 
     /// The objects that exist.

@@ -117,7 +117,7 @@ impl Layer {
         }
     }
 
-    fn overlay_mut(&mut self, space: Space) -> &mut Overlay {
+    pub fn overlay_mut(&mut self, space: Space) -> &mut Overlay {
         let shard = Arc::make_mut(self.shards[shard_of(space)].get_or_insert_default());
         Arc::make_mut(shard.entry(space).or_default())
     }

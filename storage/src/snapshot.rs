@@ -63,6 +63,23 @@ impl Snapshot {
         snapshot
     }
 
+    /// This version, but with `spaces` as `other` has them.
+    pub fn with_spaces_of(&self, other: &Snapshot, spaces: &[Space]) -> Snapshot {
+        let mut snapshot = self.clone();
+        for &space in spaces {
+            let (overlays, tables) = other.parts(space);
+            let runs =
+                overlays.into_iter().flatten().rev().flat_map(|overlay| overlay.runs.clone());
+            *Arc::make_mut(&mut snapshot.active).overlay_mut(space) =
+                Overlay { dropped: false, runs: runs.collect() };
+            if let Some(frozen) = &mut snapshot.frozen {
+                *Arc::make_mut(frozen).overlay_mut(space) = Overlay::default();
+            }
+            Arc::make_mut(&mut snapshot.tables).insert(space, tables.to_vec());
+        }
+        snapshot
+    }
+
     /// Adds the value of `key` to the end of `out`, and says whether the key is present.
     ///
     /// In an appendable space, the value is the last put followed by all later appends.

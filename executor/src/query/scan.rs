@@ -31,6 +31,14 @@ pub enum TableScan {
 }
 
 impl TableScan {
+    pub fn open(
+        scan: &Scan,
+        object: &Arc<Object>,
+        snapshot: &crate::Snapshot,
+    ) -> Result<TableScan> {
+        TableScan::new(scan, object, &snapshot.data)
+    }
+
     pub fn new(scan: &Scan, object: &Arc<Object>, data: &Version) -> Result<TableScan> {
         // The filter above tests every row, so a bound that fails is left for it to report.
         let prefix = key_of(&scan.lookup);
