@@ -48,7 +48,7 @@ pub use freshet_executor::{Cancel, Config, FaultHook, FileOperation, STACK_BYTES
 pub use freshet_sql::{Statement, parse};
 use freshet_types::Result;
 pub use rows::{Outcome, Rows};
-pub use session::{Prepared, Session};
+pub use session::*;
 
 /// An open data directory, with everything in it running. Clones share it.
 #[derive(Clone)]

@@ -45,6 +45,9 @@ struct Binding {
 }
 
 impl Prepared {
+    /// The message of the error by which drivers know to prepare a statement again.
+    pub const STALE: &str = "cached plan must not change result type";
+
     /// The type of each parameter.
     pub fn parameters(&self) -> &[DataType] {
         &self.parameters
@@ -166,6 +169,8 @@ impl Session {
             search_path: &settings.search_path,
             style: &settings.style,
             now: freshet_executor::now(),
+            statement_time: freshet_executor::now(),
+            ignored_indexes: &[],
             role: self.login.user,
             user: self.login.user_name(catalog)?,
             version: settings::VERSION,

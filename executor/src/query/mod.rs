@@ -20,7 +20,7 @@ use freshet_plan::Plan;
 use freshet_types::{Batch, Result};
 
 pub use self::memory::QueryMemory;
-use self::memory::{Account, Charge};
+pub(crate) use self::memory::{Account, Charge};
 use self::pull::Pull;
 use self::shared::Spool;
 use crate::operators::Context;

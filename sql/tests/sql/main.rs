@@ -33,6 +33,8 @@ impl Session {
                 search_path: &["public".to_owned()],
                 style: &style,
                 now: 0,
+                statement_time: 0,
+                ignored_indexes: &[],
                 role: freshet_catalog::ROOT,
                 user: "root",
                 version: "17",

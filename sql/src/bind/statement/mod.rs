@@ -42,6 +42,10 @@ pub struct Context<'a> {
     pub style: &'a text::Style,
     /// The value of `now()`, as a `timestamptz`.
     pub now: i64,
+    /// The value of `statement_timestamp()`.
+    pub statement_time: i64,
+    /// The indexes that are newer than the rows that the statement will read.
+    pub ignored_indexes: &'a [ObjectId],
     /// The role whose privileges the statement has.
     pub role: ObjectId,
     /// Its name, which is the value of `current_user`.

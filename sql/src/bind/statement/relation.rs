@@ -104,6 +104,7 @@ impl<'a> Binder<'a> {
             return Vec::new();
         }
         let ready = self.context.catalog.indexes(object.id).filter(|i| i.status == Status::Ready);
+        let ready = ready.filter(|index| !self.context.ignored_indexes.contains(&index.id));
         let usable = ready.map(|index| Index {
             scan: scan(index.id, &index.name, &index.relation),
             columns: index.index_columns().to_vec(),
