@@ -132,6 +132,7 @@ impl Catalog {
                 changed.push(follower);
             }
             changed.push(after.clone());
+            others.put(after.clone());
         }
         let dropped = self.drop_list(&doomed, true)?;
         changed.retain(|object| dropped.iter().all(|dropped| dropped.id != object.id));

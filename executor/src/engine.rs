@@ -149,6 +149,33 @@ impl Engine {
         self.request(|reply| Request::Write(write_sets, reply))
     }
 
+    /// As [`Engine::write`], unless it is cancelled before it has any effect.
+    pub fn write_unless(&self, write_sets: Vec<WriteSet>, cancel: &Cancel) -> Result<()> {
+        self.hub.request_unless(cancel, |reply| Request::Write(write_sets, reply))
+    }
+
+    /// As [`Engine::drop_objects`], unless it is cancelled before it has any effect.
+    pub fn drop_unless(
+        &self,
+        objects: Vec<ObjectId>,
+        cascade: bool,
+        cancel: &Cancel,
+    ) -> Result<Vec<String>> {
+        self.hub.request_unless(cancel, |reply| Request::Drop { objects, cascade, reply })
+    }
+
+    /// As [`Engine::alter`], unless it is cancelled before it has any effect.
+    pub fn alter_unless(
+        &self,
+        alteration: Alteration,
+        bound: Arc<Catalog>,
+        cancel: &Cancel,
+    ) -> Result<Vec<String>> {
+        // A connector must be able to read the columns as they will be.
+        alteration.objects.iter().try_for_each(|object| connect::source(object).map(drop))?;
+        self.hub.request_unless(cancel, |reply| Request::Alter { alteration, bound, reply })
+    }
+
     /// Drops objects, and describes the dependents that went with them.
     pub fn drop_objects(&self, objects: Vec<ObjectId>, cascade: bool) -> Result<Vec<String>> {
         self.request(|reply| Request::Drop { objects, cascade, reply })

@@ -33,7 +33,7 @@ pub use freshet_storage::{FaultHook, FileOperation};
 use freshet_types::datetime;
 pub use health::{Health, Trouble};
 pub use progress::{Cursor, Progress};
-pub use query::{Query, QueryMemory, QueryOptions};
+pub use query::*;
 pub use snapshot::Snapshot;
 pub use threads::{Cancel, STACK_BYTES};
 

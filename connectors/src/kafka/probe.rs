@@ -71,6 +71,14 @@ impl Probe {
         })
     }
 
+    /// See [`crate::Source::offsets_at`].
+    pub fn offsets_at(self: &Arc<Self>, time_ms: i64) -> Result<Offsets> {
+        self.ask(|client, deadline| {
+            let partitions = client.partitions(deadline)?;
+            client.offsets(&partitions, rdkafka::Offset::Offset(time_ms), deadline)
+        })
+    }
+
     fn ask<T>(self: &Arc<Self>, question: impl Fn(&Client, Instant) -> Result<T>) -> Result<T> {
         let attempt = |client: Arc<Client>, timeout| {
             let answer = question(&client, Instant::now() + timeout);
