@@ -42,6 +42,9 @@ impl Expr {
                 let element = DataType::clone(element);
                 Ok(Expr::internal("subscript", vec![self, position(index)?], element))
             }
+            DataType::Int2Vector | DataType::OidVector => {
+                self.vector_as_array().subscript(from_zero(index)?)
+            }
             DataType::Jsonb => {
                 use DataType::{Char, Int2, Int4, Text, Varchar};
                 let given = index.data_type();
@@ -65,6 +68,11 @@ impl Expr {
     pub fn slice(self, bounds: Vec<[Option<Expr>; 2]>) -> Result<Expr> {
         let data_type = match self.data_type() {
             array @ DataType::Array(_) => array.clone(),
+            DataType::Int2Vector | DataType::OidVector => {
+                let shift = |bound: Option<Expr>| bound.map(from_zero).transpose();
+                let bounds = bounds.into_iter().map(|[from, to]| Ok([shift(from)?, shift(to)?]));
+                return self.vector_as_array().slice(bounds.collect::<Result<_>>()?);
+            }
             DataType::Jsonb => {
                 return Err(error!(DatatypeMismatch, "jsonb subscript does not support slices"));
             }
@@ -77,6 +85,18 @@ impl Expr {
         }
         Ok(Expr::internal("slice", arguments, data_type))
     }
+
+    /// A vector as the array of its elements, which starts at 1. Any other value stays as it is.
+    pub fn vector_as_array(self) -> Expr {
+        let Some(element) = self.data_type().vector_element() else { return self };
+        self.cast(&DataType::array(element.clone()), Coercion::Implicit, &TimeZone::UTC)
+            .expect("a vector converts to an array")
+    }
+}
+
+/// The position in an array of what a vector has at `index`.
+fn from_zero(index: Expr) -> Result<Expr> {
+    Expr::operator("+", vec![position(index)?, integer(1)], &TimeZone::UTC)
 }
 
 fn position(index: Expr) -> Result<Expr> {

@@ -9,7 +9,7 @@ use freshet_types::{DataType, Datum, Modifier, Result, Row, row};
 use serde::{Deserialize, Serialize};
 
 use crate::cast::{self, Coercion};
-use crate::{Function, resolve_function, resolve_operator};
+use crate::{Function, Surroundings, resolve_function, resolve_operator};
 
 /// A typed scalar expression over the columns of one row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +52,9 @@ pub enum Expr {
         data_type: DataType,
         /// The time zone, if the result depends on it.
         zone: Option<TimeZone>,
+        /// Set by [`Expr::bind_environment`].
+        #[serde(skip)]
+        surroundings: Surroundings,
     },
     /// A conversion, made by [`Expr::cast`].
     Cast {
@@ -63,6 +66,9 @@ pub enum Expr {
         zone: Option<TimeZone>,
         /// How a date is read from text, if that was set by [`Expr::with_date_order`].
         date_order: Option<DateOrder>,
+        /// Set by [`Expr::bind_environment`].
+        #[serde(skip)]
+        surroundings: Surroundings,
     },
     /// A searched CASE. All its results have one type.
     Case {
@@ -215,7 +221,11 @@ impl Expr {
             return Err(cast::impossible(source, target));
         }
         let zone = cast::uses_zone(source, target).then(|| zone.clone());
-        Ok(Expr::Cast { input: Box::new(self), data_type: target.clone(), zone, date_order: None })
+        let is_read = cast::is_string(source) && target.element().is_some();
+        let (input, data_type) = (Box::new(self), target.clone());
+        let surroundings = Surroundings::default();
+        let cast = Expr::Cast { input, data_type, zone, date_order: None, surroundings };
+        Ok(if is_read { cast.looked_up() } else { cast })
     }
 
     /// Makes the casts from strings in this expression read dates in this order, not month first.
@@ -266,7 +276,8 @@ impl Expr {
 
     /// Calls a function that has one overload and needs no time zone.
     pub(crate) fn internal(name: &'static str, arguments: Vec<Expr>, data_type: DataType) -> Expr {
-        Expr::Call { function: Function::only(name), arguments, data_type, zone: None }
+        let (function, surroundings) = (Function::only(name), Surroundings::default());
+        Expr::Call { function, arguments, data_type, zone: None, surroundings }
     }
 
     /// The type of the result.

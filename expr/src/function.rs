@@ -64,6 +64,7 @@ pub(crate) struct Definition {
     pub volatile: bool,
     pub can_fail: bool,
     pub zoned: bool,
+    pub needs_environment: bool,
 }
 
 impl Definition {
@@ -91,6 +92,7 @@ impl Definition {
             volatile: false,
             can_fail: true,
             zoned: false,
+            needs_environment: false,
         }
     }
 

@@ -8,6 +8,8 @@ pub(crate) use freshet_types::check_size;
 use freshet_types::text::{Style, TimeZone};
 use freshet_types::{Arena, DataType, Datum, Error, Interval, Numeric, Result, error, row};
 
+use crate::Environment;
+
 /// The most memory that the intermediate values of one row may take.
 const MAX_ROW_SCRATCH_BYTES: usize = 8 * MAX_VALUE_BYTES;
 /// The same for several rows together. Past it they are evaluated again, fewer at a time.
@@ -52,6 +54,8 @@ pub(crate) struct Context<'a> {
     pub style: &'a Style,
     /// The types of the arguments that the kernel is given.
     pub types: &'a [DataType],
+    /// The one that the call was bound to, if any.
+    pub environment: Option<&'a dyn Environment>,
     buffer: &'a mut Vec<u8>,
     /// The arena's size at which several rows must be parted. A row alone has none.
     crowded_at: usize,
@@ -65,7 +69,20 @@ impl<'a> Context<'a> {
         static UTC: Style = Style { time_zone: TimeZone::UTC, date_order: None };
         let crowded_at =
             if rows > 1 { arena.allocated_bytes() + MAX_SLICE_SCRATCH_BYTES } else { usize::MAX };
-        Context { arena, style: &UTC, types: &[], buffer, crowded_at, built_bytes: 0 }
+        Context {
+            arena,
+            style: &UTC,
+            types: &[],
+            environment: None,
+            buffer,
+            crowded_at,
+            built_bytes: 0,
+        }
+    }
+
+    pub(crate) fn environment(&self) -> Result<&'a dyn Environment> {
+        self.environment
+            .ok_or_else(|| Error::unsupported("reading the catalog or the session here"))
     }
 
     /// Whether the slice must be abandoned, with all its results and errors.
@@ -299,6 +316,7 @@ macro_rules! accessors {
 accessors! {
     bool -> bool { Datum::Bool(value) => value }
     int -> i64 { Datum::Int(value) => value }
+    oid -> u32 { Datum::Int(oid) => oid as u32, Datum::Reg(oid, _) => oid }
     float -> f64 { Datum::Float4(value) => value.into(), Datum::Float8(value) => value }
     numeric -> Numeric { Datum::Numeric(packed) => Numeric::unpack(packed) }
     bytes -> &'a [u8] {

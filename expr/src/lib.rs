@@ -1,7 +1,7 @@
 //! Typed scalar expressions, casts, and the tables of functions and aggregates.
 //!
 //! Names are resolved once, into an [`Expr`]. A [`Program`] then evaluates it a batch at a time.
-//! Nothing here knows about relations or sessions.
+//! Nothing here knows about relations or sessions, but for what an [`Environment`] answers.
 //!
 //! To add a function, write it in the module of `scalar` where it belongs and add one entry to
 //! that module's `register`. Stored plans name functions by signature, so an entry may move, but
@@ -11,6 +11,7 @@ mod aggregate;
 mod cast;
 mod composite;
 mod display;
+mod environment;
 mod expr;
 mod fold;
 mod function;
@@ -26,6 +27,7 @@ mod walk;
 
 pub use aggregate::*;
 pub use cast::{Coercion, can_cast};
+pub use environment::{Environment, Extent, Guarded, Inquiry, Surroundings};
 pub use expr::{Comparison, Expr, Test};
 pub use function::Function;
 pub use kernel::MAX_VALUE_BYTES;

@@ -91,10 +91,10 @@ impl Bindings {
                 Parameter::Of(_) | Parameter::Any | Parameter::Innermost => {}
                 Parameter::NonArray if given.element().is_some() => return None,
                 Parameter::Element | Parameter::NonArray => elements.push(given),
-                Parameter::Array => elements.push(given.element()?),
+                Parameter::Array => elements.push(element(given)?),
                 Parameter::Struct if given.fields().is_none() => return None,
                 Parameter::Compatible | Parameter::Struct => compatibles.push(Some(given.clone())),
-                Parameter::CompatibleArray => compatibles.push(Some(given.element()?.clone())),
+                Parameter::CompatibleArray => compatibles.push(Some(element(given)?.clone())),
             }
         }
         elements.dedup();
@@ -139,6 +139,11 @@ pub(crate) fn bind<'p>(
     let arguments = parameters.iter().zip(given);
     let arguments = arguments.map(|(parameter, given)| bindings.type_of(parameter, given.as_ref()));
     Ok((arguments.collect::<Result<_>>()?, bindings.type_of(result, None)?))
+}
+
+/// A vector passes for an array.
+fn element(given: &DataType) -> Option<&DataType> {
+    given.element().or(given.vector_element())
 }
 
 fn undetermined() -> freshet_types::Error {

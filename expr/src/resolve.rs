@@ -9,7 +9,7 @@ use freshet_types::{DataType, Error, Field, Result, error};
 use crate::cast::{self, Coercion, can_cast};
 use crate::function::{Parameter, Syntax};
 use crate::polymorphic::{self, Bindings};
-use crate::{AggregateFunction, Expr, Function, SetFunction};
+use crate::{AggregateFunction, Expr, Function, SetFunction, Surroundings};
 
 /// PostgreSQL's limit on the arguments of one call.
 const MAX_ARGUMENTS: usize = 100;
@@ -44,7 +44,9 @@ impl Overload {
             return expanded;
         }
         let zone = self.function.uses_zone(&self.argument_types).then(|| zone.clone());
-        Ok(Expr::Call { function: self.function, arguments, data_type: self.result_type, zone })
+        let (Overload { function, result_type: data_type, .. }, surroundings) =
+            (self, Surroundings::default());
+        Ok(Expr::Call { function, arguments, data_type, zone, surroundings })
     }
 
     fn new(function: Function, given: &[Option<DataType>]) -> Result<Overload> {
@@ -326,6 +328,7 @@ enum Category {
     Timespan,
     Array,
     Struct,
+    Internal,
     Other,
 }
 
@@ -333,17 +336,18 @@ fn category(data_type: &DataType) -> Category {
     use DataType::*;
     match data_type {
         Bool => Category::Boolean,
-        Int2 | Int4 | Int8 | Float4 | Float8 | Numeric => Category::Number,
-        Text | Varchar | Char => Category::String,
+        Int2 | Int4 | Int8 | Float4 | Float8 | Numeric | Oid | Reg(_) => Category::Number,
+        Text | Varchar | Char | Name => Category::String,
         Date | Time | Timestamp | Timestamptz => Category::DateTime,
         Interval => Category::Timespan,
-        Array(_) => Category::Array,
+        Array(_) | Int2Vector | OidVector => Category::Array,
         Struct(_) => Category::Struct,
-        Bytea | Uuid | Json | Jsonb | JsonPath => Category::Other,
+        Bytea | Uuid | Json | Jsonb | JsonPath | Xid | AclItem | Void => Category::Other,
+        InternalChar | NodeTree => Category::Internal,
     }
 }
 
 fn is_preferred(data_type: &DataType) -> bool {
     use DataType::*;
-    matches!(data_type, Bool | Float8 | Text | Timestamptz | Interval)
+    matches!(data_type, Bool | Float8 | Oid | Text | Timestamptz | Interval)
 }

@@ -74,9 +74,9 @@ pub fn signatures() -> Vec<Signature> {
         Some(Signature {
             subject: "casts",
             kind: SignatureKind::Cast(cast::coercion(source, target)?),
-            name: target.short_name().to_owned(),
-            parameters: vec![source.short_name().to_owned()],
-            result: target.short_name().to_owned(),
+            name: target.brief().to_string(),
+            parameters: vec![source.brief().to_string()],
+            result: target.brief().to_string(),
             volatile: false,
         })
     });

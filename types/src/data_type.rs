@@ -41,15 +41,45 @@ pub enum DataType {
     /// A list of any length, whose first element is number 1.
     Array(Arc<DataType>),
     Struct(Arc<[Field]>),
+    /// This and those that follow are the types that the catalogs are made of.
+    Oid,
+    Xid,
+    Name,
+    /// `"char"`: one byte.
+    InternalChar,
+    /// An OID that prints as the name of its object.
+    Reg(Reg),
+    /// A list whose first element is number 0, held as its text.
+    Int2Vector,
+    OidVector,
+    /// `pg_node_tree`, which holds the text of an expression.
+    NodeTree,
+    AclItem,
+    Void,
+}
+
+/// What the OIDs of a `reg*` type identify.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the variants are PostgreSQL's type names")]
+pub enum Reg {
+    Class,
+    Type,
+    Proc,
+    Procedure,
+    Namespace,
+    Role,
 }
 
 /// The OIDs of a type and of its arrays, the name of the latter in `pg_type`, the type's name in
 /// SQL, and its size in bytes.
 struct Entry([u32; 2], &'static str, &'static str, i16);
 
+/// In place of the OID of an array type that PostgreSQL lacks.
+const NO_ARRAY: u32 = 0;
+
 static RECORD: Entry = Entry([2249, 2287], "_record", "record", -1);
 
-static TYPES: [(DataType, Entry); 20] = [
+static TYPES: [(DataType, Entry); 35] = [
     (DataType::Bool, Entry([16, 1000], "_bool", "boolean", 1)),
     (DataType::Int2, Entry([21, 1005], "_int2", "smallint", 2)),
     (DataType::Int4, Entry([23, 1007], "_int4", "integer", 4)),
@@ -70,6 +100,21 @@ static TYPES: [(DataType, Entry); 20] = [
     (DataType::Char, Entry([1042, 1014], "_bpchar", "character", -1)),
     (DataType::Json, Entry([114, 199], "_json", "json", -1)),
     (DataType::JsonPath, Entry([4072, 4073], "_jsonpath", "jsonpath", -1)),
+    (DataType::Oid, Entry([26, 1028], "_oid", "oid", 4)),
+    (DataType::Xid, Entry([28, 1011], "_xid", "xid", 4)),
+    (DataType::Name, Entry([19, 1003], "_name", "name", 64)),
+    (DataType::InternalChar, Entry([18, 1002], "_char", "\"char\"", 1)),
+    (DataType::Reg(Reg::Class), Entry([2205, 2210], "_regclass", "regclass", 4)),
+    (DataType::Reg(Reg::Type), Entry([2206, 2211], "_regtype", "regtype", 4)),
+    (DataType::Reg(Reg::Proc), Entry([24, 1008], "_regproc", "regproc", 4)),
+    (DataType::Reg(Reg::Procedure), Entry([2202, 2207], "_regprocedure", "regprocedure", 4)),
+    (DataType::Reg(Reg::Namespace), Entry([4089, 4090], "_regnamespace", "regnamespace", 4)),
+    (DataType::Reg(Reg::Role), Entry([4096, 4097], "_regrole", "regrole", 4)),
+    (DataType::Int2Vector, Entry([22, 1006], "_int2vector", "int2vector", -1)),
+    (DataType::OidVector, Entry([30, 1013], "_oidvector", "oidvector", -1)),
+    (DataType::NodeTree, Entry([194, NO_ARRAY], "_pg_node_tree", "pg_node_tree", -1)),
+    (DataType::AclItem, Entry([1033, 1034], "_aclitem", "aclitem", 16)),
+    (DataType::Void, Entry([2278, NO_ARRAY], "_void", "void", 4)),
 ];
 
 impl DataType {
@@ -96,6 +141,20 @@ impl DataType {
     /// Every type that holds no other.
     pub fn all() -> impl Iterator<Item = &'static DataType> {
         TYPES.iter().map(|entry| &entry.0)
+    }
+
+    /// The type of the elements, if this is `int2vector` or `oidvector`.
+    pub fn vector_element(&self) -> Option<&'static DataType> {
+        match self {
+            DataType::Int2Vector => Some(&DataType::Int2),
+            DataType::OidVector => Some(&DataType::Oid),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a `reg*` type or has one within.
+    pub fn has_reg(&self) -> bool {
+        self.find(&|part| matches!(part, DataType::Reg(_))).is_some()
     }
 
     /// What is within all the dimensions of an array. Any other type is its own.
@@ -132,7 +191,8 @@ impl DataType {
         !self.contains(&DataType::Json) && !self.contains(&DataType::JsonPath)
     }
 
-    /// Refuses a type that is too deep or too wide. Whoever builds one from users' input calls it.
+    /// Refuses a type that is too deep or too wide, and an array of what has none. Whoever builds
+    /// one from users' input calls it.
     pub fn check_size(&self) -> Result<()> {
         fn fits(data_type: &DataType, depth: usize, parts: &mut usize) -> bool {
             *parts += 1;
@@ -141,7 +201,14 @@ impl DataType {
                 && data_type.parts().all(|part| fits(part, depth + 1, parts))
         }
         if fits(self, 0, &mut 0) {
-            return Ok(());
+            return match self.oid() {
+                NO_ARRAY => Err(error!(
+                    UndefinedObject,
+                    "could not find array type for data type {}",
+                    self.innermost()
+                )),
+                _ => Ok(()),
+            };
         }
         Err(error!(ProgramLimitExceeded, "type is too complex").with_detail(format!(
             "Arrays and structs may nest {MAX_DEPTH} deep and have {MAX_PARTS} parts in all."
@@ -155,7 +222,8 @@ impl DataType {
 
     /// The scalar type, or the array of one dimension, that PostgreSQL knows by this OID.
     pub fn from_oid(oid: u32) -> Option<DataType> {
-        let (scalar, _) = TYPES.iter().find(|(_, entry)| entry.0.contains(&oid))?;
+        let (scalar, _) =
+            TYPES.iter().find(|(_, entry)| oid != NO_ARRAY && entry.0.contains(&oid))?;
         Some(if scalar.oid() == oid { scalar.clone() } else { DataType::array(scalar.clone()) })
     }
 
@@ -172,7 +240,11 @@ impl DataType {
 
     /// The type as it can be written most briefly, such as `int4[]`.
     pub fn brief(&self) -> impl fmt::Display {
-        Spelled(self, DataType::short_name)
+        Spelled(self, |scalar| match scalar {
+            // Without its quotes it would be `char(1)`.
+            DataType::InternalChar => scalar.entry().2,
+            _ => scalar.short_name(),
+        })
     }
 
     /// The size that a row description reports: -1 for a type of variable length.

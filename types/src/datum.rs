@@ -57,6 +57,9 @@ pub enum Datum<'a> {
     Array(&'a [u8]),
     /// A struct's fields, as a packed row.
     Struct(&'a [u8]),
+    /// A value of a `reg*` type: an OID, which alone counts in comparisons, and how it prints.
+    /// One that was read from a client has yet to be looked up by its text.
+    Reg(u32, &'a [u8]),
     /// Stands in for a list aggregate whose elements are stored elsewhere. The executor replaces
     /// it with the value before anything looks inside, so other code only ever copies it.
     ListRef(&'a [u8]),

@@ -34,6 +34,7 @@ pub(crate) const CHAR: u8 = 37;
 const JSON: u8 = 38;
 const ARRAY: u8 = 39;
 const STRUCT: u8 = 40;
+const REG: u8 = 41;
 
 /// The size of the payload of each fixed-size tag.
 const PAYLOAD_BYTES: [u8; 15] = [0, 0, 0, 1, 2, 4, 8, 4, 8, 4, 8, 8, 8, 16, 16];
@@ -65,6 +66,7 @@ pub fn push(row: &mut Vec<u8>, datum: Datum<'_>) {
         Datum::Json(bytes) => push_bytes(row, JSON, bytes),
         Datum::Array(bytes) => push_bytes(row, ARRAY, bytes),
         Datum::Struct(bytes) => push_bytes(row, STRUCT, bytes),
+        Datum::Reg(oid, name) => push_reg(row, oid, name),
         Datum::ListRef(bytes) => push_bytes(row, LIST_REF, bytes),
     }
 }
@@ -121,6 +123,11 @@ fn push_bytes(row: &mut Vec<u8>, tag: u8, payload: &[u8]) {
     varint::put_bytes(row, payload);
 }
 
+#[cold]
+fn push_reg(row: &mut Vec<u8>, oid: u32, name: &[u8]) {
+    push_bytes(row, REG, &[&oid.to_le_bytes(), name].concat());
+}
+
 /// Takes the first datum off the front of `row`.
 #[inline]
 pub fn take<'a>(row: &mut &'a [u8]) -> Datum<'a> {
@@ -153,6 +160,10 @@ pub fn take<'a>(row: &mut &'a [u8]) -> Datum<'a> {
         JSON => Datum::Json(varint::take_bytes(row)),
         ARRAY => Datum::Array(varint::take_bytes(row)),
         STRUCT => Datum::Struct(varint::take_bytes(row)),
+        REG => {
+            let mut payload = varint::take_bytes(row);
+            Datum::Reg(u32::from_le_bytes(take_fixed(&mut payload)), payload)
+        }
         LIST_REF => Datum::ListRef(varint::take_bytes(row)),
         _ => unreachable!("a packed row has only the tags that `push` writes"),
     }

@@ -23,7 +23,12 @@ fn types() -> Vec<DataType> {
         array(pair(Bool, array(Bytea))),
         pair(pair(Text, Timestamptz), Numeric),
     ];
-    DataType::all().cloned().chain(nested).collect()
+    readable().cloned().chain(nested).collect()
+}
+
+/// The types whose values can be read from outside.
+fn readable() -> impl Iterator<Item = &'static DataType> {
+    DataType::all().filter(|data_type| **data_type != DataType::NodeTree)
 }
 
 struct Generator<'a> {
@@ -124,6 +129,16 @@ impl<'a> Generator<'a> {
             }),
             DataType::Uuid => Datum::Uuid(self.random.random()),
             DataType::Jsonb | DataType::Json => parse(self.json(3)),
+            DataType::Oid | DataType::Xid | DataType::Reg(_) => {
+                parse(self.random.random::<u32>().to_string())
+            }
+            DataType::Name | DataType::InternalChar | DataType::NodeTree | DataType::Void => {
+                parse(self.string(&["a", "é", "\\", "\\101", " "], 3))
+            }
+            DataType::Int2Vector | DataType::OidVector => {
+                parse(self.string(&["0 ", " 7 ", "-1 ", "32767 "], 3))
+            }
+            DataType::AclItem => parse(self.pick(&["=r/a", "\"b=\"=r*w/a"]).to_owned()),
         }
     }
 
@@ -194,7 +209,7 @@ fn text_and_binary_forms_read_back() {
 fn every_datum_converts_to_canonical_json() {
     let arena = Arena::new();
     let mut generator = Generator::new(2, &arena);
-    for data_type in DataType::all().filter(|data_type| **data_type != DataType::Json) {
+    for data_type in readable().filter(|data_type| **data_type != DataType::Json) {
         for _ in 0..200 {
             let mut written = Vec::new();
             jsonb::write_datum(&mut written, generator.nullable(data_type), &Style::default());
@@ -400,7 +415,7 @@ fn types_are_bounded_in_depth_and_in_width() {
 
 #[test]
 fn an_array_type_is_found_by_its_oid() {
-    for scalar in DataType::all() {
+    for scalar in readable().filter(|data_type| **data_type != DataType::Void) {
         for data_type in [scalar.clone(), DataType::array(scalar.clone())] {
             assert_eq!(DataType::from_oid(data_type.oid()), Some(data_type));
         }

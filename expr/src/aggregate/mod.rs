@@ -140,6 +140,8 @@ impl AggregateFunction {
                 None => DataType::Text,
                 // PostgreSQL has no minimum of varchar, and so takes that of text.
                 Some(DataType::Varchar) if is_extreme => DataType::Text,
+                Some(DataType::Name | DataType::InternalChar) if is_extreme => DataType::Text,
+                Some(DataType::Reg(_)) if is_extreme => DataType::Oid,
                 Some(data_type) => data_type.clone(),
             }
         });

@@ -4,6 +4,7 @@
 //! field, and every type to and from the string types through its text.
 
 mod scalar;
+mod system;
 
 use freshet_types::DataType::{self, *};
 use freshet_types::text::{self, Style};
@@ -51,6 +52,7 @@ fn parts<'t>(
     let types = |fields: &'t [Field]| fields.iter().map(|field| &field.data_type);
     match (source, target) {
         (Array(from), Array(to)) => Some(vec![(&**from, &**to)]),
+        (Int2Vector | OidVector, Array(to)) => Some(vec![(source.vector_element()?, &**to)]),
         (Struct(from), Struct(to)) if from.len() == to.len() => {
             Some(types(from).zip(types(to)).collect())
         }
@@ -58,15 +60,17 @@ fn parts<'t>(
     }
 }
 
-fn is_string(data_type: &DataType) -> bool {
-    matches!(data_type, Text | Varchar | Char)
+pub(crate) fn is_string(data_type: &DataType) -> bool {
+    matches!(data_type, Text | Varchar | Char | Name)
 }
 
 /// Whether every value of `source` is already a value of `target`.
 pub(crate) fn is_relabeling(source: &DataType, target: &DataType) -> bool {
     match (source, target) {
         (Int2, Int4) | (Int2 | Int4, Int8) | (Text | Varchar, Text | Varchar) => true,
+        (Name | InternalChar | NodeTree, Text) | (Oid, Int8) => true,
         _ if source == target => true,
+        (Int2Vector | OidVector, _) => false,
         _ => parts(source, target)
             .is_some_and(|pairs| pairs.iter().all(|(from, to)| is_relabeling(from, to))),
     }
@@ -92,10 +96,13 @@ pub(crate) fn can_fail(source: &DataType, target: &DataType) -> bool {
             | (Timestamp, Date | Time)
             | (Time, Interval)
             | (Jsonb, Json)
+            | (Int2 | Int4 | Oid | Reg(_), Oid | Reg(_))
+            | (Oid | Reg(_), Int4 | Int8)
     );
     let may_pass_limit = matches!(source, Bytea | Json | Jsonb | JsonPath | Array(_) | Struct(_));
+    let is_unpacking = source.vector_element().is_some_and(|own| target.element() == Some(own));
     let is_printing = is_string(target) && !may_pass_limit;
-    !(is_total || is_printing || is_relabeling(source, target))
+    !(is_total || is_unpacking || is_printing || is_relabeling(source, target))
 }
 
 pub(crate) fn kernel(source: &DataType, target: &DataType) -> Option<KernelRef> {
@@ -107,8 +114,19 @@ pub(crate) fn kernel(source: &DataType, target: &DataType) -> Option<KernelRef> 
         Some(pairs) => {
             let kernels = pairs.into_iter().map(|(from, to)| kernel(from, to));
             let kernels = kernels.collect::<Option<Vec<KernelRef>>>()?;
-            rowwise(move |a, context| convert_items(a[0], &kernels, context))
+            match source.vector_element() {
+                None => rowwise(move |a, context| convert_items(a[0], &kernels, context)),
+                Some(_) => rowwise(move |a, context| {
+                    let array = context.array_of(text::vector_elements(a[0].bytes()))?;
+                    convert_items(array, &kernels, context)
+                }),
+            }
         }
+        None if *target == Name => rowwise(|a, context| {
+            let style = context.style;
+            let printed = context.text(|out| text::try_write(out, a[0], style))?;
+            text::parse(&Name, printed.str(), style, context.arena)
+        }),
         None if is_string(target) => printer(*target == Char),
         None if is_string(source) => reader(target.clone()),
         None => return None,

@@ -18,10 +18,10 @@ pub(super) struct Cast {
 }
 
 #[derive(Default)]
-struct Table(HashMap<(DataType, DataType), Cast>);
+pub(super) struct Table(HashMap<(DataType, DataType), Cast>);
 
 impl Table {
-    fn add(
+    pub(super) fn add(
         &mut self,
         source: &DataType,
         target: &DataType,
@@ -38,6 +38,7 @@ pub(super) fn find(source: &DataType, target: &DataType) -> Option<&'static Cast
         register_strings(&mut table);
         register_numbers(&mut table);
         register_datetimes(&mut table);
+        super::system::register(&mut table);
         table
     });
     TABLE.0.get(&(source.clone(), target.clone()))

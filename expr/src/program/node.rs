@@ -8,7 +8,7 @@ use freshet_types::{Arena, DataType, Datum, Error, Row, error, row};
 
 use super::Stop;
 use crate::kernel::{Context, Invocation, KernelRef, RowIndex, Vector};
-use crate::{Expr, cast};
+use crate::{Expr, Surroundings, cast};
 
 pub(super) enum Node {
     /// The slot that a column is unpacked into.
@@ -34,6 +34,7 @@ pub(super) struct Call {
     arguments: Vec<Node>,
     types: Vec<DataType>,
     style: Style,
+    surroundings: Surroundings,
 }
 
 /// Turns the expressions of one stage into nodes.
@@ -65,13 +66,13 @@ impl Compiler<'_> {
             Expr::Outer { .. } => {
                 Node::Invalid(error!(InternalError, "a subquery lacks an argument"))
             }
-            Expr::Call { function, arguments, zone, .. } => {
+            Expr::Call { function, arguments, zone, surroundings, .. } => {
                 let definition = function.0;
                 let (kernel, used) = match definition.specializer.and_then(|make| make(arguments)) {
                     Some(special) => (KernelRef::Own(special.kernel), Some(special.arguments)),
                     None => (KernelRef::Shared(&*definition.kernel), None),
                 };
-                let mut call = Call::new(id, kernel, definition.strict, zone);
+                let mut call = Call::new(id, kernel, definition.strict, zone, surroundings);
                 for (position, argument) in arguments.iter().enumerate() {
                     if used.as_ref().is_none_or(|used| used.contains(&position)) {
                         call.arguments.push(self.compile(argument));
@@ -82,7 +83,7 @@ impl Compiler<'_> {
                 }
                 Node::Call(call)
             }
-            Expr::Cast { input, data_type, zone, date_order } => {
+            Expr::Cast { input, data_type, zone, date_order, surroundings } => {
                 let source = input.data_type();
                 if cast::is_relabeling(source, data_type) {
                     return self.compile(input);
@@ -91,7 +92,7 @@ impl Compiler<'_> {
                     self.pass_over(input);
                     return Node::Invalid(cast::impossible(source, data_type));
                 };
-                let mut call = Call::new(id, kernel, true, zone);
+                let mut call = Call::new(id, kernel, true, zone, surroundings);
                 call.style.date_order = date_order.or(call.style.date_order);
                 call.arguments.push(self.compile(input));
                 Node::Call(call)
@@ -121,9 +122,16 @@ impl Compiler<'_> {
 }
 
 impl Call {
-    fn new(id: usize, kernel: KernelRef, strict: bool, zone: &Option<TimeZone>) -> Box<Call> {
+    fn new(
+        id: usize,
+        kernel: KernelRef,
+        strict: bool,
+        zone: &Option<TimeZone>,
+        surroundings: &Surroundings,
+    ) -> Box<Call> {
         let style = Style { time_zone: zone.clone().unwrap_or_default(), ..Style::default() };
-        Box::new(Call { id, kernel, strict, arguments: Vec::new(), types: Vec::new(), style })
+        let (arguments, types, surroundings) = (Vec::new(), Vec::new(), surroundings.clone());
+        Box::new(Call { id, kernel, strict, arguments, types, style, surroundings })
     }
 }
 
@@ -203,6 +211,7 @@ impl<'a> Evaluator<'a> {
         let results = self.filled(Datum::Null);
         let mut errors = Vec::new();
         (self.context.style, self.context.types) = (&call.style, &call.types);
+        self.context.environment = call.surroundings.0.as_deref();
         let strict = call.strict;
         let invocation = Invocation { arguments, rows, strict, results, errors: &mut errors };
         call.kernel.run(invocation, &mut self.context);

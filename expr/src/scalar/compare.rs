@@ -12,7 +12,16 @@ use crate::function::{Parameter, Syntax, Table};
 use crate::kernel::Value;
 
 pub(super) fn register(table: &mut Table) {
-    let scalars = DataType::all().filter(|t| t.is_comparable()).map(Parameter::from);
+    // These have no order of their own, though some convert to a type that has.
+    let unordered = [DataType::Xid, DataType::AclItem, DataType::Int2Vector, DataType::OidVector];
+    for t in unordered.iter().map(Parameter::from) {
+        comparison(table, "=", &t, Ordering::is_eq);
+        comparison(table, "<>", &t, Ordering::is_ne);
+    }
+    let has_none =
+        |t: &DataType| matches!(t, DataType::Reg(_) | DataType::NodeTree | DataType::Void);
+    let is_ordered = |t: &&DataType| t.is_comparable() && !unordered.contains(t) && !has_none(t);
+    let scalars = DataType::all().filter(is_ordered).map(Parameter::from);
     let all: Vec<_> = scalars.chain([Parameter::CompatibleArray, Parameter::Struct]).collect();
     // A varchar is compared as text.
     for t in all.iter().filter(|t| t.data_type() != Some(&Varchar)) {

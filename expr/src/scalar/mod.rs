@@ -7,6 +7,7 @@ mod array;
 pub(crate) mod compare;
 pub(crate) mod json;
 pub(crate) mod math;
+mod system;
 pub(crate) mod text;
 pub(crate) mod time;
 mod value;
@@ -20,6 +21,7 @@ pub(crate) fn register(table: &mut Table) {
     compare::register(table.about("comparisons"));
     json::register(table.about("json"));
     math::register(table.about("mathematics"));
+    system::register(table);
     text::register(table.about("strings"));
     time::register(table.about("dates"));
     value::register(table.about("comparisons"));

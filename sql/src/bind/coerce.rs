@@ -94,7 +94,7 @@ impl<'a> Binder<'a> {
     pub(super) fn constant(&self, text: &str, data_type: &DataType) -> Result<Expr> {
         let arena = Arena::new();
         let value = text::parse(data_type, text, self.context.style, &arena)?;
-        Ok(Expr::constant(value, data_type.clone()))
+        Ok(Expr::constant(value, data_type.clone()).looked_up())
     }
 
     /// The operand with its own type, or with `fallback` if it has none.
@@ -107,7 +107,7 @@ impl<'a> Binder<'a> {
                 .map_err(|error| error.at(self.locate.start(operand.written))),
             Value::Parameter(index) => {
                 let data_type = self.parameters[index].get_or_insert_with(|| fallback.clone());
-                Ok(Expr::parameter(index, data_type.clone()))
+                Ok(Expr::parameter(index, data_type.clone()).looked_up())
             }
             Value::Row(fields) => match fallback.fields().filter(|all| all.len() == fields.len()) {
                 Some(wanted) => {

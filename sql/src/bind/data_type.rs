@@ -1,7 +1,7 @@
 //! The names of types, with their modifiers, and casts to them.
 
 use freshet_expr::{Coercion, Expr};
-use freshet_types::{DataType, Error, Field, Modifier, Result, error};
+use freshet_types::{DataType, Error, Field, Modifier, Reg, Result, error};
 use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
 
 use super::coerce::Operand;
@@ -15,21 +15,8 @@ const MAX_NUMERIC_PRECISION: u64 = 1000;
 const MAX_TIME_PRECISION: u8 = 6;
 
 /// Types that PostgreSQL has and that sqlparser does not know by keyword.
-const UNSUPPORTED: &[&str] = &[
-    "bigserial",
-    "cidr",
-    "inet",
-    "macaddr",
-    "money",
-    "name",
-    "oid",
-    "point",
-    "regproc",
-    "regtype",
-    "serial",
-    "smallserial",
-    "xml",
-];
+const UNSUPPORTED: &[&str] =
+    &["bigserial", "cidr", "inet", "macaddr", "money", "point", "serial", "smallserial", "xml"];
 
 /// The type that a name means. An array has the modifier of its elements.
 pub(super) fn resolve(mut written: &ast::DataType) -> Result<(DataType, Option<Modifier>)> {
@@ -91,6 +78,7 @@ fn element(written: &ast::DataType) -> Result<(DataType, Option<Modifier>)> {
         Ast::Interval { fields: None, precision: digits } => {
             return Ok((DataType::Interval, precision(*digits)));
         }
+        Ast::Regclass => DataType::Reg(Reg::Class),
         Ast::Uuid => DataType::Uuid,
         Ast::JSON => DataType::Json,
         Ast::JSONB => DataType::Jsonb,
@@ -156,7 +144,11 @@ pub(super) fn precision(digits: Option<u64>) -> Option<Modifier> {
 
 /// The type of this name in `pg_type`.
 pub(super) fn by_short_name(name: &str) -> Option<DataType> {
-    DataType::all().find(|data_type| data_type.short_name() == name).cloned()
+    let scalar = |name| DataType::all().find(|data_type| data_type.short_name() == name).cloned();
+    match name.strip_prefix('_') {
+        Some(element) => scalar(element).map(DataType::array).filter(|t| t.check_size().is_ok()),
+        None => scalar(name),
+    }
 }
 
 fn custom(written: &ast::ObjectName) -> Result<DataType> {

@@ -5,7 +5,9 @@
 use smallvec::SmallVec;
 
 use super::{invalid, take, too_short};
-use crate::{Arena, DataType, Datum, Error, Field, Result, check_size, data_type, error, row};
+use crate::{
+    Arena, DataType, Datum, Error, Field, Result, check_size, data_type, error, row, text,
+};
 
 const NULL_LENGTH: i32 = -1;
 
@@ -17,6 +19,28 @@ pub(super) fn read_array<'a>(
     input: &mut &[u8],
     arena: &'a Arena,
 ) -> Result<Datum<'a>> {
+    read_elements(array, 1, input, arena).map(Datum::Array)
+}
+
+pub(super) fn read_vector<'a>(
+    element: DataType,
+    input: &mut &[u8],
+    arena: &'a Arena,
+) -> Result<Datum<'a>> {
+    let elements = read_elements(&DataType::array(element), 0, input, arena)?;
+    let numbers = row::datums(elements).map(|element| match element {
+        Datum::Int(number) => Ok(number),
+        _ => Err(invalid("a vector cannot hold NULL")),
+    });
+    text::system::vector(numbers, arena)
+}
+
+fn read_elements<'a>(
+    array: &DataType,
+    lower_bound: i32,
+    input: &mut &[u8],
+    arena: &'a Arena,
+) -> Result<&'a [u8]> {
     let dimensions = take_integer(input)?;
     if !matches!(take_integer(input)?, 0 | 1) {
         return Err(invalid("invalid array flags"));
@@ -29,7 +53,7 @@ pub(super) fn read_array<'a>(
     for _ in 0..dimensions {
         let length = take_integer(input)?.try_into();
         lengths.push(length.map_err(|_| invalid("invalid array length"))?);
-        if take_integer(input)? != 1 && !lengths.contains(&0) {
+        if take_integer(input)? != lower_bound && !lengths.contains(&0) {
             return Err(data_type::other_lower_bound());
         }
     }
@@ -38,7 +62,7 @@ pub(super) fn read_array<'a>(
     if !lengths.is_empty() && !lengths.contains(&0) {
         take_elements(input, &lengths, array.innermost(), arena, &mut packed)?;
     }
-    Ok(Datum::Array(arena.alloc_slice_copy(&packed)))
+    Ok(arena.alloc_slice_copy(&packed))
 }
 
 fn take_elements(
@@ -116,6 +140,12 @@ pub(super) fn write_array(out: &mut Vec<u8>, array: &DataType, elements: &[u8]) 
     let bounds = lengths.iter().flat_map(|&length| [length as u32, 1]);
     out.extend(header.into_iter().chain(bounds).flat_map(u32::to_be_bytes));
     if is_empty { Ok(()) } else { write_elements(out, &lengths, array.innermost(), elements) }
+}
+
+pub(super) fn write_vector(out: &mut Vec<u8>, element: &DataType, text: &[u8]) -> Result<()> {
+    let length = text::vector_elements(text).count() as u32;
+    out.extend([1, 0, element.oid(), length, 0].into_iter().flat_map(u32::to_be_bytes));
+    text::vector_elements(text).try_for_each(|number| write_item(out, element, number))
 }
 
 fn write_elements(

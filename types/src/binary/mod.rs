@@ -59,6 +59,17 @@ pub fn read<'a>(data_type: &DataType, mut input: &'a [u8], arena: &'a Arena) -> 
         }
         DataType::Array(_) => composite::read_array(data_type, rest, arena)?,
         DataType::Struct(fields) => composite::read_struct(fields, rest, arena)?,
+        DataType::Oid | DataType::Xid => Datum::Int(u32::from_be_bytes(take(rest)?).into()),
+        DataType::Reg(_) => {
+            let oid = u32::from_be_bytes(take(rest)?);
+            Datum::Reg(oid, arena.alloc_str(&oid.to_string()).as_bytes())
+        }
+        DataType::InternalChar => text::internal_char(u8::from_be_bytes(take(rest)?), arena),
+        DataType::Int2Vector => composite::read_vector(DataType::Int2, rest, arena)?,
+        DataType::OidVector => composite::read_vector(DataType::Oid, rest, arena)?,
+        DataType::Name | DataType::NodeTree | DataType::AclItem | DataType::Void => {
+            return from_text(data_type, input, arena);
+        }
     };
     if input.is_empty() { Ok(datum) } else { Err(invalid("incorrect binary data format")) }
 }
@@ -77,7 +88,9 @@ pub fn write(out: &mut Vec<u8>, data_type: &DataType, datum: Datum<'_>) -> Resul
         Datum::Bool(value) => out.push(value.into()),
         Datum::Int(value) => match data_type {
             DataType::Int2 => out.extend((value as i16).to_be_bytes()),
-            DataType::Int4 => out.extend((value as i32).to_be_bytes()),
+            DataType::Int4 | DataType::Oid | DataType::Xid => {
+                out.extend((value as i32).to_be_bytes())
+            }
             _ => out.extend(value.to_be_bytes()),
         },
         Datum::Float4(value) => out.extend(value.to_be_bytes()),
@@ -86,6 +99,13 @@ pub fn write(out: &mut Vec<u8>, data_type: &DataType, datum: Datum<'_>) -> Resul
         Datum::Array(elements) => composite::write_array(out, data_type, elements)?,
         Datum::Struct(values) => {
             composite::write_struct(out, data_type.fields().unwrap_or_default(), values)?;
+        }
+        Datum::Reg(oid, _) => out.extend(oid.to_be_bytes()),
+        Datum::Text(text) if matches!(data_type, DataType::InternalChar) => {
+            out.push(text::internal_char_byte(text));
+        }
+        Datum::Text(text) if let Some(element) = data_type.vector_element() => {
+            composite::write_vector(out, element, text)?;
         }
         Datum::Text(bytes) | Datum::Char(bytes) | Datum::Json(bytes) | Datum::Bytea(bytes) => {
             out.extend_from_slice(bytes)

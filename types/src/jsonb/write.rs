@@ -52,7 +52,7 @@ pub fn write_datum(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) {
         Datum::Null => out.extend_from_slice(b"null"),
         Datum::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
         Datum::Int(value) => write_integer(out, value),
-        Datum::Text(text) | Datum::Char(text) => write_string(out, text),
+        Datum::Text(text) | Datum::Char(text) | Datum::Reg(_, text) => write_string(out, text),
         Datum::Jsonb(document) => out.extend_from_slice(document),
         Datum::Float4(value) if value.is_finite() => write_float(out, value),
         Datum::Float8(value) if value.is_finite() => write_float(out, value),

@@ -6,6 +6,7 @@ mod bytes;
 mod composite;
 pub(crate) mod number;
 mod quote;
+pub(crate) mod system;
 
 use std::fmt;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::bytes::{parse_bytea, parse_hex, write_hex};
 pub use self::quote::{quote_identifier, quote_literal};
+pub use self::system::{AclItem, internal_char, internal_char_byte, vector_elements};
 pub use crate::datetime::{DateOrder, TimeZone};
 use crate::{Arena, DataType, Datum, Error, Numeric, Result, datetime, error, jsonb, jsonpath};
 
@@ -82,6 +84,21 @@ fn parse_any<'a>(
         }
         DataType::Array(element) => composite::parse_array(element, input, style, arena)?,
         DataType::Struct(fields) => composite::parse_struct(fields, input, style, arena)?,
+        DataType::Oid | DataType::Xid => {
+            Datum::Int(system::parse_unsigned(input, data_type)?.into())
+        }
+        DataType::Name => Datum::text(system::name(refuse_nul(input)?)),
+        DataType::InternalChar => {
+            internal_char(internal_char_byte(refuse_nul(input)?.as_bytes()), arena)
+        }
+        DataType::Reg(_) => Datum::Reg(input.parse().unwrap_or(0), refuse_nul(input)?.as_bytes()),
+        DataType::Int2Vector => system::parse_vector(&DataType::Int2, input, arena)?,
+        DataType::OidVector => system::parse_vector(&DataType::Oid, input, arena)?,
+        DataType::NodeTree => {
+            return Err(error!(FeatureNotSupported, "cannot accept a value of type {data_type}"));
+        }
+        DataType::AclItem => AclItem::parse(refuse_nul(input)?).map(|_| Datum::text(input))?,
+        DataType::Void => Datum::text(""),
     })
 }
 
@@ -106,6 +123,7 @@ pub fn try_write(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) -> Result<(
         Datum::Text(text) | Datum::Char(text) | Datum::Json(text) | Datum::Jsonb(text) => {
             out.extend_from_slice(text)
         }
+        Datum::Reg(_, name) => out.extend_from_slice(name),
         Datum::Bytea(value) => {
             out.extend_from_slice(b"\\x");
             bytes::write_hex(out, value);

@@ -140,6 +140,7 @@ impl JsonObject {
             | Datum::Interval(_)
             | Datum::Numeric(_)
             | Datum::Uuid(_)
+            | Datum::Reg(..)
             | Datum::ListRef(_) => quoted(out, |out| text::write(out, datum, &self.text_style)),
             Datum::Date(days) => write_integer(i64::from(days) + COMMON_ERA_DAYS, out),
             Datum::Time(micros) => write_integer(micros / 1_000_000 * 1000, out),

@@ -10,6 +10,7 @@ mod search;
 mod shape;
 mod strings;
 mod summary;
+mod vector;
 
 use freshet_types::{Datum, row};
 
@@ -22,6 +23,7 @@ pub(super) fn register(table: &mut Table) {
     shape::register(table);
     strings::register(table);
     summary::register(table);
+    vector::register(table);
 }
 
 /// Where a value starts among an array's packed elements. Reordering these rather than datums keeps

@@ -52,6 +52,7 @@ impl<'a> Writer<'a> {
     pub(super) fn value(self, out: &mut Vec<u8>, value: Datum<'_>, t: &DataType) -> Result<()> {
         match (self.form, value) {
             (Form::Json, _) => self.json(out, value, t, ",")?,
+            (_, Datum::Int(_)) if matches!(t, DataType::Oid) => self.key(out, value)?,
             (_, Datum::Json(text)) => jsonb::parse(text, out)?,
             (_, Datum::Array(_) | Datum::Struct(_)) => self.nested_jsonb(out, value, t)?,
             _ => jsonb::write_datum(out, value, self.style),
@@ -120,6 +121,7 @@ impl<'a> Writer<'a> {
                     self.json(out, value, &field.data_type, ",")
                 })?;
             }
+            (Datum::Int(_), DataType::Oid) => self.key(out, value)?,
             (Datum::Json(text), _) => out.extend_from_slice(text),
             // Unlike jsonb, json keeps a float's exponent.
             (Datum::Float4(_) | Datum::Float8(_), _) if value.float().is_finite() => {

@@ -63,7 +63,10 @@ impl<'a> Binder<'a> {
     ) -> Result<Expr> {
         let mut operands = operands;
         self.settle_rows(&mut operands)?;
-        let [left, array] = operands;
+        let [left, mut array] = operands;
+        if self.type_of(&array).is_some_and(|found| found.vector_element().is_some()) {
+            array = array.replaced(self.settle(array.clone())?.vector_as_array());
+        }
         let (left_type, array_type) = (self.type_of(&left), self.type_of(&array));
         let element = match (&array_type, &left_type) {
             (None, _) => None,

@@ -315,8 +315,8 @@ fn deepened(mut target: DataType, operand: &Operand) -> DataType {
 
 /// Strings compare bytewise, so only the names of that order are accepted.
 pub(super) fn check_collation(collation: &ast::ObjectName, data_type: &DataType) -> Result<()> {
-    use DataType::{Char, Text, Varchar};
-    if !matches!(data_type.innermost(), Text | Varchar | Char) {
+    use DataType::{Char, Name, NodeTree, Text, Varchar};
+    if !matches!(data_type.innermost(), Text | Varchar | Char | Name | NodeTree) {
         return Err(error!(DatatypeMismatch, "collations are not supported by type {data_type}"));
     }
     let path = name::path(collation)?;
