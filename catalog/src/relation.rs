@@ -60,12 +60,48 @@ pub struct Column {
     pub default: Option<Expr>,
     /// What computes it from the row's other columns. In it too, parameter 0 is the time.
     pub generated: Option<Expr>,
+    /// The part of a message that it holds, unless that is a field of the message's value.
+    #[serde(default)]
+    pub included: Option<Included>,
     /// Its type as it was declared, if it was.
     pub declared_type: Option<String>,
     /// Its default or its generating expression, as it was written.
     pub declared_value: Option<String>,
     /// What COMMENT ON has said of it.
     pub comment: Option<String>,
+}
+
+/// What an INCLUDE clause takes from each message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the variants are SQL's words")]
+pub enum Included {
+    Key,
+    Partition,
+    Offset,
+    Timestamp,
+    Payload,
+    /// The header of this name, or all of them.
+    Header(Option<String>),
+}
+
+impl Included {
+    /// One of each kind.
+    pub const ALL: [Included; 6] = {
+        use Included::*;
+        [Key, Partition, Offset, Timestamp, Payload, Header(None)]
+    };
+
+    /// The word after INCLUDE.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Included::Key => "key",
+            Included::Partition => "partition",
+            Included::Offset => "offset",
+            Included::Timestamp => "timestamp",
+            Included::Payload => "payload",
+            Included::Header(_) => "header",
+        }
+    }
 }
 
 impl Column {
@@ -79,6 +115,7 @@ impl Column {
             modifier: None,
             default: None,
             generated: None,
+            included: None,
             declared_type: None,
             declared_value: None,
             comment: None,
@@ -164,7 +201,8 @@ impl Relation {
 
     /// The columns whose values a message or a statement can give, with their positions.
     pub fn writable(&self) -> impl Iterator<Item = (usize, &Column)> {
-        self.visible().filter(|(_, column)| column.generated.is_none())
+        let is_given = |c: &Column| c.included.is_some() || !c.hidden && c.generated.is_none();
+        self.columns.iter().enumerate().filter(move |(_, column)| is_given(column))
     }
 
     /// The position of the visible column of this name.

@@ -124,7 +124,7 @@ impl Builder {
         }
         let object = whole.snapshot.catalog().require(scan.relation)?;
         let lists = ListColumns::of_object(object, |column| scan.used[column]);
-        Ok(Rows { lists, ..Rows::new(TableScan::new(scan, object, &whole.snapshot.data)?) })
+        Ok(Rows { lists, ..Rows::new(TableScan::open(scan, object, &whole.snapshot)?) })
     }
 
     fn map(&mut self, plan: &Plan, needed: Option<usize>) -> Result<Rows> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_catalog::{Catalog, Kind, Object, OnConflict, Relation};
+use freshet_catalog::{Catalog, Column, Included, Kind, Object, OnConflict, Relation};
 use freshet_types::DataType;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -126,7 +126,7 @@ fn shape(relation: &Relation, is_table: bool) -> String {
         names.collect::<Vec<_>>().join(", ")
     };
     let mut elements = Vec::new();
-    for (position, column) in relation.visible() {
+    for (position, column) in relation.visible().filter(|(_, column)| column.included.is_none()) {
         let data_type = column.declared_type.clone().unwrap_or_else(|| {
             // Without a length, `character` would be read as `character(1)`.
             match column.modifier.is_none() && column.data_type.contains(&DataType::Char) {
@@ -163,5 +163,15 @@ fn shape(relation: &Relation, is_table: bool) -> String {
     if !relation.version.is_empty() {
         text += &format!(" WITH VERSION COLUMN ({})", names(&relation.version));
     }
+    text.extend(relation.visible().filter_map(|(_, column)| include_clause(column)));
     text
+}
+
+fn include_clause(column: &Column) -> Option<String> {
+    let included = column.included.as_ref()?;
+    let mut clause = format!(" INCLUDE {}", included.word());
+    if let Included::Header(Some(name)) = included {
+        clause += &format!(" '{}' {}", name.replace('\'', "''"), column.type_name());
+    }
+    Some(format!("{clause} AS {}", quote_name(&column.name)))
 }
