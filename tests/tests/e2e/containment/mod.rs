@@ -1,1 +1,3 @@
-//! The tests of containment.
+//! One failure, of a disk, a view, a connection or another system, affects only what needs it.
+
+mod power;
