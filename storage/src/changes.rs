@@ -62,6 +62,11 @@ impl Changes {
         self.runs.is_empty() && self.dropped.is_empty()
     }
 
+    /// About how much log the changes take.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.runs.iter().map(|run| run.encoded().len() as u64).sum()
+    }
+
     /// Refuses what could be logged but never folded.
     pub(crate) fn check(&self) -> Result<()> {
         self.runs.iter().try_for_each(Run::check)

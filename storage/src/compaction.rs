@@ -53,8 +53,10 @@ fn wait_for_job(shared: &Shared, failed: &mut HashMap<Space, Instant>) -> Option
     let mut state = shared.state.lock();
     while !shared.is_stopping() {
         failed.retain(|_, at| at.elapsed() < RETRY_DELAY);
+        // A merge needs room before it frees any, and would take what is lent to a fold.
+        let has_room = shared.reserve.shortage().is_none();
         let candidates = (state.committed.tables.iter())
-            .filter(|(space, _)| !failed.contains_key(space))
+            .filter(|(space, _)| has_room && !failed.contains_key(space))
             .filter_map(|(space, tables)| Some((*space, tables, choose_inputs(tables)?)));
         let job =
             candidates.max_by_key(|(_, tables, _)| tables.len()).map(|(space, all, range)| Job {

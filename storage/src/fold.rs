@@ -29,12 +29,20 @@ pub(crate) fn is_sizeable(layer: &Layer, fold_bytes: u64) -> bool {
 pub(crate) fn run(shared: &Shared) {
     let mut failures = 0_u32;
     while let Some((layer, epoch)) = wait_for_layer(shared) {
-        let result = contain_panic(|| fold(shared, &layer, epoch));
+        let result = match shared.reserve.shortage() {
+            None => contain_panic(|| fold(shared, &layer, epoch)),
+            Some(_) => shared.with_reserve(|| {
+                shed_dropped(shared)?;
+                fold(shared, &layer, epoch)
+            }),
+        };
         drop(layer);
         let Err(error) = result else {
             failures = 0;
+            shared.reserve.replenish(shared.unfolded_bytes());
             continue;
         };
+        shared.reserve.note(&error);
         if shared.is_stopping() {
             return;
         }
@@ -72,6 +80,22 @@ fn wait_for_layer(shared: &Shared) -> Option<(Arc<Layer>, Epoch)> {
         }
     }
     None
+}
+
+/// Lets go of the tables of dropped spaces ahead of the fold, which may need their room. No version
+/// reads them any more, and the log has the drops.
+fn shed_dropped(shared: &Shared) -> Result<()> {
+    let committed = shared.state.lock().committed.clone();
+    let is_dropped = |space: &Space| {
+        let mut layers = committed.frozen.iter().chain([&committed.active]);
+        layers.any(|layer| layer.get(*space).is_some_and(|overlay| overlay.dropped))
+    };
+    if !committed.tables.keys().any(is_dropped) {
+        return Ok(());
+    }
+    shared.edit_manifest(|manifest| {
+        Arc::make_mut(&mut manifest.tables).retain(|space, _| !is_dropped(space));
+    })
 }
 
 fn fold(shared: &Shared, layer: &Layer, epoch: Epoch) -> Result<()> {

@@ -49,6 +49,7 @@ mod log;
 mod manifest;
 mod merge;
 mod recovery;
+mod reserve;
 mod run;
 mod shared;
 mod snapshot;

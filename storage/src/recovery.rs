@@ -81,8 +81,15 @@ fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) ->
     Ok(Replayed { version, last_file_bytes, fold_wanted })
 }
 
-/// Cuts the log to its last commit, starts a fresh file, and accepts writes again.
+/// Accepts writes again, even on a full disk.
 fn resume(shared: &Shared, manifest: &Manifest, replayed: Replayed) -> Result<()> {
+    shared.with_reserve(|| restart_log(shared, manifest, replayed))?;
+    shared.fold_if_short();
+    Ok(())
+}
+
+/// Cuts the log to its last commit, and starts a fresh file.
+fn restart_log(shared: &Shared, manifest: &Manifest, replayed: Replayed) -> Result<()> {
     let Replayed { version, last_file_bytes, fold_wanted } = replayed;
     let mut log = shared.log.lock();
     if let Some(open) = manifest.logs.last().filter(|log| log.closed_bytes.is_none()) {

@@ -15,6 +15,7 @@ use crate::files::Files;
 use crate::layer::Layer;
 use crate::log::LogWriter;
 use crate::manifest::Manifest;
+use crate::reserve::Reserve;
 use crate::table::{Table, TableCache};
 use crate::{Epoch, Error, Options, Result, Snapshot};
 
@@ -22,6 +23,7 @@ pub(crate) struct Shared {
     pub options: Options,
     pub files: Files,
     pub cache: TableCache,
+    pub reserve: Reserve,
     pub log: Mutex<Option<LogWriter>>,
     /// The last manifest known to be durable.
     pub manifest: Mutex<Manifest>,
@@ -105,6 +107,28 @@ impl State {
 impl Shared {
     pub fn is_stopping(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
+    }
+
+    pub fn unfolded_bytes(&self) -> u64 {
+        let state = self.state.lock();
+        let working = state.working();
+        working.active.bytes + working.frozen.as_ref().map_or(0, |layer| layer.bytes)
+    }
+
+    /// Runs `work` with the room of the reserve.
+    pub fn with_reserve(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.reserve.lend();
+        let outcome = contain_panic(work);
+        self.reserve.take_back(self.unfolded_bytes());
+        outcome
+    }
+
+    /// During a shortage, has the log folded, which nets it and frees what has been dropped.
+    pub fn fold_if_short(&self) {
+        if self.reserve.shortage().is_some() {
+            self.state.lock().fold_wanted = true;
+            self.changed.notify_all();
+        }
     }
 
     /// Starts a new log file unless the current one begins after `epoch`, which must be the last

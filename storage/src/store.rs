@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::directory::{self, Lock};
 use crate::files::{FaultHook, Files};
 use crate::layer::Layer;
+use crate::reserve::{DROP_BYTES, Reserve};
 use crate::shared::{Shared, State};
 use crate::table::TableCache;
 use crate::{Changes, Epoch, Error, Result, Snapshot, compaction, fold, recovery};
@@ -84,6 +85,7 @@ impl Store {
         let lock = directory::claim(&files)?;
         let shared = Arc::new(Shared {
             options,
+            reserve: Reserve::new(&files.root),
             files,
             cache: TableCache::new(options.cache_bytes),
             log: Mutex::default(),
@@ -110,8 +112,18 @@ impl Store {
 
     /// A bound on the memory, and on the log, that changes not yet folded take.
     pub fn unfolded_bytes(&self) -> u64 {
-        let working = self.working();
-        working.active.bytes + working.frozen.map_or(0, |layer| layer.bytes)
+        self.shared.unfolded_bytes()
+    }
+
+    /// Why the disk counts as full. Until that ends, only commits that drop a space, and a few
+    /// small ones, succeed; any other fails and calls for [`Store::recover`].
+    pub fn shortage(&self) -> Option<Error> {
+        self.shared.reserve.shortage()
+    }
+
+    /// Ends the shortage if the disk has room again.
+    pub fn look_for_room(&self) {
+        self.shared.reserve.replenish(self.unfolded_bytes());
     }
 
     /// Makes `changes` the next epoch of the working version, in memory only.
@@ -187,13 +199,13 @@ impl Store {
         drop(state);
 
         let log = log.as_mut().ok_or(Error::Closed)?;
-        let mut write = || {
+        let write = || {
             if frozen_epoch < staged.epoch {
                 shared.end_log_at(log, frozen_epoch)?;
             }
             log.commit(&shared.files, staged.epoch, &staged.changes)
         };
-        if let Err(error) = write() {
+        if let Err(error) = self.find_room(&staged.changes, write) {
             shared.state.lock().failure.get_or_insert(error.clone());
             shared.changed.notify_all();
             return Err(error);
@@ -207,7 +219,26 @@ impl Store {
         }
         drop(state);
         drop(previous);
+        if !staged.changes.dropped.is_empty() {
+            shared.fold_if_short();
+        }
         Ok(version)
+    }
+
+    /// Runs `write`, which logs `changes`, in the room that they are entitled to.
+    fn find_room(&self, changes: &Changes, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (reserve, unfolded_bytes) = (&self.shared.reserve, self.unfolded_bytes());
+        // A drop may be the first to meet a full disk, so it does not wait for a shortage.
+        if !changes.dropped.is_empty() && changes.bytes() <= DROP_BYTES {
+            return self.shared.with_reserve(write);
+        }
+        match reserve.shortage() {
+            None => reserve.cover(unfolded_bytes).and_then(|()| write()),
+            Some(_) if reserve.can_spare(changes.bytes(), unfolded_bytes) => {
+                self.shared.with_reserve(write)
+            }
+            Some(shortage) => Err(shortage),
+        }
     }
 
     /// Folds everything committed so far, and waits for that. Staged epochs must be on their way
@@ -262,7 +293,8 @@ impl Store {
         running.stop(&self.shared);
         let Some(log) = self.shared.log.lock().take() else { return Ok(()) };
         // With its end on record, damage to the last commit cannot pass for a torn write.
-        self.shared.edit_manifest(|manifest| manifest.close_log(log.committed_bytes))
+        let end = || self.shared.edit_manifest(|manifest| manifest.close_log(log.committed_bytes));
+        self.shared.with_reserve(end)
     }
 
     /// Lets a commit that is under way finish, and fails all later writes with `reason`.

@@ -157,6 +157,8 @@ impl Image {
                 if path.is_dir() {
                     image.0.insert(name, None);
                     directories.push(path);
+                } else if name == Path::new("reserve") {
+                    // It is large, and holds nothing.
                 } else if let Ok(bytes) = fs::read(&path) {
                     image.0.insert(name, Some(bytes));
                 }
