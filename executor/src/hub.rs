@@ -3,18 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender};
 use dashmap::DashMap;
 use freshet_catalog::ObjectId;
 use freshet_storage::{Epoch, Store};
-use freshet_types::{Error, Result};
+use freshet_types::{Error, Result, error};
 use parking_lot::{Condvar, Mutex};
 
-use crate::coordinator::{Reply, Request};
+use crate::coordinator::{Queued, Reply, Request, Ticket};
 use crate::engine::Limits;
 use crate::health::Health;
 use crate::snapshot::Snapshot;
+use crate::state::layout::OrSqlError;
 use crate::threads::{Cancel, shutting_down};
+
+/// How often the sender of a request looks for a cancel.
+const POLL: Duration = Duration::from_millis(100);
 
 /// The health of a reader or a delivery, which its thread keeps up to date.
 pub type SharedHealth = Arc<Mutex<Health>>;
@@ -25,7 +29,7 @@ pub struct Hub {
     /// By source and reading object: a source's own id names its shared reader, and a sink has
     /// its own id twice.
     pub health: DashMap<(ObjectId, ObjectId), SharedHealth>,
-    /// Why writes are being refused.
+    /// Why the coordinator has stopped, until storage recovers.
     pub failure: Mutex<Option<Error>>,
     pub closing: Cancel,
     /// The coordinator has ended, and will answer nothing more.
@@ -35,13 +39,14 @@ pub struct Hub {
     pub delivery_turns: DashMap<ObjectId, Arc<Mutex<()>>>,
     latest: Mutex<Snapshot>,
     published: Condvar,
-    requests: Sender<Request>,
+    requests: Sender<Queued>,
     wake: Sender<()>,
 }
 
 /// The coordinator's ends of the hub's channels.
+#[derive(Clone)]
 pub struct Inbox {
-    pub requests: Receiver<Request>,
+    pub requests: Receiver<Queued>,
     /// Rung when something other than a request needs attention.
     pub wake: Receiver<()>,
 }
@@ -95,23 +100,23 @@ impl Hub {
     }
 
     pub fn send(&self, request: Request) -> Result<()> {
-        self.requests.send(request).map_err(|_| self.interruption())
+        self.enqueue(Queued { request, ticket: Ticket::default() })
+    }
+
+    fn enqueue(&self, mut queued: Queued) -> Result<()> {
+        loop {
+            queued.ticket.check()?;
+            match self.requests.send_timeout(queued, POLL) {
+                Ok(()) => return Ok(()),
+                Err(SendTimeoutError::Timeout(unsent)) => queued = unsent,
+                Err(SendTimeoutError::Disconnected(_)) => return Err(self.interruption()),
+            }
+        }
     }
 
     /// Sends a request and waits for its answer.
     pub fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
-        const POLL: Duration = Duration::from_millis(100);
-        let (reply, outcome) = crossbeam_channel::bounded(1);
-        self.send(request(reply))?;
-        loop {
-            // A request that the coordinator never took stays queued, with its way to reply.
-            let is_closed = self.closed.is_cancelled();
-            match outcome.recv_timeout(POLL) {
-                Ok(outcome) => return outcome,
-                Err(RecvTimeoutError::Timeout) if !is_closed => {}
-                Err(_) => return Err(self.interruption()),
-            }
-        }
+        self.exchange(&Ticket::default(), request)
     }
 
     /// As [`Hub::request`]. It fails with the cancel's error only if the request has no effect.
@@ -120,8 +125,43 @@ impl Hub {
         cancel: &Cancel,
         request: impl FnOnce(Reply<T>) -> Request,
     ) -> Result<T> {
-        cancel.check()?;
-        self.request(request)
+        self.exchange(&Ticket::cancelled_by(cancel), request)
+    }
+
+    fn exchange<T>(&self, ticket: &Ticket, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
+        let (reply, outcome) = crossbeam_channel::bounded(1);
+        self.enqueue(Queued { request: request(reply), ticket: ticket.clone() })?;
+        loop {
+            // A request that the coordinator never took stays queued, with its way to reply.
+            let is_closed = self.closed.is_cancelled();
+            let is_dropped = match outcome.recv_timeout(POLL) {
+                Ok(outcome) => return outcome,
+                Err(cause) => is_closed || cause == RecvTimeoutError::Disconnected,
+            };
+            if (is_dropped || ticket.is_cancelled()) && ticket.claim() {
+                ticket.check()?;
+                self.check()?;
+                return Err(error!(
+                    SerializationFailure,
+                    "could not serialize access due to a concurrent drop or cancel"
+                ));
+            }
+            if is_dropped {
+                return Err(self.interruption());
+            }
+        }
+    }
+
+    /// Fails while writes are being refused.
+    pub fn check(&self) -> Result<()> {
+        if self.closing.is_cancelled() || self.failure.lock().is_some() {
+            return Err(self.interruption());
+        }
+        let shortage = self.store.shortage().map_or(Ok(()), Err).or_sql_error();
+        shortage.map_err(|error| {
+            error
+                .with_hint("Make room on the disk, or drop something. Writes resume by themselves.")
+        })
     }
 
     pub fn wake(&self) {

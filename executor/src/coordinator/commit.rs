@@ -36,7 +36,7 @@ impl Committer {
         let thread = threads::spawn("commit".to_owned(), move || {
             for Commit { staged, state, answers } in &commits {
                 match panics::contain(|| shared.store.commit(staged).or_sql_error()) {
-                    Ok(data) => shared.publish(Snapshot { data, state }),
+                    Ok(data) => shared.publish(Snapshot::new(data, state)),
                     Err(error) => {
                         *shared.failure.lock() = Some(error.context("could not commit"));
                         return shared.wake();

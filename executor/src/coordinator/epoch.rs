@@ -10,8 +10,10 @@ use freshet_types::{Batch, Error, Result};
 use serde::Serialize;
 
 use super::commit::{Answer, Commit};
+use super::line::{Queued, Ticket};
 use super::tables::TableWriter;
-use super::{Coordinator, Reply};
+use super::watch::FIRST_PATIENCE;
+use super::{Coordinator, Reply, Request, WriteSet};
 use crate::dataflow::Input;
 use crate::operators::Effects;
 use crate::panics;
@@ -19,6 +21,14 @@ use crate::problems::Problems;
 use crate::progress::Progress;
 use crate::snapshot::State;
 use crate::state::layout::{self, OrSqlError};
+
+/// What an epoch takes in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Everything,
+    /// No new data: only the requests that are [`Queued::is_essential`].
+    Essentials,
+}
 
 /// An epoch being put together.
 pub struct Draft {
@@ -36,6 +46,12 @@ pub struct Draft {
     pub needs_reconciling: bool,
     /// How many objects this epoch has created.
     pub ids_taken: u32,
+    /// Nothing of it will be committed.
+    pub is_abandoned: bool,
+    /// Those of the requests that it has taken, in order.
+    pub tickets: Vec<Ticket>,
+    /// The writes and drops among them, which go back in line if it is abandoned.
+    repeatable: Vec<Queued>,
     answers: Vec<Answer>,
     changed_objects: BTreeSet<ObjectId>,
     changed_progress: BTreeSet<ObjectId>,
@@ -53,6 +69,9 @@ impl Draft {
             largest_input_bytes: 0,
             needs_reconciling: false,
             ids_taken: 0,
+            is_abandoned: false,
+            tickets: Vec::new(),
+            repeatable: Vec::new(),
             answers: Vec::new(),
             changed_objects: BTreeSet::new(),
             changed_progress: BTreeSet::new(),
@@ -110,6 +129,35 @@ impl Draft {
     pub fn answer<T: Send + 'static>(&mut self, reply: Reply<T>, outcome: Result<T>) {
         // The sender may have gone, which changes nothing.
         self.answers.push(Box::new(move || drop(reply.send(outcome))));
+    }
+
+    /// Applies and answers a [`Request::Write`].
+    pub(super) fn take_write(&mut self, write_sets: Vec<WriteSet>, reply: Reply) {
+        let outcome = self.write(&write_sets);
+        self.answer(reply.clone(), outcome);
+        self.keep(Request::Write(write_sets, reply));
+    }
+
+    /// Applies and answers a [`Request::Drop`].
+    pub(super) fn take_drop(
+        &mut self,
+        objects: Vec<ObjectId>,
+        cascade: bool,
+        reply: Reply<Vec<String>>,
+    ) {
+        let outcome = self.drop_objects(&objects, cascade);
+        self.answer(reply.clone(), outcome);
+        self.keep(Request::Drop { objects, cascade, reply });
+    }
+
+    fn keep(&mut self, request: Request) {
+        let ticket = self.tickets.last().expect("a request is taken after its ticket").clone();
+        self.repeatable.push(Queued { request, ticket });
+    }
+
+    /// Whether a drop, or a statement that has been cancelled, waits for this epoch.
+    pub(super) fn holds_someone_up(&self) -> bool {
+        self.repeatable.iter().any(Queued::is_drop) || self.tickets.iter().any(Ticket::is_cancelled)
     }
 
     pub(super) fn is_live(&self, object: ObjectId) -> bool {
@@ -187,26 +235,49 @@ fn write_records<T: Serialize>(
 }
 
 impl Coordinator {
-    pub(super) fn run_epoch(&mut self) -> Result<()> {
+    /// Says whether the epoch is on its way to a commit. If it was abandoned instead, the runtime
+    /// is of no more use.
+    pub(super) fn run_epoch(&mut self, scope: Scope) -> Result<bool> {
         let started = Instant::now();
         let mut draft = Draft::new(self.hub.store.working(), &self.state);
-        let outcome = panics::contain(|| self.compute(&mut draft));
+        let outcome = panics::contain(|| self.compute(scope, &mut draft));
         self.committer.note_failure(outcome)?;
+        if draft.is_abandoned {
+            tracing::warn!(
+                "abandoned an epoch after {:?}, for a drop or a cancel",
+                started.elapsed()
+            );
+            draft.tickets.iter().for_each(Ticket::release);
+            self.requests.splice(..0, draft.repeatable);
+            return Ok(false);
+        }
+        if scope == Scope::Everything {
+            self.patience = FIRST_PATIENCE;
+        }
         self.pace.observe(draft.largest_input_bytes, started.elapsed());
-        self.commit(draft)
+        self.commit(draft).map(|()| true)
     }
 
-    fn compute(&mut self, draft: &mut Draft) -> Result<()> {
-        let mut requests = std::mem::take(&mut self.requests).into_iter().peekable();
-        while let Some(request) = requests.next_if(|request| !draft.must_put_off(request)) {
-            self.apply(request, draft)?;
+    fn compute(&mut self, scope: Scope, draft: &mut Draft) -> Result<()> {
+        let is_taken = |queued: &mut Queued| scope == Scope::Everything || queued.is_essential();
+        let taken: Vec<_> = self.requests.extract_if(.., is_taken).collect();
+        let mut taken = taken.into_iter().peekable();
+        while let Some(queued) = taken.next_if(|queued| !draft.must_put_off(&queued.request)) {
+            if !queued.ticket.is_cancelled() && queued.ticket.claim() {
+                draft.tickets.push(queued.ticket);
+                self.apply(queued.request, draft)?;
+            }
         }
-        self.requests.extend(requests);
-        self.read_sources(draft)?;
-        self.scan_for_backfills(draft)?;
+        self.requests.extend(taken);
+        if scope == Scope::Everything {
+            self.read_sources(draft)?;
+            self.scan_for_backfills(draft)?;
+        }
         self.reconcile(draft, &[])?;
         self.propagate(draft)?;
-        draft.finish_backfills();
+        if !draft.is_abandoned {
+            draft.finish_backfills();
+        }
         Ok(())
     }
 

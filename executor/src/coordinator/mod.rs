@@ -5,19 +5,24 @@
 //! a time, reading the *working* version of storage; only its commit overlaps the next.
 //!
 //! Start-up and recovery from a failed commit are the same path: a new coordinator is built from
-//! the last committed snapshot, and nothing else carries over.
+//! the last committed snapshot, and nothing but waiting requests carries over.
+//!
+//! While the disk is full, epochs take no new data. Drops and deliveries go on, in the room that
+//! storage has reserved.
 
 mod backfill;
 mod commit;
 mod ddl;
 mod epoch;
 mod ingest;
+mod line;
 mod pace;
 mod request;
 mod runtime;
 mod schedule;
 mod sources;
 mod tables;
+mod watch;
 mod writes;
 
 use std::sync::Arc;
@@ -26,8 +31,9 @@ use std::time::{Duration, Instant};
 use commit::Committer;
 use crossbeam_channel::select;
 pub use ddl::{Creation, Definition};
-use epoch::Draft;
-use freshet_types::Result;
+use epoch::{Draft, Scope};
+use freshet_types::{Result, SqlState};
+pub use line::{Queued, Ticket};
 use pace::Pace;
 pub use request::{Reply, Request};
 use runtime::Runtime;
@@ -40,20 +46,25 @@ use crate::state::layout::OrSqlError;
 
 /// How often an idle coordinator wakes, to free memory that a fold has made needless.
 const IDLE_TICK: Duration = Duration::from_secs(1);
+/// How often a full disk is tried.
+const ROOM_TICK: Duration = Duration::from_millis(250);
 /// How long writes are refused after a failure before storage is tried again.
 const RECOVERY_DELAY: Duration = Duration::from_secs(1);
 
 /// Coordinates until the engine closes, recovering from any failure of storage.
 pub fn supervise(hub: &Arc<Hub>, inbox: &Inbox) {
-    let mut outcome = panics::contain(|| Coordinator::start(hub)?.run(inbox));
+    let mut outcome = panics::contain(|| Coordinator::start(hub, inbox)?.run());
     while let Err(error) = outcome
         && !hub.closing.is_cancelled()
     {
         tracing::error!("writes are refused until storage recovers: {error:#}");
+        let is_disk_full = error.state == SqlState::DiskFull;
         *hub.failure.lock() = Some(error);
-        // Dropping a request tells its sender of the failure.
+        // Dropping a request tells its sender of the failure. A drop may be the cure, so it waits.
         let deadline = Instant::now() + RECOVERY_DELAY;
-        while inbox.requests.recv_deadline(deadline).is_ok() {}
+        let arrivals = std::iter::from_fn(|| inbox.requests.recv_deadline(deadline).ok());
+        let drops = arrivals.filter(|queued| is_disk_full && queued.is_drop());
+        let drops = drops.take(Hub::MAX_REQUESTS).collect();
         if hub.closing.is_cancelled() {
             return;
         }
@@ -61,33 +72,43 @@ pub fn supervise(hub: &Arc<Hub>, inbox: &Inbox) {
             hub.store.recover().or_sql_error()?;
             *hub.failure.lock() = None;
             tracing::info!("storage has recovered");
-            Coordinator::start(hub)?.run(inbox)
+            Coordinator::resume(hub, inbox, drops)?.run()
         });
     }
 }
 
 struct Coordinator {
     hub: Arc<Hub>,
+    inbox: Inbox,
     /// As of the working version, and then of the epoch being drafted.
     state: State,
     runtime: Runtime,
     committer: Committer,
     pace: Pace,
-    requests: Vec<Request>,
+    requests: Vec<Queued>,
+    /// The next epoch is for the waiting drops, since what else it would take has gone wrong before.
+    drops_go_first: bool,
+    /// How long an epoch may hold up a drop or a cancel.
+    patience: Duration,
+    looked_for_room_at: Instant,
 }
 
 impl Coordinator {
-    fn start(hub: &Arc<Hub>) -> Result<Coordinator> {
+    fn start(hub: &Arc<Hub>, inbox: &Inbox) -> Result<Coordinator> {
         let state = hub.snapshot().state;
         let mut runtime = Runtime::new(hub)?;
         let unstartable = runtime.reconcile(&state, &[])?;
         let mut coordinator = Coordinator {
             hub: Arc::clone(hub),
+            inbox: inbox.clone(),
             state,
             runtime,
             committer: Committer::start(hub)?,
             pace: Pace::new(hub.limits.epoch_bytes),
             requests: Vec::new(),
+            drops_go_first: false,
+            patience: watch::FIRST_PATIENCE,
+            looked_for_room_at: Instant::now(),
         };
         if !unstartable.is_empty() {
             let mut draft = Draft::new(hub.store.working(), &coordinator.state);
@@ -97,23 +118,77 @@ impl Coordinator {
         Ok(coordinator)
     }
 
-    fn run(mut self, inbox: &Inbox) -> Result<()> {
+    /// Starts after an epoch that failed or was abandoned, perhaps for its size.
+    fn resume(hub: &Arc<Hub>, inbox: &Inbox, requests: Vec<Queued>) -> Result<Coordinator> {
+        let mut coordinator = Coordinator::start(hub, inbox)?;
+        coordinator.pace.start_small();
+        coordinator.drops_go_first = requests.iter().any(Queued::is_drop);
+        coordinator.requests = requests;
+        Ok(coordinator)
+    }
+
+    fn run(mut self) -> Result<()> {
         while !self.hub.closing.is_cancelled() {
             self.committer.check()?;
-            // An epoch may have put some off, and those count towards the bound.
-            let room = Hub::MAX_REQUESTS.saturating_sub(self.requests.len());
-            self.requests.extend(inbox.requests.try_iter().take(inbox.requests.len().min(room)));
-            let wait = self.pace.wait(self.demand());
-            if wait == Some(Duration::ZERO) {
-                self.run_epoch()?;
-                continue;
+            self.receive();
+            let is_disk_full = self.is_disk_full();
+            if is_disk_full {
+                self.requests.retain(Queued::is_essential);
             }
-            select! {
-                recv(inbox.requests) -> request => self.requests.extend(request),
-                recv(inbox.wake) -> _ => {}
-                default(wait.unwrap_or(IDLE_TICK)) => self.hub.refresh(),
+            let scope = match std::mem::take(&mut self.drops_go_first) || is_disk_full {
+                true => Scope::Essentials,
+                false => Scope::Everything,
+            };
+            match self.pace.wait(self.demand(scope)) {
+                Some(Duration::ZERO) => {
+                    if !self.run_epoch(scope)? {
+                        self = self.start_over()?;
+                    }
+                }
+                wait => self.idle(wait.unwrap_or(if is_disk_full { ROOM_TICK } else { IDLE_TICK })),
             }
         }
         Ok(())
+    }
+
+    /// Takes the requests that have arrived, and forgets those whose senders have given up.
+    fn receive(&mut self) {
+        self.requests.retain(|queued| !queued.ticket.is_cancelled());
+        // An epoch may have put some off, and those count towards the bound.
+        let room = Hub::MAX_REQUESTS.saturating_sub(self.requests.len());
+        let arrivals = &self.inbox.requests;
+        self.requests.extend(arrivals.try_iter().take(arrivals.len().min(room)));
+    }
+
+    fn idle(&mut self, wait: Duration) {
+        select! {
+            recv(self.inbox.requests) -> request => self.requests.extend(request),
+            recv(self.inbox.wake) -> _ => {}
+            default(wait) => self.hub.refresh(),
+        }
+    }
+
+    fn is_disk_full(&mut self) -> bool {
+        if self.hub.store.shortage().is_none() {
+            return false;
+        }
+        if self.looked_for_room_at.elapsed() >= ROOM_TICK {
+            self.looked_for_room_at = Instant::now();
+            // The latest snapshot may be all that keeps dropped files on the disk.
+            self.hub.refresh();
+            self.hub.store.look_for_room();
+        }
+        self.hub.store.shortage().is_some()
+    }
+
+    /// Replaces a coordinator whose dataflows have taken in part of an abandoned epoch.
+    fn start_over(self) -> Result<Coordinator> {
+        let Coordinator { hub, inbox, runtime, committer, requests, patience, .. } = self;
+        // This waits for the epoch before to be committed.
+        drop((runtime, committer));
+        hub.failure.lock().clone().map_or(Ok(()), Err)?;
+        let mut coordinator = Coordinator::resume(&hub, &inbox, requests)?;
+        coordinator.patience = patience.saturating_mul(2);
+        Ok(coordinator)
     }
 }

@@ -6,6 +6,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::epoch::Scope;
 use super::{Coordinator, Request};
 
 /// An epoch should take no longer than this.
@@ -87,14 +88,18 @@ impl Pace {
 }
 
 impl Coordinator {
-    pub(super) fn demand(&self) -> Demand {
-        let mut demand = Demand { scan: self.has_scans(), ..Demand::default() };
-        for request in &self.requests {
-            match request {
+    pub(super) fn demand(&self, scope: Scope) -> Demand {
+        let mut demand = Demand::default();
+        for queued in &self.requests {
+            match queued.request {
                 Request::Delivered { .. } => demand.acks = true,
                 _ => demand.live = true,
             }
         }
+        if scope == Scope::Essentials {
+            return demand;
+        }
+        demand.scan = self.has_scans();
         for (&(source, owner), reader) in &self.runtime.readers {
             let waiting = reader.waiting();
             if waiting.is_backlog {

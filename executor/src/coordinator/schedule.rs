@@ -55,15 +55,16 @@ type Pending = BTreeMap<(usize, ObjectId), Vec<Subscription>>;
 
 impl Coordinator {
     /// Takes what the draft has been given through every table, view and sink.
-    pub(super) fn propagate(&self, draft: &mut Draft) -> Result<()> {
+    pub(super) fn propagate(&mut self, draft: &mut Draft) -> Result<()> {
         let mut pending = Pending::new();
         for stage in 0..=self.runtime.stages.last() {
             self.finish_tables(stage, draft);
             let tasks = self.tasks(stage, draft, &mut pending);
             if !tasks.is_empty() {
-                let (before, cancel) = (draft.before.clone(), self.hub.closing.child());
-                let round = Round { before, cancel, tasks, is_followed: !pending.is_empty() };
-                draft.absorb(self.runtime.workers.run(round))?;
+                let before = draft.before.clone();
+                let round = Round { before, tasks, is_followed: !pending.is_empty() };
+                let Some(report) = self.run_round(round, draft) else { break };
+                draft.absorb(report)?;
             }
         }
         Ok(())
@@ -118,6 +119,7 @@ impl Coordinator {
                 has_subscribers,
                 feeds_table,
                 allowance,
+                cancel: self.hub.closing.child(),
             });
         }
         tasks

@@ -12,4 +12,4 @@ mod fragment;
 mod worker;
 
 pub use fragment::Input;
-pub use worker::{Gate, Round, Subscription, Task, Workers};
+pub use worker::{Gate, Report, Round, Subscription, Task, Workers};

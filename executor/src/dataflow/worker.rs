@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use freshet_catalog::{Object, ObjectId};
-use freshet_storage::{Run, Snapshot as Version};
+use freshet_storage::{Epoch, Run, Snapshot as Version};
 use freshet_types::{Batch, Result, error};
 use timely::communication::WorkerGuards;
 
@@ -20,8 +21,6 @@ use crate::threads::{Cancel, STACK_BYTES};
 /// The work of one epoch, or of one of its stages.
 pub struct Round {
     pub before: Version,
-    /// Stops the operators early when the engine closes.
-    pub cancel: Cancel,
     /// The dataflows to advance, each after those it reads.
     pub tasks: Vec<Task>,
     /// Whether a later round of this epoch reads the changes made so far.
@@ -40,6 +39,8 @@ pub struct Task {
     /// Whether its changes go back to the coordinator.
     pub feeds_table: bool,
     pub allowance: Allowance,
+    /// Stops the operators in mid-work, after which the dataflow must be retired.
+    pub cancel: Cancel,
 }
 
 /// The changes of a view that a subscriber takes.
@@ -60,7 +61,16 @@ enum Command {
     Run(Arc<Round>),
 }
 
-type Report = Vec<(ObjectId, Effects)>;
+/// Each task's effects on each worker.
+pub type Report = Vec<(ObjectId, Effects)>;
+
+/// A round that the workers have been given.
+#[derive(Default)]
+pub struct Underway {
+    pub report: Report,
+    /// How many workers have added to it.
+    reported: usize,
+}
 
 /// The coordinator's handle on the workers. Dropping it stops them.
 pub struct Workers {
@@ -77,11 +87,7 @@ impl Workers {
         let (outboxes, reports): (Vec<_>, _) = (0..count).map(|_| bounded(1)).unzip();
         let threads = timely::execute(timely::Config::process(count), move |timely| {
             let (inbox, outbox) = (&inboxes[timely.index()], &outboxes[timely.index()]);
-            let worker = Worker {
-                timely: timely.clone(),
-                dataflows: BTreeMap::new(),
-                ended: BTreeMap::new(),
-            };
+            let worker = Worker { timely: timely.clone(), dataflows: BTreeMap::new(), ended: None };
             // Operators' panics are contained further in. After any other, the rest of the
             // workers would wait for this one for ever, and a restart loses nothing.
             panics::abort_on_panic(|| stacker::grow(STACK_BYTES, || worker.serve(inbox, outbox)));
@@ -104,12 +110,23 @@ impl Workers {
         self.tell(std::iter::repeat_with(|| Command::Retire(object)));
     }
 
-    /// Computes an epoch, and returns each task's effects on each worker.
-    pub fn run(&self, round: Round) -> Vec<(ObjectId, Effects)> {
+    /// Starts a round, which must be waited for to its end.
+    pub fn begin(&self, round: Round) -> Underway {
         let round = Arc::new(round);
         self.tell(std::iter::repeat_with(|| Command::Run(Arc::clone(&round))));
-        drop(round);
-        self.reports.iter().flat_map(|reports| reports.recv().expect(ALIVE)).collect()
+        Underway::default()
+    }
+
+    /// Whether the round has ended, after waiting up to `patience` for each worker.
+    pub fn wait(&self, round: &mut Underway, patience: Duration) -> bool {
+        while let Some(reports) = self.reports.get(round.reported) {
+            match reports.recv_timeout(patience) {
+                Err(RecvTimeoutError::Timeout) => return false,
+                report => round.report.extend(report.expect(ALIVE)),
+            }
+            round.reported += 1;
+        }
+        true
     }
 
     fn tell(&self, commands: impl Iterator<Item = Command>) {
@@ -124,8 +141,8 @@ const ALIVE: &str = "a worker ends only when told to, or with the process";
 struct Worker {
     timely: timely::worker::Worker,
     dataflows: BTreeMap<ObjectId, Dataflow>,
-    /// What the earlier rounds of this epoch changed.
-    ended: BTreeMap<ObjectId, Changes>,
+    /// What the earlier rounds of an epoch changed. A drop may call off the round that reads it.
+    ended: Option<(Epoch, BTreeMap<ObjectId, Changes>)>,
 }
 
 /// This worker's share of a view's changes in one epoch.
@@ -165,9 +182,10 @@ impl Worker {
     /// Feeds each dataflow as soon as those that it reads have ended the epoch.
     fn run(&mut self, round: &Round) -> Report {
         let epoch = round.before.epoch() + 1;
-        let mut ended = std::mem::take(&mut self.ended);
+        let earlier = self.ended.take().filter(|(of, _)| *of == epoch);
+        let mut ended = earlier.map(|(_, ended)| ended).unwrap_or_default();
         for task in &round.tasks {
-            let mut context = Context::for_epoch(round.before.clone(), round.cancel.clone());
+            let mut context = Context::for_epoch(round.before.clone(), task.cancel.clone());
             context.allowance = Some(task.allowance.clone());
             self.dataflow(task).begin(context, task.has_subscribers);
         }
@@ -198,7 +216,7 @@ impl Worker {
             });
         }
         if round.is_followed {
-            self.ended = ended;
+            self.ended = Some((epoch, ended));
         }
         report
     }

@@ -15,7 +15,7 @@ use crate::state::layout;
 const MAX_BACKLOG_BYTES: u64 = 1 << 30;
 
 /// The one key of the operator's own space.
-const BYTES_KEY: &[u8] = b"bytes";
+pub const BYTES_KEY: &[u8] = b"bytes";
 
 /// Port 0 takes the output of a [`SinkKeyer`](super::sink_queue::SinkKeyer). Port 1 takes
 /// acknowledgements, each of which is the queue's key of an entry.

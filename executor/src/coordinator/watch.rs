@@ -1,0 +1,68 @@
+//! What the coordinator does while an epoch takes long, so that nobody is stuck behind it.
+//!
+//! A DROP joins the running epoch. The dropped views stop in mid-work, which is safe because their
+//! removal is in the same commit. If the epoch still goes on, and a DROP or a cancelled statement is
+//! in it, it is *abandoned*: every dataflow is discarded with its half-changed state, and the
+//! coordinator starts again from the last commit, with the drops first.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::ObjectId;
+
+use super::epoch::Draft;
+use super::line::Queued;
+use super::{Coordinator, Request};
+use crate::dataflow::{Report, Round};
+use crate::threads::Cancel;
+
+/// How often a running epoch is looked at.
+const POLL: Duration = Duration::from_millis(50);
+/// How long an epoch may hold up a DROP or a cancel. This doubles with each epoch that is abandoned
+/// in a row, so that work which is long but not endless gets done.
+pub const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+
+impl Coordinator {
+    /// Has the workers compute a round. `None` if the epoch has been abandoned.
+    pub(super) fn run_round(&mut self, round: Round, draft: &mut Draft) -> Option<Report> {
+        let cancels: BTreeMap<ObjectId, Cancel> =
+            round.tasks.iter().map(|task| (task.object, task.cancel.clone())).collect();
+        let mut running = self.runtime.workers.begin(round);
+        let mut held_up_since = None;
+        while !self.runtime.workers.wait(&mut running, POLL) {
+            if draft.is_abandoned {
+                continue;
+            }
+            self.receive();
+            self.join_drops(draft);
+            draft.is_abandoned = draft.holds_someone_up()
+                && held_up_since.get_or_insert_with(Instant::now).elapsed() >= self.patience;
+            for (&object, cancel) in &cancels {
+                if draft.is_abandoned || draft.state.catalog.get(object).is_none() {
+                    cancel.cancel();
+                }
+            }
+        }
+        (!draft.is_abandoned).then_some(running.report)
+    }
+
+    /// Applies the waiting drops to the draft. The runtime follows when the epoch ends.
+    fn join_drops(&mut self, draft: &mut Draft) {
+        for queued in self.requests.extract_if(.., |queued| queued.is_drop()) {
+            let Queued { request: Request::Drop { objects, cascade, reply }, ticket } = queued
+            else {
+                continue;
+            };
+            if !ticket.claim() {
+                continue;
+            }
+            // A refusal that the last commit bears out need not wait for the next.
+            if let Err(refusal) = self.hub.snapshot().catalog().drop_list(&objects, cascade) {
+                let _ = reply.send(Err(refusal));
+                continue;
+            }
+            draft.tickets.push(ticket);
+            draft.take_drop(objects, cascade, reply);
+        }
+    }
+}
