@@ -1,14 +1,18 @@
 #!/usr/bin/env bash
-# Checks the formatting of, and lints, the Rust, shell, Python and Java in the project.
+# Checks the formatting of, and lints, the Rust, C, shell, Python and Java in the project.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 cargo=${CARGO:-cargo}
 locate() { scripts/services.sh locate "$1"; }
 
-scripts/services.sh install build shellcheck ruff java_format
+scripts/services.sh install build shellcheck ruff clang_format java_format
 
 $cargo fmt --all --check
 $cargo clippy --workspace --all-targets -- -D warnings
+c_files=(tests/src/disk/*.c tests/tests/e2e/containment/*.c)
+"$(locate clang_format)" --dry-run --Werror "${c_files[@]}"
+# These stand in for functions of glibc.
+[ "$(uname)" != Linux ] || cc -fsyntax-only -Wall -Wextra -Werror "${c_files[@]}"
 "$(locate shellcheck)" .ci/run scripts/*.sh
 "$(locate ruff)" format --no-cache --check .
 "$(locate ruff)" check --no-cache .

@@ -9,11 +9,12 @@
 # Keep this runnable by bash 3.2, which macOS ships.
 set -euo pipefail
 
-names="build redis postgresql java maven openssl kafka flink shellcheck ruff java_format"
+names="build redis postgresql java maven openssl kafka flink shellcheck ruff clang_format java_format"
 project=$(cd "$(dirname "$0")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/freshet
 # Pinned, because formatting differs between versions.
 ruff=ruff==0.17.8
+clang_format=clang-format==23.1.3
 copy_jars=org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
 
 say() { printf 'freshet: %s\n' "$*" >&2; }
@@ -44,6 +45,7 @@ locate_openssl() { command -v openssl; }
 locate_shellcheck() { command -v shellcheck || if_executable "$cache/shellcheck/bin/shellcheck"; }
 
 locate_ruff() { if_executable "$cache/$ruff/bin/ruff"; }
+locate_clang_format() { if_executable "$cache/$clang_format/clang_format/data/bin/clang-format"; }
 
 locate_redis() {
     command -v redis-server || if_executable "$cache/redis/bin/redis-server"
@@ -202,6 +204,7 @@ try_without_root() {
     java) is_root || found java || install_from_conda "$cache/java" openjdk=21 ;;
     shellcheck) is_root || found shellcheck || install_from_conda "$cache/shellcheck" shellcheck ;;
     ruff) found ruff || install_from_pypi "$cache/$ruff" $ruff || install_from_conda "$cache/$ruff" $ruff ;;
+    clang_format) found clang_format || install_from_pypi "$cache/$clang_format" $clang_format ;;
     esac
 }
 
