@@ -4,6 +4,7 @@
 //! leaves the queue only after the target has confirmed it, so delivery is at least once.
 
 mod refill;
+mod room;
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use freshet_storage::Cursor;
 use freshet_types::{Batch, Datum, Error, Result, error};
 
 use self::refill::RecentDeletes;
+pub use self::room::has_room;
 use crate::coordinator::Request;
 use crate::hub::{Background, Hub, SharedHealth};
 use crate::operators::lists::{ListColumns, ListReader};
