@@ -12,6 +12,17 @@ pub const DEFAULT_LISTEN: &str = "127.0.0.1:4566";
 pub const DEFAULT_HTTP_LISTEN: &str = "127.0.0.1:5691";
 
 const MAX_WORKERS: u64 = 256;
+const MAX_CONNECTIONS: u64 = 100_000;
+/// The protocol allows no longer message.
+const MAX_MESSAGE_BYTES: u64 = 1 << 30;
+const MAX_SECONDS: u64 = 7200;
+
+const DEFAULT_LIMITS: Limits = Limits {
+    max_connections: 1000,
+    max_message_size: 256 << 20,
+    login_timeout: 60,
+    tcp_keepalive: 60,
+};
 
 /// A streaming SQL database that speaks the PostgreSQL protocol.
 #[derive(Parser)]
@@ -20,7 +31,7 @@ pub enum Command {
     /// Run the database
     #[command(after_help = "Log in as the user root, to the database dev. Set FRESHET_PASSWORD \
         to require a password,\nand FRESHET_LOG to warn or debug for less or more logging.")]
-    Serve(ServeOptions),
+    Serve(Box<ServeOptions>),
     /// Run a pipeline from Kafka through a view into Redis, on generated data
     Demo(DemoOptions),
     /// Exit with 0 if a running server is healthy, and with 1 if not
@@ -58,6 +69,53 @@ pub struct ServeOptions {
     /// Listen beyond loopback even without a password
     #[arg(long, env = "FRESHET_TRUST", value_parser = BoolishValueParser::new())]
     pub trust: bool,
+
+    /// Offer TLS with this certificate, followed by any intermediate ones
+    #[arg(long, env = "FRESHET_TLS_CERT", value_name = "FILE.pem")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The private key of that certificate
+    #[arg(long, env = "FRESHET_TLS_KEY", value_name = "FILE.pem")]
+    pub tls_key: Option<PathBuf>,
+
+    /// Refuse PostgreSQL clients that do not use TLS
+    #[arg(long, env = "FRESHET_REQUIRE_TLS", value_parser = BoolishValueParser::new())]
+    pub require_tls: bool,
+
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Limits {
+    /// The number of clients that may be logged in at once
+    #[arg(long, env = "FRESHET_MAX_CONNECTIONS", value_name = "N")]
+    #[arg(default_value_t = DEFAULT_LIMITS.max_connections)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_CONNECTIONS))]
+    pub max_connections: usize,
+
+    /// The longest message that a client may send, such as 16MiB
+    #[arg(long, env = "FRESHET_MAX_MESSAGE_SIZE", value_name = "SIZE")]
+    #[arg(default_value = "256MiB", value_parser = parse_message_size)]
+    pub max_message_size: usize,
+
+    /// The time that a client has from connecting to being logged in
+    #[arg(long, env = "FRESHET_LOGIN_TIMEOUT", value_name = "SECONDS")]
+    #[arg(default_value_t = DEFAULT_LIMITS.login_timeout)]
+    #[arg(value_parser = RangedU64ValueParser::<u64>::new().range(1..=MAX_SECONDS))]
+    pub login_timeout: u64,
+
+    /// The silence after which a client's machine is probed, to be dropped after as long again
+    #[arg(long, env = "FRESHET_TCP_KEEPALIVE", value_name = "SECONDS")]
+    #[arg(default_value_t = DEFAULT_LIMITS.tcp_keepalive)]
+    #[arg(value_parser = RangedU64ValueParser::<u64>::new().range(1..=MAX_SECONDS))]
+    pub tcp_keepalive: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        DEFAULT_LIMITS
+    }
 }
 
 #[derive(Args)]
@@ -82,6 +140,13 @@ pub struct DemoOptions {
 /// The number of workers when none is given.
 pub fn default_workers() -> usize {
     std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS as usize))
+}
+
+fn parse_message_size(text: &str) -> Result<usize, &'static str> {
+    match memory::parse_limit(text)? {
+        bytes @ ..=MAX_MESSAGE_BYTES => Ok(bytes as usize),
+        _ => Err("the most is 1GiB"),
+    }
 }
 
 /// A name with several addresses stands for its first IPv4 one.

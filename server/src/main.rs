@@ -50,7 +50,7 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Serve(options) => {
             start_logging("info")?;
-            with_runtime(|| serve::run(options))
+            with_runtime(|| serve::run(*options))
         }
         Command::Demo(options) => {
             start_logging("error,librdkafka=off,rdkafka=off")?;

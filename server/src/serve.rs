@@ -12,7 +12,7 @@ use tracing::{info, warn};
 use crate::cli::{self, ServeOptions};
 use crate::init::Script;
 use crate::memory;
-use crate::protocol::Password;
+use crate::protocol::{Password, Policy, Tls};
 use crate::server::{Listener, Server};
 use crate::stop::Stop;
 
@@ -26,6 +26,7 @@ pub fn run(options: ServeOptions) -> Result<()> {
     if password.is_none() {
         check_exposure(&options)?;
     }
+    let policy = Policy { password, tls: tls(&options)?, limits: options.limits };
     let script = options.init.as_deref().map(Script::read).transpose()?;
     let sql = Listener::bind(options.listen).context("--listen")?;
     let http = Listener::bind(options.http.http_listen).context("--http-listen")?;
@@ -43,7 +44,7 @@ pub fn run(options: ServeOptions) -> Result<()> {
         env!("CARGO_PKG_VERSION"),
     );
     let (sql_address, http_address) = (sql.address, http.address);
-    let server = Server::open(config, password, http, &stop)?;
+    let server = Server::open(config, policy, http, &stop)?;
     let initialized = script.map_or(Ok(()), |script| script.run(server.session()?));
     if !stop.is_requested() {
         initialized?;
@@ -74,6 +75,20 @@ fn password() -> Result<Option<Password>> {
         Ok(text) => Ok(Some(Password::new(&text))),
         Err(VarError::NotPresent) => Ok(None),
         Err(VarError::NotUnicode(_)) => bail!("FRESHET_PASSWORD is not valid UTF-8"),
+    }
+}
+
+fn tls(options: &ServeOptions) -> Result<Option<Tls>> {
+    match (&options.tls_cert, &options.tls_key) {
+        (Some(certificate), Some(key)) => {
+            Tls::load(certificate, key, options.require_tls).map(Some)
+        }
+        (Some(_), None) => bail!("--tls-cert needs --tls-key"),
+        (None, Some(_)) => bail!("--tls-key needs --tls-cert"),
+        (None, None) if options.require_tls => {
+            bail!("--require-tls needs --tls-cert and --tls-key")
+        }
+        (None, None) => Ok(None),
     }
 }
 

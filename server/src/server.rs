@@ -11,7 +11,7 @@ use freshet_database::{Config, Database, Session};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Handle;
 
-use crate::protocol::{Password, Service};
+use crate::protocol::{Decoys, Policy, Service};
 use crate::stop::Stop;
 use crate::{health, in_full};
 
@@ -35,8 +35,6 @@ impl Listener {
     fn try_bind(address: SocketAddr) -> io::Result<Listener> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
-        // Connections inherit this, so a client whose machine vanished is dropped in the end.
-        socket.set_keepalive(true)?;
         socket.bind(address)?;
         let socket = socket.listen(BACKLOG)?;
         Ok(Listener { address: socket.local_addr()?, socket })
@@ -52,16 +50,15 @@ pub struct Server {
 
 impl Server {
     /// Opens the database. HTTP is served from before that.
-    pub fn open(
-        config: Config,
-        password: Option<Password>,
-        http: Listener,
-        stop: &Stop,
-    ) -> Result<Server> {
+    pub fn open(config: Config, policy: Policy, http: Listener, stop: &Stop) -> Result<Server> {
         let admitting = Arc::new(OnceLock::new());
         tokio::spawn(axum::serve(http.socket, health::routes(admitting.clone())).into_future());
 
-        let service = Arc::new(Service::new(Database::open(config).map_err(in_full)?, password));
+        let data_dir = config.data_dir.clone();
+        let decoys = Decoys::read(&data_dir)?;
+        let database = Database::open(config).map_err(in_full)?;
+        let decoys = decoys.unwrap_or_else(|| Decoys::create(&data_dir));
+        let service = Arc::new(Service::new(database, policy, decoys));
         Ok(Server { service, admitting, stop: stop.clone() })
     }
 

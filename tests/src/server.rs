@@ -181,6 +181,16 @@ impl Server {
         self.process = Some(process);
     }
 
+    /// Like [`Server::restart`], when the server must start but refuse writes.
+    #[track_caller]
+    pub fn restart_unhealthy(&mut self) {
+        let mut process = self.spawn();
+        process.wait_until_ready("Freshet", || {
+            matches!(self.try_http_get("/healthz"), Ok((503, body)) if !body.starts_with("starting"))
+        });
+        self.process = Some(process);
+    }
+
     /// Like [`Server::restart`], with `options` in place of the earlier ones.
     #[track_caller]
     pub fn restart_with(&mut self, options: ServerOptions) {

@@ -26,6 +26,7 @@ use self::screen::Screen;
 use self::traffic::{Message, Traffic};
 use crate::cli::{self, DemoOptions};
 use crate::memory;
+use crate::protocol::Policy;
 use crate::server::{Listener, Server};
 use crate::stop::Stop;
 
@@ -77,7 +78,7 @@ impl Demo {
             workers: cli::default_workers(),
             memory_limit_bytes: memory::default_limit(),
         };
-        let server = Server::open(config, None, http, &self.stop)?;
+        let server = Server::open(config, Policy::default(), http, &self.stop)?;
         server.admit(sql);
         self.introduce(address)?;
 

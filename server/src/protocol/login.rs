@@ -1,46 +1,28 @@
 //! From a connection's first byte to its session.
 //!
-//! The password is checked before the user or the database is looked up, so a stranger learns
-//! nothing about either.
+//! The password is checked before anything is said of the user or the database, so a stranger
+//! learns nothing about either.
 
-use freshet_database::{Database, Session};
+use bytes::BytesMut;
+use freshet_database::Session;
 use freshet_types::{Error, Result, error};
-use pgwire::api::auth::sasl::SCRAM_SHA_256_METHOD;
-use pgwire::api::auth::sasl::scram::{
-    SCRAM_ITERATIONS, ScramSecret, ScramServerAuth, gen_salted_password,
-};
-use pgwire::error::PgWireError;
 use pgwire::messages::cancel::CancelRequest;
 use pgwire::messages::response::{GssEncResponse, SslResponse};
 use pgwire::messages::startup::{
-    Authentication, GssEncRequest, NegotiateProtocolVersion, PasswordMessageFamily, SslRequest,
-    Startup,
+    Authentication, GssEncRequest, NegotiateProtocolVersion, SecretKey, SslRequest, Startup,
 };
-use pgwire::messages::{DecodeContext, Message, PgWireFrontendMessage, ProtocolVersion};
+use pgwire::messages::{DecodeContext, Message, ProtocolVersion};
+use tracing::warn;
 
-use super::Failure;
 use super::wire::{Wire, violation};
+use super::{Failure, Service, Tls, scram};
 
 /// Start-up parameters with this prefix ask for extensions of the protocol.
 const EXTENSION_PREFIX: &str = "_pq_.";
-
-/// The server's password, salted and hashed.
-pub struct Password {
-    salt: [u8; 16],
-    salted: Vec<u8>,
-}
-
-impl Password {
-    pub fn new(text: &str) -> Password {
-        let salt: [u8; 16] = rand::random();
-        Password { salt, salted: gen_salted_password(text, &salt, SCRAM_ITERATIONS) }
-    }
-
-    fn verifier(&self) -> ScramSecret {
-        let (salt, salted) = (self.salt.to_vec(), self.salted.clone());
-        ScramSecret::verifier_from_salted_password(salt, salted, SCRAM_ITERATIONS)
-    }
-}
+/// The newest version that is spoken is 3.2, which differs from 3.0 in its longer cancel key.
+const NEWEST_MINOR_VERSION: u16 = 2;
+/// The first byte of a TLS handshake. No start-up packet is long enough to begin with it.
+const TLS_HANDSHAKE: u8 = 0x16;
 
 /// What a new connection is for.
 pub enum Greeting {
@@ -48,45 +30,97 @@ pub enum Greeting {
     Cancel(CancelRequest),
 }
 
-/// Declines each kind of encryption, after which the client may go on without it.
-pub fn greet(wire: &mut Wire<'_>) -> Result<Greeting, Failure> {
-    let context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
-    loop {
-        let mut packet = wire.receive_packet()?;
-        if SslRequest::is_ssl_request_packet(&packet) {
-            wire.send(SslResponse::Refuse)?;
-        } else if GssEncRequest::is_gss_enc_request_packet(&packet) {
-            wire.send(GssEncResponse::Refuse)?;
-        } else {
-            let greeting = if CancelRequest::is_cancel_request_packet(&packet) {
-                CancelRequest::decode(&mut packet, &context).ok().flatten().map(Greeting::Cancel)
-            } else {
-                Startup::decode(&mut packet, &context).ok().flatten().map(Greeting::Startup)
-            };
-            return greeting.ok_or_else(|| violation("invalid startup packet for protocol 3"));
+/// Settles encryption, and reads the first packet after that.
+pub fn greet(wire: &mut Wire<'_>, tls: Option<&Tls>) -> Result<Greeting, Failure> {
+    if wire.transport().peek().map_err(|_| Failure::Disconnected)? == Some(TLS_HANDSHAKE) {
+        // Without the protocol's name, this could be a client of another service, led astray.
+        if !encrypt(wire, tls.ok_or(Failure::Disconnected)?)? {
+            return Err(violation("received direct SSL connection request without ALPN"));
         }
-        wire.flush()?;
+    }
+    let (mut may_ask_tls, mut may_ask_gss) = (true, true);
+    loop {
+        let packet = wire.receive_packet()?;
+        let is_request = packet.len() == SslRequest::BODY_SIZE && !wire.transport().is_encrypted();
+        if is_request && may_ask_tls && SslRequest::is_ssl_request_packet(&packet) {
+            may_ask_tls = false;
+            // Anyone on the way could have put these bytes there, to be read as the client's.
+            if tls.is_some() && wire.has_input() {
+                return Err(violation("received unencrypted data after SSL request"));
+            }
+            wire.send(if tls.is_some() { SslResponse::Accept } else { SslResponse::Refuse })?;
+            wire.flush()?;
+            tls.map(|tls| encrypt(wire, tls)).transpose()?;
+        } else if is_request && may_ask_gss && GssEncRequest::is_gss_enc_request_packet(&packet) {
+            may_ask_gss = false;
+            wire.send(GssEncResponse::Refuse)?;
+            wire.flush()?;
+        } else {
+            return decode(packet);
+        }
+    }
+}
+
+fn encrypt(wire: &mut Wire<'_>, tls: &Tls) -> Result<bool, Failure> {
+    wire.transport().encrypt(tls.config.clone()).map_err(|error| {
+        warn!("could not accept a TLS connection: {error}");
+        Failure::Disconnected
+    })
+}
+
+fn decode(mut packet: BytesMut) -> Result<Greeting, Failure> {
+    let context = DecodeContext::new(ProtocolVersion::PROTOCOL3_2);
+    let greeting = match packet[4..] {
+        _ if CancelRequest::is_cancel_request_packet(&packet) => {
+            CancelRequest::decode(&mut packet, &context).ok().flatten().map(Greeting::Cancel)
+        }
+        // Invalid bytes would be replaced, and then name another user or database.
+        [0, 3, _, _, ref parameters @ .., 0] if str::from_utf8(parameters).is_ok() => {
+            Startup::decode(&mut packet, &context).ok().flatten().map(Greeting::Startup)
+        }
+        [0, major, 0, minor, ..] if major != 3 => {
+            return Err(Failure::Fatal(error!(
+                FeatureNotSupported,
+                "unsupported frontend protocol {major}.{minor}: server supports 3.0 to 3.2"
+            )));
+        }
+        _ => None,
+    };
+    greeting.ok_or_else(|| violation("invalid startup packet for protocol 3"))
+}
+
+/// A new secret for cancel requests, as long as the client's version of the protocol allows.
+pub fn cancel_key(startup: &Startup) -> SecretKey {
+    match startup.protocol_number_minor {
+        ..NEWEST_MINOR_VERSION => SecretKey::I32(rand::random()),
+        _ => SecretKey::Bytes(rand::random::<[u8; 32]>().to_vec().into()),
     }
 }
 
 pub fn log_in(
     wire: &mut Wire<'_>,
     startup: &Startup,
-    password: Option<&Password>,
-    database: &Database,
+    service: &Service,
 ) -> Result<Session, Failure> {
-    let parameters = &startup.parameters;
+    let Service { database, policy, decoys, .. } = service;
+    let tls = policy.tls.as_ref().filter(|_| wire.transport().is_encrypted());
+    if tls.is_none() && policy.tls.as_ref().is_some_and(|tls| tls.is_required) {
+        let error = error!(InvalidAuthorizationSpecification, "this server requires TLS");
+        return Err(error.with_hint("Connect with sslmode=verify-full or sslmode=require.").into());
+    }
+    let (parameters, minor) = (&startup.parameters, startup.protocol_number_minor);
     let extensions: Vec<String> =
         parameters.keys().filter(|name| name.starts_with(EXTENSION_PREFIX)).cloned().collect();
-    if startup.protocol_number_minor > 0 || !extensions.is_empty() {
-        wire.send(NegotiateProtocolVersion::new(Startup::PROTOCOL_VERSION_3_0, extensions))?;
+    if minor > NEWEST_MINOR_VERSION || !extensions.is_empty() {
+        let version = Startup::PROTOCOL_VERSION_3_0 + i32::from(minor.min(NEWEST_MINOR_VERSION));
+        wire.send(NegotiateProtocolVersion::new(version, extensions))?;
     }
     let given = |name| parameters.get(name).filter(|value| !value.is_empty());
     let user = given("user").ok_or_else(|| {
         error!(InvalidAuthorizationSpecification, "no user name specified in startup packet")
     })?;
-    if let Some(password) = password {
-        authenticate(wire, user, password)?;
+    if let Some(secret) = scram::secret(user, policy.password.as_ref(), decoys, database) {
+        scram::authenticate(wire, user, secret, tls.map(|tls| &tls.scram))?;
     }
     wire.send(Authentication::Ok)?;
 
@@ -104,38 +138,6 @@ pub fn log_in(
         }
     }
     Ok(session)
-}
-
-fn authenticate(wire: &mut Wire<'_>, user: &str, password: &Password) -> Result<(), Failure> {
-    let refuse = |error| match error {
-        PgWireError::InvalidPassword(_) => Failure::Fatal(error!(
-            InvalidPassword,
-            "password authentication failed for user \"{user}\""
-        )),
-        _ => violation("malformed SCRAM message"),
-    };
-    let offer = Authentication::SASL(vec![SCRAM_SHA_256_METHOD.to_owned()]);
-    let first = ask(wire, offer)?.into_sasl_initial_response().map_err(refuse)?;
-    if first.auth_method != SCRAM_SHA_256_METHOD {
-        return Err(violation("client selected an invalid SASL authentication mechanism"));
-    }
-    let (challenge, exchange) = ScramServerAuth::new()
-        .on_client_first_message_with_secret(&first.data.unwrap_or_default(), password.verifier())
-        .map_err(refuse)?;
-    let proof = ask(wire, Authentication::SASLContinue(challenge.into()))?;
-    let proof = proof.into_sasl_response().map_err(refuse)?;
-    let signature = exchange.on_client_final_message(&proof.data).map_err(refuse)?;
-    wire.send(Authentication::SASLFinal(signature.into()))
-}
-
-fn ask(wire: &mut Wire<'_>, request: Authentication) -> Result<PasswordMessageFamily, Failure> {
-    wire.send(request)?;
-    wire.flush()?;
-    match wire.receive()?.0 {
-        PgWireFrontendMessage::PasswordMessageFamily(answer) => Ok(answer),
-        PgWireFrontendMessage::Terminate(_) => Err(Failure::Disconnected),
-        _ => Err(violation("expected a SASL response")),
-    }
 }
 
 /// Reads the settings in `PGOPTIONS`: `-c name=value`, `-cname=value` or `--name=value`.

@@ -8,8 +8,12 @@ mod client;
 mod connection;
 mod extended;
 mod formats;
+mod lobby;
 mod login;
 mod rows;
+mod scram;
+mod tls;
+mod transport;
 mod wire;
 
 use std::net::{Shutdown, SocketAddr, TcpStream};
@@ -23,23 +27,26 @@ use freshet_database::{Cancel, Database, STACK_BYTES};
 use freshet_types::{Error, Result, SqlState, error};
 use pgwire::messages::cancel::CancelRequest;
 use pgwire::messages::startup::{BackendKeyData, SecretKey};
+use ring::digest::{SHA256, digest};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::{debug, warn};
 
 use self::connection::Connection;
+use self::lobby::{Lobby, Place};
 use self::login::Greeting;
-pub use self::login::Password;
+pub use self::scram::{Decoys, Password};
+pub use self::tls::Tls;
 use self::wire::Wire;
+use crate::cli::Limits;
 
-/// Clients logged in at once. The next one gets an error.
-const MAX_SESSIONS: usize = 1000;
-/// Open sockets, with room to refuse logins and to take cancel requests. The next one waits.
-const MAX_SOCKETS: u32 = MAX_SESSIONS as u32 + 100;
+/// More than there can ever be open. Each holds a permit, so that a stop can wait for them all.
+const MAX_SOCKETS: u32 = 1 << 20;
+/// How many keepalive probes go unanswered before a client is taken for dead.
+const KEEPALIVE_PROBES: u32 = 3;
 /// How long a stop waits for clients that do not read what they are sent.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
-/// The pause after a failure to accept, which is usually a lack of file descriptors.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(500);
 
 /// Why a message was not carried out.
 enum Failure {
@@ -60,10 +67,21 @@ impl From<Error> for Failure {
     }
 }
 
+/// Who is let in, and what each may take.
+#[derive(Default)]
+pub struct Policy {
+    /// The password of root. With one, every user needs a password.
+    pub password: Option<Password>,
+    pub tls: Option<Tls>,
+    pub limits: Limits,
+}
+
 /// The database, and everyone connected to it.
 pub struct Service {
     database: Database,
-    password: Option<Password>,
+    policy: Policy,
+    decoys: Decoys,
+    lobby: Arc<Lobby>,
     /// By the process id that the client is told.
     clients: DashMap<i32, Client>,
     sockets: Arc<Semaphore>,
@@ -76,17 +94,19 @@ pub struct Service {
 struct Client {
     socket: Arc<TcpStream>,
     /// The secret that a cancel request must show, and what it then cancels.
-    cancel: Option<(i32, Cancel)>,
+    cancel: Option<(SecretKey, Cancel)>,
 }
 
 impl Service {
-    pub fn new(database: Database, password: Option<Password>) -> Service {
+    pub fn new(database: Database, policy: Policy, decoys: Decoys) -> Service {
         Service {
             database,
-            password,
+            decoys,
+            lobby: Arc::default(),
             clients: DashMap::new(),
             sockets: Arc::new(Semaphore::new(MAX_SOCKETS as usize)),
-            sessions: Semaphore::new(MAX_SESSIONS),
+            sessions: Semaphore::new(policy.limits.max_connections),
+            policy,
             is_closing: AtomicBool::new(false),
             closed: OnceLock::new(),
         }
@@ -123,39 +143,56 @@ impl Service {
         loop {
             let accepted = async {
                 let (socket, peer) = listener.accept().await?;
+                let socket = Arc::new(socket.into_std()?);
+                let place = self.lobby.enter(socket.clone(), peer.ip()).await;
                 let permit = self.sockets.clone().acquire_owned().await;
                 let permit = permit.expect("the semaphore is never closed");
-                self.clone().spawn(socket.into_std()?, peer, permit)
+                self.clone().spawn(socket, peer, place, permit)
             };
             if let Err(error) = accepted.await {
+                // This is usually a lack of file descriptors, which strangers may be holding.
                 warn!("could not accept a connection: {error}");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
+                self.lobby.make_room().await;
             }
         }
     }
 
     fn spawn(
         self: Arc<Self>,
-        socket: TcpStream,
+        socket: Arc<TcpStream>,
         peer: SocketAddr,
+        place: Place,
         permit: OwnedSemaphorePermit,
     ) -> std::io::Result<()> {
         let thread = std::thread::Builder::new().name("connection".into()).stack_size(STACK_BYTES);
         thread.spawn(move || {
-            // These fail only on a socket that the client has already reset.
-            if socket.set_nonblocking(false).and_then(|()| socket.set_nodelay(true)).is_ok() {
-                self.attend(Arc::new(socket), peer);
+            // This fails only on a socket that the client has already reset.
+            if self.configure(&socket).is_ok() {
+                self.attend(socket, peer, place);
             }
             drop(permit);
         })?;
         Ok(())
     }
 
+    fn configure(&self, socket: &TcpStream) -> std::io::Result<()> {
+        socket.set_nonblocking(false)?;
+        socket.set_nodelay(true)?;
+        // A client whose machine has vanished must not keep its transaction open.
+        let silence = self.policy.limits.tcp_keepalive;
+        let keepalive = TcpKeepalive::new()
+            .with_time(Duration::from_secs(silence))
+            .with_interval(Duration::from_secs(silence.div_ceil(KEEPALIVE_PROBES.into())))
+            .with_retries(KEEPALIVE_PROBES);
+        SockRef::from(socket).set_tcp_keepalive(&keepalive)
+    }
+
     /// Serves one connection to its end, and tells the client why it ended.
-    fn attend(&self, socket: Arc<TcpStream>, peer: SocketAddr) {
-        let id = self.register(&socket);
-        let mut wire = Wire::new(&socket);
-        let ending = catch_unwind(AssertUnwindSafe(|| self.converse(&mut wire, id)));
+    fn attend(&self, socket: Arc<TcpStream>, peer: SocketAddr, place: Place) {
+        let login_timeout = Duration::from_secs(self.policy.limits.login_timeout);
+        let mut wire = Wire::new(&socket, self.register(&socket), login_timeout);
+        let mut place = Some(place);
+        let ending = catch_unwind(AssertUnwindSafe(|| self.converse(&mut wire, &mut place)));
         let error = match ending {
             Ok(Ok(())) => None,
             Ok(Err(_)) if self.is_closing() => Some(shutting_down()),
@@ -165,7 +202,7 @@ impl Service {
                 "This is a bug in Freshet, and the server's log says where. Connect again.",
             )),
         };
-        if let Some(error) = error {
+        if let Some(error) = &error {
             // Only the code is logged: a message may quote whatever the client sent.
             let code = error.state.code();
             match error.state {
@@ -173,35 +210,39 @@ impl Service {
                 SqlState::InvalidPassword => warn!(%peer, "password authentication failed"),
                 _ => warn!(%peer, %code, "ended a connection with an error"),
             }
-            wire.say_goodbye(&error);
         }
-        self.clients.remove(&id);
+        wire.say_goodbye(error.as_ref());
+        self.clients.remove(&wire.id);
     }
 
-    fn converse(&self, wire: &mut Wire<'_>, id: i32) -> Result<(), Failure> {
+    /// Gives up `place` once the client has logged in.
+    fn converse(&self, wire: &mut Wire<'_>, place: &mut Option<Place>) -> Result<(), Failure> {
         // `close` finds every client that is registered before it starts; this stops the rest.
         if self.is_closing() {
             return Err(Failure::Disconnected);
         }
-        let startup = match login::greet(wire)? {
+        let startup = match login::greet(wire, self.policy.tls.as_ref())? {
             Greeting::Startup(startup) => startup,
             Greeting::Cancel(request) => {
                 self.cancel(&request);
                 return Ok(());
             }
         };
-        let session = login::log_in(wire, &startup, self.password.as_ref(), &self.database)?;
+        let session = login::log_in(wire, &startup, self)?;
+        let limits = &self.policy.limits;
         let _seat = self.sessions.try_acquire().map_err(|_| {
             error!(TooManyConnections, "sorry, too many clients already")
-                .with_detail(format!("The limit is {MAX_SESSIONS}."))
+                .with_detail(format!("The limit is {}.", limits.max_connections))
+                .with_hint("Close idle connections, or raise --max-connections.")
         })?;
-        let secret = rand::random();
+        *place = None;
+        let (id, secret) = (wire.id, login::cancel_key(&startup));
         if let Some(mut client) = self.clients.get_mut(&id) {
-            client.cancel = Some((secret, session.cancel_handle()));
+            client.cancel = Some((secret.clone(), session.cancel_handle()));
         }
-        wire.trust()?;
+        wire.trust(limits.max_message_size);
         let mut connection = Connection::new(wire, session);
-        connection.welcome(BackendKeyData::new(id, SecretKey::I32(secret)))?;
+        connection.welcome(BackendKeyData::new(id, secret))?;
         connection.serve(self)
     }
 
@@ -218,8 +259,10 @@ impl Service {
     /// As in PostgreSQL, the sender does not learn whether the request matched.
     fn cancel(&self, request: &CancelRequest) {
         let found = self.clients.get(&request.pid).and_then(|client| client.cancel.clone());
+        // The time that comparing digests takes says nothing of the secret.
+        let hash = |key: &SecretKey| digest(&SHA256, &key.to_bytes());
         if let Some((secret, cancel)) = found
-            && request.secret_key.as_i32() == Some(secret)
+            && hash(&request.secret_key).as_ref() == hash(&secret).as_ref()
         {
             cancel.cancel();
         }

@@ -11,23 +11,29 @@ use bytes::BytesMut;
 use freshet_types::{Error, Result, SqlState, error, text};
 use pgwire::messages::extendedquery::MESSAGE_TYPE_BYTE_PARSE;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
-use pgwire::messages::simplequery::MESSAGE_TYPE_BYTE_QUERY;
+use pgwire::messages::simplequery::{MESSAGE_TYPE_BYTE_QUERY, Query};
 use pgwire::messages::{DecodeContext, Message, PgWireFrontendMessage, ProtocolVersion};
 
 use super::Failure;
+use super::transport::Transport;
 
-const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
+const MESSAGE_TYPE_BYTE_FUNCTION_CALL: u8 = b'F';
 const MAX_LOGIN_MESSAGE_BYTES: usize = 10_000;
-const MAX_MESSAGE_BYTES: usize = 256 << 20;
 const FLUSH_BYTES: usize = 64 << 10;
 /// A buffer that one large message grew past this is given back.
 const KEPT_BYTES: usize = 4 * FLUSH_BYTES;
+/// How long the last words on a connection wait for a client that does not read.
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Wire<'a> {
-    socket: BufReader<&'a TcpStream>,
-    /// When the client must have logged in. `None` once it has.
-    login_deadline: Option<Instant>,
-    /// The message being read.
+    /// The process id that the client is told.
+    pub id: i32,
+    socket: BufReader<Transport<'a>>,
+    /// `None` until the client has logged in.
+    max_message_bytes: Option<usize>,
+    /// What broke the connection while a statement was using it.
+    deferred: Option<Failure>,
+    /// As much of the next message as has been read.
     input: BytesMut,
     output: Vec<u8>,
     /// How much of `output` is whole messages. An error or a panic may leave a part after that.
@@ -37,10 +43,14 @@ pub struct Wire<'a> {
 }
 
 impl<'a> Wire<'a> {
-    pub fn new(socket: &'a TcpStream) -> Wire<'a> {
+    pub fn new(socket: &'a TcpStream, id: i32, login_timeout: Duration) -> Wire<'a> {
+        let mut transport = Transport::new(socket);
+        transport.set_deadline(Some(Instant::now() + login_timeout));
         Wire {
-            socket: BufReader::new(socket),
-            login_deadline: Some(Instant::now() + LOGIN_TIMEOUT),
+            id,
+            socket: BufReader::new(transport),
+            max_message_bytes: None,
+            deferred: None,
             input: BytesMut::new(),
             output: Vec::new(),
             whole_bytes: 0,
@@ -49,62 +59,104 @@ impl<'a> Wire<'a> {
     }
 
     /// Lifts the limits of time and size that hold until login.
-    pub fn trust(&mut self) -> Result<(), Failure> {
-        self.login_deadline = None;
-        self.socket.get_ref().set_read_timeout(None).map_err(|_| Failure::Disconnected)
+    pub fn trust(&mut self, max_message_bytes: usize) {
+        self.max_message_bytes = Some(max_message_bytes);
+        self.transport().set_deadline(None);
+    }
+
+    pub fn transport(&mut self) -> &mut Transport<'a> {
+        self.socket.get_mut()
     }
 
     /// Reads one of the packets that open a connection, which have no type byte.
     pub fn receive_packet(&mut self) -> Result<BytesMut, Failure> {
-        self.read_frame(0)?;
-        Ok(self.input.split())
+        match self.read_frame(0)? {
+            true => Ok(self.input.split()),
+            false => Err(Failure::Disconnected),
+        }
     }
 
-    /// Reads a message. The inner error is for one that is well formed but whose text is not UTF-8;
-    /// that message comes back too, since its kind decides how the connection recovers.
+    /// Reads a message. The inner error is for one that is whole but cannot be carried out, as
+    /// when its text is not UTF-8; that message comes back too, since its kind decides how the
+    /// connection recovers.
     pub fn receive(&mut self) -> Result<(PgWireFrontendMessage, Result<()>), Failure> {
-        self.read_frame(1)?;
-        let is_large = self.input.len() > KEPT_BYTES;
-        let encoding = check_encoding(self.input[0], &self.input[5..]);
+        if !self.read_frame(1)? {
+            return Err(Failure::Disconnected);
+        }
+        let (kind, is_large) = (self.input[0], self.input.len() > KEPT_BYTES);
+        let checked = check(kind, &self.input[5..]);
         let mut context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
         context.awaiting_frontend_ssl = false;
         context.awaiting_frontend_startup = false;
-        let kind = self.input[0];
-        let Ok(Some(message)) = PgWireFrontendMessage::decode(&mut self.input, &context) else {
-            return Err(violation(format!("invalid frontend message of type {kind}")));
+        let message = if kind == MESSAGE_TYPE_BYTE_FUNCTION_CALL {
+            // It fails as a Query does: with an error, and then ReadyForQuery.
+            self.input.clear();
+            Some(PgWireFrontendMessage::Query(Query::new(String::new())))
+        } else {
+            PgWireFrontendMessage::decode(&mut self.input, &context).ok().flatten()
         };
         if is_large {
             self.input = BytesMut::new();
         }
-        Ok((message, encoding))
+        let invalid = || violation(format!("invalid frontend message of type {kind}"));
+        Ok((message.ok_or_else(invalid)?, checked))
     }
 
-    fn read_frame(&mut self, type_bytes: usize) -> Result<(), Failure> {
-        self.read_until(type_bytes + 4)?;
-        let length = self.input.last_chunk().expect("the header has been read");
+    /// Waits up to `patience` for a whole message, which stays to be received, and tells whether
+    /// there is one. With no patience at all, it tells whether any input has arrived already.
+    pub fn wait_for_input(&mut self, patience: Duration) -> Result<bool, Failure> {
+        if patience.is_zero() {
+            return Ok(self.has_input());
+        }
+        self.transport().set_deadline(Instant::now().checked_add(patience));
+        let is_whole = self.read_frame(1);
+        self.transport().set_deadline(None);
+        is_whole
+    }
+
+    /// Whether anything has been taken from the socket and not yet received.
+    pub fn has_input(&self) -> bool {
+        !self.input.is_empty()
+            || !self.socket.buffer().is_empty()
+            || self.socket.get_ref().has_input()
+    }
+
+    /// The error for the running statement. A failure that ends the connection is kept, and
+    /// comes back at the next read.
+    pub fn defer(&mut self, failure: Failure) -> Error {
+        let error = match &failure {
+            Failure::Statement(error) => return error.clone(),
+            Failure::Fatal(error) => error.clone(),
+            Failure::Disconnected => error!(ConnectionFailure, "connection to client lost"),
+        };
+        self.deferred = Some(failure);
+        error
+    }
+
+    /// Reads the rest of a frame. Returns false at the deadline, and can then be called again.
+    fn read_frame(&mut self, type_bytes: usize) -> Result<bool, Failure> {
+        self.deferred.take().map_or(Ok(()), Err)?;
+        if !self.read_until(type_bytes + 4)? {
+            return Ok(false);
+        }
+        let length = self.input[type_bytes..].first_chunk().expect("the header has been read");
         let length = u32::from_be_bytes(*length) as usize;
-        let is_trusted = self.login_deadline.is_none();
-        if is_trusted && length > MAX_MESSAGE_BYTES {
-            let error = error!(ProgramLimitExceeded, "message is too long")
-                .with_detail(format!("The limit is {} MiB.", MAX_MESSAGE_BYTES >> 20));
-            return Err(Failure::Fatal(error));
+        match self.max_message_bytes {
+            Some(limit) if length > limit => Err(Failure::Fatal(
+                error!(ProgramLimitExceeded, "message is too long")
+                    .with_detail(format!("It has {length} bytes, and the limit is {limit}."))
+                    .with_hint("Send less at a time, or raise --max-message-size."),
+            )),
+            None if length > MAX_LOGIN_MESSAGE_BYTES => Err(violation("invalid message length")),
+            _ if length < 4 => Err(violation("invalid message length")),
+            _ => self.read_until(type_bytes + length),
         }
-        if length < 4 || (!is_trusted && length > MAX_LOGIN_MESSAGE_BYTES) {
-            return Err(violation("invalid message length"));
-        }
-        self.read_until(type_bytes + length)
     }
 
-    fn read_until(&mut self, total_bytes: usize) -> Result<(), Failure> {
+    fn read_until(&mut self, total_bytes: usize) -> Result<bool, Failure> {
         while self.input.len() < total_bytes {
-            if let Some(deadline) = self.login_deadline {
-                // A timeout of zero is refused, which ends the connection as it should.
-                let left = deadline.saturating_duration_since(Instant::now());
-                let socket = self.socket.get_ref();
-                socket.set_read_timeout(Some(left)).map_err(|_| Failure::Disconnected)?;
-            }
             let arrived = match self.socket.fill_buf() {
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == ErrorKind::TimedOut => return Ok(false),
                 Ok([]) | Err(_) => return Err(Failure::Disconnected),
                 Ok(arrived) => arrived,
             };
@@ -112,7 +164,7 @@ impl<'a> Wire<'a> {
             self.input.extend_from_slice(&arrived[..taken]);
             self.socket.consume(taken);
         }
-        Ok(())
+        Ok(true)
     }
 
     pub fn send(&mut self, message: impl Message) -> Result<(), Failure> {
@@ -156,13 +208,22 @@ impl<'a> Wire<'a> {
         self.send(NoticeResponse::new(fields("NOTICE", &notice)))
     }
 
+    pub fn send_warning(&mut self, warning: &Error) -> Result<(), Failure> {
+        self.send(NoticeResponse::new(fields("WARNING", warning)))
+    }
+
     pub fn send_error(&mut self, error: &Error) -> Result<(), Failure> {
         self.send(ErrorResponse::new(fields("ERROR", error)))
     }
 
-    /// Sends the error that ends the connection, if the client is still there.
-    pub fn say_goodbye(&mut self, error: &Error) {
-        let _ = self.send(ErrorResponse::new(fields("FATAL", error))).and_then(|()| self.flush());
+    /// Ends the connection, with the error that is the reason if the client is still there.
+    pub fn say_goodbye(&mut self, error: Option<&Error>) {
+        self.transport().set_deadline(Some(Instant::now() + GOODBYE_TIMEOUT));
+        if let Some(error) = error {
+            let _ =
+                self.send(ErrorResponse::new(fields("FATAL", error))).and_then(|()| self.flush());
+        }
+        self.transport().close();
     }
 }
 
@@ -170,10 +231,19 @@ pub fn violation(message: impl Into<String>) -> Failure {
     Failure::Fatal(Error::new(SqlState::ProtocolViolation, message))
 }
 
-/// `pgwire` would put U+FFFD in place of invalid bytes, and so alter the client's data.
-fn check_encoding(kind: u8, body: &[u8]) -> Result<()> {
+/// `pgwire` would put U+FFFD in place of invalid bytes, and cut a query short at a NUL, and so
+/// alter what the client meant.
+fn check(kind: u8, body: &[u8]) -> Result<()> {
     let strings = match kind {
-        MESSAGE_TYPE_BYTE_QUERY => 1,
+        MESSAGE_TYPE_BYTE_QUERY => {
+            let malformed = || error!(ProtocolViolation, "invalid string in message");
+            return text::from_utf8(body.strip_suffix(&[0]).ok_or_else(malformed)?).map(drop);
+        }
+        MESSAGE_TYPE_BYTE_FUNCTION_CALL => {
+            return Err(Error::unsupported("the fast-path function call").with_hint(
+                "Call the function with SELECT. In place of large objects, use bytea.",
+            ));
+        }
         MESSAGE_TYPE_BYTE_PARSE => 2,
         _ => 0,
     };
@@ -191,6 +261,7 @@ fn fields(severity: &str, error: &Error) -> Vec<(u8, String)> {
         (b'D', error.detail.as_deref()),
         (b'H', error.hint.as_deref()),
         (b'P', position.as_deref()),
+        (b'W', error.during.as_deref()),
     ];
     // A message may quote an outside system, and a NUL would end the field early.
     fields.into_iter().filter_map(|(code, text)| Some((code, text?.replace('\0', "\\0")))).collect()

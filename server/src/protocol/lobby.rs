@@ -1,0 +1,74 @@
+//! The connections that have not logged in.
+//!
+//! They have a fixed number of places, apart from the sessions'. When all are taken, the address
+//! that holds the most gives up its oldest, so that strangers cannot keep anyone else out.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::net::{IpAddr, Shutdown, TcpStream};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+const PLACES: usize = 256;
+/// How long a place is kept at least, so that a burst of honest logins queues rather than fails.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Lobby {
+    /// Oldest first.
+    guests: Mutex<Vec<Guest>>,
+    departure: Notify,
+}
+
+struct Guest {
+    socket: Arc<TcpStream>,
+    address: IpAddr,
+    arrival: Instant,
+}
+
+/// A place in the lobby, until it is dropped.
+pub struct Place {
+    lobby: Arc<Lobby>,
+    socket: Arc<TcpStream>,
+}
+
+impl Lobby {
+    /// Waits for a place. Only one task may call this.
+    pub async fn enter(self: &Arc<Self>, socket: Arc<TcpStream>, address: IpAddr) -> Place {
+        while self.guests.lock().len() >= PLACES {
+            self.make_room().await;
+        }
+        self.guests.lock().push(Guest { socket: socket.clone(), address, arrival: Instant::now() });
+        Place { lobby: self.clone(), socket }
+    }
+
+    /// Waits a little for someone to leave, and shows out whoever is due.
+    pub async fn make_room(&self) {
+        let _ = tokio::time::timeout(self.evict(), self.departure.notified()).await;
+    }
+
+    /// Tells how long it is until the next try.
+    fn evict(&self) -> Duration {
+        let guests = self.guests.lock();
+        let mut held: HashMap<IpAddr, usize> = HashMap::new();
+        guests.iter().for_each(|guest| *held.entry(guest.address).or_default() += 1);
+        let Some(guest) = guests.iter().min_by_key(|guest| Reverse(held[&guest.address])) else {
+            return GRACE;
+        };
+        GRACE.checked_sub(guest.arrival.elapsed()).unwrap_or_else(|| {
+            // Its thread wakes to a closed socket, and drops the place.
+            let _ = guest.socket.shutdown(Shutdown::Both);
+            GRACE
+        })
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.lobby.guests.lock().retain(|guest| !Arc::ptr_eq(&guest.socket, &self.socket));
+        self.lobby.departure.notify_one();
+    }
+}

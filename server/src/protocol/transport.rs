@@ -1,0 +1,137 @@
+//! The bytes of one connection, in the clear or through TLS, with an optional deadline.
+//!
+//! The deadline is a moment rather than a pause, so a client cannot extend it by sending a trickle.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustls::{ServerConfig, ServerConnection};
+
+pub struct Transport<'a> {
+    socket: Socket<'a>,
+    tls: Option<Box<ServerConnection>>,
+}
+
+impl<'a> Transport<'a> {
+    pub fn new(stream: &'a TcpStream) -> Transport<'a> {
+        Transport { socket: Socket { stream, deadline: None, has_timeouts: false }, tls: None }
+    }
+
+    /// From `deadline` on, reading and writing fail with [`ErrorKind::TimedOut`].
+    pub fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.socket.deadline = deadline;
+    }
+
+    /// The next byte on the socket, which stays there.
+    pub fn peek(&mut self) -> io::Result<Option<u8>> {
+        let mut byte = [0];
+        let count = self.socket.timed(TcpStream::set_read_timeout, |s| s.peek(&mut byte))?;
+        Ok(byte[..count].first().copied())
+    }
+
+    /// Shakes hands, and tells whether the client named the protocol that it will speak.
+    pub fn encrypt(&mut self, config: Arc<ServerConfig>) -> io::Result<bool> {
+        let tls = ServerConnection::new(config).map_err(io::Error::other)?;
+        let tls = self.tls.insert(Box::new(tls));
+        while tls.is_handshaking() {
+            tls.complete_io(&mut self.socket)?;
+        }
+        Ok(tls.alpn_protocol().is_some())
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// Whether bytes have been decrypted and not yet read.
+    pub fn has_input(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| !tls.wants_read())
+    }
+
+    /// Tells a TLS client that the end is not a cut.
+    pub fn close(&mut self) {
+        if let Some(tls) = &mut self.tls {
+            tls.send_close_notify();
+            let _ = self.flush();
+        }
+    }
+}
+
+impl Read for Transport<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.socket).read(buffer),
+            None => self.socket.read(buffer),
+        }
+    }
+}
+
+impl Write for Transport<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let Some(tls) = &mut self.tls else { return self.socket.write(bytes) };
+        let taken = tls.writer().write(bytes)?;
+        self.flush().map(|()| taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
+            if tls.write_tls(&mut self.socket)? == 0 {
+                return Err(ErrorKind::WriteZero.into());
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Socket<'a> {
+    stream: &'a TcpStream,
+    deadline: Option<Instant>,
+    /// Whether the kernel still has a timeout from an earlier deadline.
+    has_timeouts: bool,
+}
+
+impl Socket<'_> {
+    fn timed(
+        &mut self,
+        set_timeout: fn(&TcpStream, Option<Duration>) -> io::Result<()>,
+        mut transfer: impl FnMut(&TcpStream) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        loop {
+            if let Some(deadline) = self.deadline {
+                let left = deadline.saturating_duration_since(Instant::now());
+                if left.is_zero() {
+                    return Err(ErrorKind::TimedOut.into());
+                }
+                self.has_timeouts = true;
+                set_timeout(self.stream, Some(left))?;
+            } else if std::mem::take(&mut self.has_timeouts) {
+                self.stream.set_read_timeout(None)?;
+                self.stream.set_write_timeout(None)?;
+            }
+            match transfer(self.stream).map_err(|error| (error.kind(), error)) {
+                Err((ErrorKind::Interrupted | ErrorKind::WouldBlock, _)) => {}
+                // This is the kernel giving up on the peer, which no deadline should be taken for.
+                Err((ErrorKind::TimedOut, _)) => return Err(ErrorKind::ConnectionAborted.into()),
+                result => return result.map_err(|(_, error)| error),
+            }
+        }
+    }
+}
+
+impl Read for Socket<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.timed(TcpStream::set_read_timeout, |mut stream| stream.read(buffer))
+    }
+}
+
+impl Write for Socket<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.timed(TcpStream::set_write_timeout, |mut stream| stream.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
