@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use pgwire::api::auth::sasl::scram::ScramServerAuth;
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -36,7 +37,11 @@ impl Tls {
         let Ok(private) = PrivateKeyDer::from_pem_slice(&key_pem) else {
             bail!("--tls-key: {key} holds no private key. It must be PEM, without a passphrase.");
         };
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, private);
+        let provider = CryptoProvider::get_default().expect("`main` has installed one").clone();
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, private);
         let mut config = config.map_err(|error| match error {
             rustls::Error::InconsistentKeys(_) => anyhow!(
                 "--tls-key: {key} is not the key of {certificate}. \

@@ -8,6 +8,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
+use freshet_database::Prepared;
 use freshet_types::{Error, Result, SqlState, error, text};
 use pgwire::messages::extendedquery::MESSAGE_TYPE_BYTE_PARSE;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
@@ -262,6 +263,8 @@ fn fields(severity: &str, error: &Error) -> Vec<(u8, String)> {
         (b'H', error.hint.as_deref()),
         (b'P', position.as_deref()),
         (b'W', error.during.as_deref()),
+        // Drivers prepare a statement again only if the error names this routine of PostgreSQL's.
+        (b'R', (error.message == Prepared::STALE).then_some("RevalidateCachedQuery")),
     ];
     // A message may quote an outside system, and a NUL would end the field early.
     fields.into_iter().filter_map(|(code, text)| Some((code, text?.replace('\0', "\\0")))).collect()

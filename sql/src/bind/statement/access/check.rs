@@ -9,6 +9,7 @@ use freshet_types::{Result, error};
 use sqlparser::ast;
 
 use crate::bind::Binder;
+use crate::copy::Direction;
 use crate::parse::syntax;
 use crate::{Action, Command, Write};
 
@@ -73,7 +74,10 @@ impl Binder<'_> {
             | Command::Show { .. }
             | Command::Session(_) => Ok(()),
             Command::Write(write) => self.authorize_write(write),
-            Command::Copy(copy) => match **copy {},
+            Command::Copy(copy) => match &mut copy.direction {
+                Direction::In { write, .. } => self.authorize_write(write),
+                Direction::Out { .. } => Ok(()),
+            },
             Command::Truncate(writes) => {
                 writes.iter().try_for_each(|w| self.check_privilege(Privilege::Truncate, &w.table))
             }
