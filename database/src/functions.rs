@@ -1,26 +1,8 @@
 //! The rows of `freshet.functions`, made from the tables that resolve calls.
 
+use freshet_catalog::postgres::routines::WINDOW_FUNCTIONS;
 use freshet_expr::{AggregateFunction, Coercion, SignatureKind, signatures};
 use freshet_types::{Batch, Datum};
-
-/// Those that are not aggregates, which the binder knows by name.
-const WINDOW_FUNCTIONS: [(&str, &str, &str); 15] = [
-    ("cume_dist", "", "float8"),
-    ("dense_rank", "", "int8"),
-    ("first_value", "anyelement", "anyelement"),
-    ("lag", "anyelement", "anyelement"),
-    ("lag", "anyelement, int4", "anyelement"),
-    ("lag", "anycompatible, int4, anycompatible", "anycompatible"),
-    ("last_value", "anyelement", "anyelement"),
-    ("lead", "anyelement", "anyelement"),
-    ("lead", "anyelement, int4", "anyelement"),
-    ("lead", "anycompatible, int4, anycompatible", "anycompatible"),
-    ("nth_value", "anyelement, int4", "anyelement"),
-    ("ntile", "int4", "int4"),
-    ("percent_rank", "", "float8"),
-    ("rank", "", "int8"),
-    ("row_number", "", "int8"),
-];
 
 pub fn rows() -> Batch {
     let mut rows = Batch::new();

@@ -29,6 +29,7 @@ mod client;
 mod control;
 mod copy;
 mod dml;
+mod environment;
 mod functions;
 mod login;
 mod perform;
@@ -57,6 +58,9 @@ pub struct Database(Arc<Shared>);
 struct Shared {
     engine: Engine,
     turns: turns::Turns,
+    locks: Arc<environment::LockTable>,
+    /// When it was opened, as a `timestamptz`.
+    started_at: i64,
 }
 
 impl Database {
@@ -71,7 +75,8 @@ impl Database {
     }
 
     fn new(engine: Engine) -> Database {
-        Database(Arc::new(Shared { engine, turns: turns::Turns::default() }))
+        let (turns, started_at) = (turns::Turns::default(), freshet_executor::now());
+        Database(Arc::new(Shared { engine, turns, locks: Arc::default(), started_at }))
     }
 
     /// Fails while writes are being refused.

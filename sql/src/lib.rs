@@ -13,4 +13,5 @@ mod parse;
 pub use bind::{Context, bind, control, copy, transaction as session};
 pub use command::{Action, Bound, Command, Write};
 pub use limits::STACK_BYTES;
+pub use parse::reprint::definition;
 pub use parse::{Statement, parse};

@@ -100,6 +100,13 @@ impl Snapshot {
         Cursor { merge: Merge::new(runs.chain(tables).collect(), true), failure: None }
     }
 
+    /// The size of a space's files and of its changes that are not yet in them.
+    pub fn bytes(&self, space: Space) -> u64 {
+        let (overlays, tables) = self.parts(space);
+        let runs = overlays.into_iter().flatten().flat_map(|overlay| &overlay.runs);
+        runs.map(|run| run.bytes() as u64).chain(tables.iter().map(|t| t.record.bytes)).sum()
+    }
+
     /// Finds the key's entries, newest first, back to the last put or delete.
     fn collect_pieces<'a>(
         &'a self,

@@ -210,6 +210,7 @@ sql_states! {
     InvalidCatalogName = "3D000",
     InvalidSchemaName = "3F000",
     SerializationFailure = "40001",
+    DeadlockDetected = "40P01",
     InsufficientPrivilege = "42501",
     SyntaxError = "42601",
     InvalidName = "42602",

@@ -3,3 +3,4 @@
 pub mod bag;
 pub mod cache;
 pub mod layout;
+mod size;

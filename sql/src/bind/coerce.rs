@@ -92,6 +92,9 @@ impl<'a> Binder<'a> {
 
     /// Reads a constant from its text form.
     pub(super) fn constant(&self, text: &str, data_type: &DataType) -> Result<Expr> {
+        if let DataType::Reg(reg) = data_type {
+            return self.named_constant(*reg, text);
+        }
         let arena = Arena::new();
         let value = text::parse(data_type, text, self.context.style, &arena)?;
         Ok(Expr::constant(value, data_type.clone()).looked_up())

@@ -62,7 +62,7 @@ pub(crate) fn with_column_renamed(sql: &str, from: &str, to: &str) -> String {
 }
 
 /// An object's definition, with its own name and those of the objects that it names as they are now.
-pub(crate) fn definition(object: &Object, catalog: &Catalog) -> String {
+pub fn definition(object: &Object, catalog: &Catalog) -> String {
     let statement = super::parse(&object.definition).ok().and_then(|mut all| all.pop());
     let Some(parsed) = statement.as_ref().map(|statement| &statement.0) else {
         return object.definition.clone();

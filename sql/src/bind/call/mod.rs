@@ -2,20 +2,29 @@
 
 mod aggregate;
 mod arguments;
+mod environment;
 mod frame;
 mod window;
 
 use freshet_expr::{AggregateFunction, Coercion, Expr, SetFunction, can_cast};
-use freshet_types::{DataType, Result, error};
+use freshet_types::{DataType, Datum, Reg, Result, error};
 use sqlparser::ast::{self, FunctionArguments};
 
 pub(super) use self::arguments::Call;
+pub(super) use self::environment::check_storable;
 pub(super) use self::window::NamedWindow;
 use super::coerce::{Operand, Value};
 use super::deferred::Deferred;
-use super::expression::{Site, is_keyword, only_if, text};
+use super::expression::{Site, is_keyword, only_if};
 use super::{Binder, data_type, name};
 use crate::parse::syntax::Name;
+
+/// The type of a literal that nothing has given one.
+const UNKNOWN_OID: u32 = 705;
+
+fn regtype(oid: u32, name: &str) -> Expr {
+    Expr::constant(Datum::Reg(oid, name.as_bytes()), DataType::Reg(Reg::Type))
+}
 
 /// The name by which the tables of built-in functions would know a function.
 pub(super) fn built_in_name(path: &[Name]) -> Result<String> {
@@ -67,9 +76,11 @@ impl<'a> Binder<'a> {
         }
         let expr = if call.is_variadic {
             self.variadic(name, operands)?
-        } else if let Some(expr) = self.user_function(&call.path, &operands, site)? {
+        } else if !name.starts_with("information_schema._pg_")
+            && let Some(expr) = self.user_function(&call.path, &operands, site)?
+        {
             self.keeping(&operands, expr)
-        } else if SetFunction::exists(name) {
+        } else if SetFunction::exists(name) || name == "aclexplode" {
             let expr = self.set_function(name, operands)?;
             self.deferred.last_set = name::start(&call.path);
             site.check_set().map(|()| expr)?
@@ -87,6 +98,12 @@ impl<'a> Binder<'a> {
     }
 
     fn set_function(&mut self, name: &str, mut operands: Vec<Operand>) -> Result<Expr> {
+        if let ("aclexplode", [items]) = (name, &operands[..]) {
+            let wanted = DataType::array(DataType::AclItem);
+            let grants = self.coerce(items.clone(), &wanted, Coercion::Implicit)?.grants();
+            self.check_environment(&grants)?;
+            return self.set_function("unnest", vec![items.replaced(grants)]);
+        }
         self.settle_rows(&mut operands)?;
         let function = SetFunction::resolve(name, &self.types_of(&operands), self.zone())?;
         let arguments = self.coerce_all(operands, function.argument_types())?;
@@ -154,10 +171,10 @@ impl<'a> Binder<'a> {
 
     fn type_name(&mut self, operand: Operand) -> Result<Expr> {
         if self.type_of(&operand).is_none() && !operand.is_row() {
-            return Ok(text("unknown"));
+            return Ok(regtype(UNKNOWN_OID, "unknown"));
         }
         let value = self.settle(operand.clone())?;
-        let name = text(&value.data_type().to_string());
+        let name = regtype(value.data_type().oid(), &value.data_type().to_string());
         Ok(self.keeping(&[operand.replaced(value)], name))
     }
 

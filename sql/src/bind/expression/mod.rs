@@ -124,7 +124,10 @@ impl<'a> Binder<'a> {
                     .map_err(|error| error.at(keyword))?;
                 Ok(operand.value)
             }
-            _ => self.typed_value(written, site).map(Value::Typed),
+            _ => {
+                let expr = self.typed_value(written, site)?;
+                self.check_environment(&expr).map(|()| Value::Typed(expr))
+            }
         }
     }
 

@@ -118,6 +118,7 @@ impl<'a> Binder<'a> {
             Syntax::Control(control) => self.control(control)?,
             Syntax::Access(access) => return self.access_control(access),
         };
+        super::call::check_storable(&command)?;
         self.authorize(&mut command)?;
         Ok(command)
     }
