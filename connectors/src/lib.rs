@@ -21,7 +21,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use freshet_types::{ConnectorSpec, Error, Field, FormatSpec, Modifier, Result, error};
+use freshet_types::{ConnectorSpec, Error, FormatSpec, Result, error};
 
 use crate::blackhole::Blackhole;
 use crate::kafka::KafkaSource;
@@ -29,22 +29,17 @@ use crate::options::OptionList;
 use crate::redis::RedisSink;
 pub use crate::sink::{Queueing, Refusal, Sink, SinkInput, Write, Writer, Written};
 pub use crate::source::{
-    Chunk, Inspection, Offset, Offsets, Partition, Problem, ProblemKind, ReadError, ReadRequest,
-    Reader, Source,
+    Chunk, Inspection, MessagePart, Offset, Offsets, Partition, Problem, ProblemKind, ReadError,
+    ReadRequest, Reader, Source, SourceField, SourceShape,
 };
 
-/// The source that `spec` describes, with these columns. Checks the options and does no I/O.
-/// Each column's values are fitted to the modifier at its position, if there is one.
-pub fn source(
-    spec: &ConnectorSpec,
-    fields: &[Field],
-    modifiers: &[Option<Modifier>],
-) -> Result<Arc<dyn Source>> {
+/// The source that `spec` describes, for rows of this shape. Checks the options and does no I/O.
+pub fn source(spec: &ConnectorSpec, shape: &SourceShape) -> Result<Arc<dyn Source>> {
     let mut with = OptionList::new("WITH", &spec.options);
     expect_connector(&mut with, "source", "kafka")?;
     let format = require_format(spec)?;
     let mut encode = OptionList::new("ENCODE", &format.options);
-    let format = format::input(format, fields, modifiers, &mut with, &mut encode)?;
+    let format = format::input(format, shape, &mut with, &mut encode)?;
     let source = KafkaSource::new(&mut with, format)?;
     with.finish()?;
     encode.finish()?;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use freshet_types::{Batch, Datum, Error, Result, row};
+use freshet_types::{Batch, Datum, Error, Field, Modifier, Result, row};
 
 /// The number of a partition.
 pub type Partition = i32;
@@ -22,6 +22,53 @@ pub type Offsets = BTreeMap<Partition, Offset>;
 
 /// A row's id is its partition, followed by this many bits of its offset.
 pub(crate) const OFFSET_BITS: u32 = 48;
+
+/// The rows that a source is to give.
+#[derive(Clone, Debug, Default)]
+pub struct SourceShape {
+    /// The columns that messages fill.
+    pub fields: Vec<SourceField>,
+    /// Whether the rows go to a table in which they can be replaced and deleted by key.
+    pub replaces_rows: bool,
+}
+
+/// A column that messages fill.
+#[derive(Clone, Debug)]
+pub struct SourceField {
+    /// Its name and type.
+    pub field: Field,
+    /// The limit to which its values are fitted.
+    pub modifier: Option<Modifier>,
+    /// What it holds, unless that is a field of the message's value.
+    pub part: Option<MessagePart>,
+    /// Whether the primary key is made of it.
+    pub is_key: bool,
+}
+
+impl From<Field> for SourceField {
+    fn from(field: Field) -> SourceField {
+        SourceField { field, modifier: None, part: None, is_key: false }
+    }
+}
+
+/// A part of a message that a column can hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MessagePart {
+    /// Its key, as bytea.
+    Key,
+    /// The digits of its partition.
+    Partition,
+    /// The digits of its offset.
+    Offset,
+    /// Its time, as a timestamptz.
+    Timestamp,
+    /// Its whole value, as jsonb.
+    Payload,
+    /// All its headers, as an array of structs of a name and bytea.
+    Headers,
+    /// The header of this name, as bytea or as text.
+    Header(String),
+}
 
 /// A log outside the database, and the way to make rows of its messages.
 pub trait Source: Send + Sync {
@@ -36,6 +83,10 @@ pub trait Source: Send + Sync {
     /// Every partition, from its oldest retained offset to the end of its committed messages, as
     /// of some moment during this call.
     fn bounds(&self) -> Result<BTreeMap<Partition, Range<Offset>>>;
+
+    /// The offset of each partition's first message from this time on, in milliseconds since 1970.
+    /// A partition that has none is left out.
+    fn offsets_at(&self, time_ms: i64) -> Result<Offsets>;
 
     /// The consumer group that the options name, or else their prefix joined to `suffix`.
     fn consumer_group(&self, suffix: &str) -> String;
@@ -101,7 +152,8 @@ pub enum ReadError {
 pub struct Chunk {
     /// The partition.
     pub partition: Partition,
-    /// The source's fields, then the row's id: the integer `partition << 48 | offset`.
+    /// The source's fields, then the row's id: the integer `partition << 48 | offset`. A row of
+    /// weight -1 has values only in its key, and deletes the row with that key.
     pub rows: Batch,
     /// Where reading resumes after this chunk.
     pub next_offset: Offset,
@@ -150,6 +202,6 @@ pub struct Problem {
 pub enum ProblemKind {
     /// The message was skipped.
     Message,
-    /// The row was kept, with NULL in one column.
+    /// The row was kept without one of its values.
     Field,
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_connectors::{Chunk, Offsets, ReadRequest, Reader, Sink, SinkInput, Source, Write};
+use freshet_connectors::{
+    Chunk, Offsets, ReadRequest, Reader, Sink, SinkInput, Source, SourceShape, Write,
+};
 use freshet_tests::{Kafka, Redis, wait_until};
 use freshet_types::{ConnectorSpec, DataType, Datum, Field, FormatSpec, Options, Row, row};
 
@@ -21,7 +23,8 @@ fn spec(with: &[(&str, &str)], format: &str, key_encode: Option<&str>) -> Connec
 fn source(brokers: &str, topic: &str, more: &[(&str, &str)]) -> Arc<dyn Source> {
     let base = [("connector", "kafka"), ("topic", topic), ("properties.bootstrap.server", brokers)];
     let spec = spec(&[&base, more].concat(), "PLAIN", None);
-    freshet_connectors::source(&spec, &[Field::new("v", DataType::Text)], &[]).unwrap()
+    let fields = vec![Field::new("v", DataType::Text).into()];
+    freshet_connectors::source(&spec, &SourceShape { fields, replaces_rows: false }).unwrap()
 }
 
 fn open(source: &dyn Source, from: Offsets, follow: bool) -> Box<dyn Reader> {

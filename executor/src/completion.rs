@@ -80,10 +80,15 @@ impl Completer {
         for index in 0..chunk.rows.len() {
             let offset = chunk.offset_of(index);
             one.clear();
-            one.push(chunk.rows.get(index).0, 1);
+            let (row, weight) = chunk.rows.get(index);
+            one.push(row, weight);
             rows.append(&self.run(
                 &one,
                 &mut OnError::Null(&mut |failure| {
+                    // A deletion has only its key, which the table checks.
+                    if weight < 0 {
+                        return;
+                    }
                     chunk.problems.push(Problem {
                         offset,
                         kind: ProblemKind::Field,

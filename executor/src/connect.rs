@@ -1,17 +1,47 @@
 //! The connectors of catalog objects.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_catalog::{Body, Object};
-use freshet_connectors::{Sink, SinkInput, Source};
+use freshet_catalog::{Body, Column, Included, Object, Relation};
+use freshet_connectors::{MessagePart, Sink, SinkInput, Source, SourceField, SourceShape};
+use freshet_expr::Expr;
 use freshet_types::Result;
 
 /// The source that feeds `object`, if it has one. This checks its options and does no I/O.
 pub fn source(object: &Object) -> Result<Option<Arc<dyn Source>>> {
     let Some(spec) = object.source_connector() else { return Ok(None) };
-    let columns = object.relation.writable().map(|(_, column)| (column.field(), column.modifier));
-    let (fields, modifiers): (Vec<_>, Vec<_>) = columns.unzip();
-    freshet_connectors::source(spec, &fields, &modifiers).map(Some)
+    let relation = &object.relation;
+    let in_key = key_inputs(relation);
+    let field = |(position, column): (usize, &Column)| SourceField {
+        field: column.field(),
+        modifier: column.modifier,
+        part: column.included.as_ref().map(message_part),
+        is_key: in_key.contains(&position),
+    };
+    let shape = SourceShape {
+        fields: relation.writable().map(field).collect(),
+        replaces_rows: relation.row_id().is_none() && !relation.append_only,
+    };
+    freshet_connectors::source(spec, &shape).map(Some)
+}
+
+/// The columns of the key, and those from which they are generated.
+fn key_inputs(relation: &Relation) -> BTreeSet<usize> {
+    let generators = relation.key.iter().filter_map(|&at| relation.columns[at].generated.as_ref());
+    generators.flat_map(Expr::columns).chain(relation.key.iter().copied()).collect()
+}
+
+fn message_part(included: &Included) -> MessagePart {
+    match included {
+        Included::Key => MessagePart::Key,
+        Included::Partition => MessagePart::Partition,
+        Included::Offset => MessagePart::Offset,
+        Included::Timestamp => MessagePart::Timestamp,
+        Included::Payload => MessagePart::Payload,
+        Included::Header(None) => MessagePart::Headers,
+        Included::Header(Some(name)) => MessagePart::Header(name.clone()),
+    }
 }
 
 /// The target of `object`, if it is a sink. This checks its options and does no I/O.

@@ -8,10 +8,12 @@ use std::ops::Range;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use freshet_types::{Result, error, row};
 
-use super::input::{Decoder, InputColumn, Report, message_text, row_id};
-use super::json::{Converter, Rules};
+use super::input::{Decoder, InputColumn, message_text};
+use super::json::Rules;
+use super::message::Message;
+use super::rows::{RowWriter, decode_into};
+use crate::Chunk;
 use crate::options::{OptionList, invalid};
-use crate::{Chunk, Offset};
 
 /// The scratch memory that one message may leave to the next.
 const RETAINED_BYTES: usize = 1 << 20;
@@ -34,26 +36,25 @@ pub(super) fn take_delimiter(encode: &mut OptionList<'_>) -> Result<u8> {
 }
 
 pub(super) struct CsvDecoder {
-    columns: Vec<InputColumn>,
+    rows: RowWriter,
+    /// The positions of the columns that fields fill.
+    columns: Vec<usize>,
     reader: Reader,
     delimiter: u8,
     /// The current record's fields without their quotes, and where each lies unless it is NULL.
     text: Vec<u8>,
     fields: Vec<Option<Range<usize>>>,
-    converter: Converter,
-    unfitted: Vec<u8>,
 }
 
 impl CsvDecoder {
     pub fn new(columns: Vec<InputColumn>, rules: &Rules, delimiter: u8) -> CsvDecoder {
         CsvDecoder {
-            columns,
+            columns: (0..columns.len()).filter(|&at| columns[at].part.is_none()).collect(),
+            rows: RowWriter::new(columns, rules),
             reader: ReaderBuilder::new().delimiter(delimiter).build(),
             delimiter,
             text: Vec::new(),
             fields: Vec::new(),
-            converter: Converter::new(rules),
-            unfitted: Vec::new(),
         }
     }
 
@@ -108,41 +109,29 @@ impl CsvDecoder {
 }
 
 impl Decoder for CsvDecoder {
-    fn decode(&mut self, offset: Offset, payload: Option<&[u8]>, chunk: &mut Chunk) -> usize {
-        let Chunk { partition, rows, problems, .. } = chunk;
-        let mut report = Report::new(offset, payload, problems);
-        let before = rows.size_bytes();
-        match message_text(payload).and_then(|record| self.split(record)) {
-            Err(cause) => report.message(&cause),
-            Ok(()) => rows.push_with(1, |out| {
-                self.converter.start_message("");
-                for (index, column) in self.columns.iter().enumerate() {
-                    let outcome = match self.fields.get(index) {
-                        Some(Some(range)) if column.is_used => {
-                            // Only ASCII was taken out, so this is still UTF-8 and is not copied.
-                            let text = String::from_utf8_lossy(&self.text[range.clone()]);
-                            column.push(&mut self.unfitted, out, |out| {
-                                self.converter.push_text(&text, &column.data_type, out)
-                            })
-                        }
-                        None if column.is_used => Err(error!(
-                            DataException,
-                            "missing data: the message has only {} fields",
-                            self.fields.len()
-                        )),
-                        _ => {
-                            out.push(row::NULL);
-                            continue;
-                        }
-                    };
-                    if let Err(error) = outcome {
-                        out.push(row::NULL);
-                        report.field(index, column, &error);
+    fn decode(&mut self, message: &Message<'_>, chunk: &mut Chunk) -> usize {
+        decode_into(message, chunk, |output| {
+            self.split(message_text(message.payload)?)?;
+            self.rows.converter.start_message("");
+            self.rows.insert(output, &[], |converter, index, data_type, out| {
+                match self.fields.get(self.columns.partition_point(|&column| column < index)) {
+                    Some(Some(range)) => {
+                        // Only ASCII was taken out, so this is still UTF-8 and is not copied.
+                        let text = String::from_utf8_lossy(&self.text[range.clone()]);
+                        converter.push_text(&text, data_type, out)
                     }
+                    Some(None) => {
+                        out.push(row::NULL);
+                        Ok(())
+                    }
+                    None => Err(error!(
+                        DataException,
+                        "missing data: the message has only {} fields",
+                        self.fields.len()
+                    )),
                 }
-                row::push(out, row_id(*partition, offset));
-            }),
-        }
-        report.bytes + rows.size_bytes() - before
+            });
+            Ok(())
+        })
     }
 }

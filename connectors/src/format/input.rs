@@ -1,21 +1,19 @@
-//! A source's format, and what its decoders share: the checks on a message as a whole, and the
-//! problems that they report.
+//! A source's format: its options, the choice of a decoder, and the checks on a message as a whole.
 
 use freshet_types::{
-    DataType, Datum, Error, Field, FormatSpec, MAX_VALUE_BYTES, Modifier, Result, error, row,
+    DataType, Datum, Error, FormatSpec, MAX_VALUE_BYTES, Modifier, Result, error, row,
 };
 
+use super::changes::ChangeDecoder;
 use super::csv::{CsvDecoder, take_delimiter};
 use super::json::{JsonDecoder, Rules};
+use super::message::Message;
+use super::rows::{RowWriter, decode_into};
 use crate::options::OptionList;
-use crate::source::OFFSET_BITS;
-use crate::{Chunk, Offset, Partition, Problem, ProblemKind};
+use crate::{Chunk, MessagePart, SourceField, SourceShape};
 
 /// A message may become one value, so it is no larger than one.
 const MAX_MESSAGE_BYTES: usize = MAX_VALUE_BYTES;
-
-/// How much of a message, and of the cause, a problem keeps.
-const EXCERPT_BYTES: usize = 1024;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -23,14 +21,23 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 #[derive(Clone)]
 pub(crate) struct InputFormat {
     pub(super) encoding: Encoding,
+    rules: Rules,
     pub(super) columns: Vec<InputColumn>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Encoding {
-    Json(Rules),
-    Csv { rules: Rules, delimiter: u8 },
+    Json,
+    Csv { delimiter: u8 },
     Bytes,
+    Changes(Changes),
+}
+
+/// The formats in which a message replaces or deletes a row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Changes {
+    Upsert,
+    Debezium { ignores_key: bool },
 }
 
 #[derive(Clone)]
@@ -38,72 +45,135 @@ pub(super) struct InputColumn {
     pub name: String,
     pub data_type: DataType,
     pub modifier: Option<Modifier>,
+    /// `None` for a field of the message's value.
+    pub part: Option<MessagePart>,
+    /// Whether it tells which row a message changes.
+    pub is_key: bool,
     pub is_used: bool,
 }
 
 /// Makes rows of messages. Which messages give a row does not depend on which fields are used, so
 /// all readers of a source agree on its rows.
 pub(crate) trait Decoder: Send {
-    /// Adds the message's row or its problems to `chunk`, and gives about how many bytes that took.
-    fn decode(&mut self, offset: Offset, payload: Option<&[u8]>, chunk: &mut Chunk) -> usize;
+    /// Adds the message's rows or its problems to `chunk`, and gives about how many bytes that took.
+    fn decode(&mut self, message: &Message<'_>, chunk: &mut Chunk) -> usize;
 }
 
 /// The input format that `spec` names. Takes its options from both lists.
 pub(crate) fn input(
     spec: &FormatSpec,
-    fields: &[Field],
-    modifiers: &[Option<Modifier>],
+    shape: &SourceShape,
     with: &mut OptionList<'_>,
     encode: &mut OptionList<'_>,
 ) -> Result<InputFormat> {
-    let refuse = |clause: &str, word: &str| {
-        Err(Error::unsupported(format_args!("{clause} {word} in a source"))
-            .with_hint("Use FORMAT PLAIN with ENCODE JSON, CSV or BYTES."))
+    let encoding = encoding(spec, encode)?;
+    let has_payload = shape.fields.iter().any(|field| field.part == Some(MessagePart::Payload));
+    if has_payload && spec.encode != "JSON" {
+        return Err(error!(InvalidTableDefinition, "INCLUDE payload needs ENCODE JSON"));
+    }
+    let rules = match encoding {
+        Encoding::Bytes => check_bytes(shape).map(|()| Rules::default())?,
+        _ => Rules::parse(with, encode)?,
     };
-    let encoding = match (&*spec.format, &*spec.encode, &spec.key_encode) {
-        ("PLAIN", "JSON", None) => Encoding::Json(Rules::parse(with, encode)?),
-        ("PLAIN", "CSV", None) => {
-            Encoding::Csv { rules: Rules::parse(with, encode)?, delimiter: take_delimiter(encode)? }
-        }
-        ("PLAIN", "BYTES", None) => match fields {
-            [Field { data_type: DataType::Bytea, .. }] => Encoding::Bytes,
-            _ => {
-                return Err(error!(
-                    InvalidTableDefinition,
-                    "ENCODE BYTES needs exactly one column, of type bytea"
-                )
-                .with_hint("Compute other columns from it, in a view or as generated columns."));
-            }
-        },
-        ("PLAIN", "JSON" | "CSV" | "BYTES", Some(key)) => return refuse("KEY ENCODE", key),
-        ("PLAIN", encoding, _) => return refuse("ENCODE", encoding),
-        (format, ..) => return refuse("FORMAT", format),
-    };
-    let columns = fields.iter().enumerate().map(|(index, field)| InputColumn {
+    let has_changes = matches!(encoding, Encoding::Changes(_));
+    if has_changes {
+        check_key(&spec.format, shape)?;
+    }
+    let column = |SourceField { field, modifier, part, is_key }: &SourceField| InputColumn {
         name: field.name.clone(),
         data_type: field.data_type.clone(),
-        modifier: modifiers.get(index).copied().flatten(),
+        modifier: *modifier,
+        part: part.clone(),
+        is_key: *is_key && has_changes,
         is_used: true,
-    });
-    Ok(InputFormat { encoding, columns: columns.collect() })
+    };
+    Ok(InputFormat { encoding, rules, columns: shape.fields.iter().map(column).collect() })
+}
+
+fn encoding(spec: &FormatSpec, encode: &mut OptionList<'_>) -> Result<Encoding> {
+    let refuse = |clause: String| {
+        Err(Error::unsupported(format_args!("{clause} in a source")).with_hint(
+            "Use FORMAT PLAIN with ENCODE JSON, CSV or BYTES, or FORMAT UPSERT or DEBEZIUM with \
+             ENCODE JSON.",
+        ))
+    };
+    Ok(match (&*spec.format, &*spec.encode, &spec.key_encode) {
+        (.., Some(key)) => return refuse(format!("KEY ENCODE {key}")),
+        ("PLAIN", "JSON", _) => Encoding::Json,
+        ("PLAIN", "CSV", _) => Encoding::Csv { delimiter: take_delimiter(encode)? },
+        ("PLAIN", "BYTES", _) => Encoding::Bytes,
+        ("UPSERT", "JSON", _) => Encoding::Changes(Changes::Upsert),
+        ("DEBEZIUM", "JSON", _) => {
+            let ignores_key = encode.take_bool(&["ignore_key"])?.unwrap_or(false);
+            Encoding::Changes(Changes::Debezium { ignores_key })
+        }
+        ("PLAIN", encoding, _) => return refuse(format!("ENCODE {encoding}")),
+        (format @ ("UPSERT" | "DEBEZIUM"), encoding, _) => {
+            return refuse(format!("FORMAT {format} ENCODE {encoding}"));
+        }
+        (format, ..) => return refuse(format!("FORMAT {format}")),
+    })
+}
+
+fn check_bytes(shape: &SourceShape) -> Result<()> {
+    let fields = shape.fields.iter().filter(|field| field.part.is_none());
+    if fields.map(|field| &field.field.data_type).eq([&DataType::Bytea]) {
+        return Ok(());
+    }
+    Err(error!(InvalidTableDefinition, "ENCODE BYTES needs exactly one column, of type bytea")
+        .with_hint("Compute other columns from it, in a view or as generated columns."))
+}
+
+/// Every message about one row must give the same key, tombstones included.
+fn check_key(format: &str, shape: &SourceShape) -> Result<()> {
+    if !shape.replaces_rows {
+        return Err(error!(
+            InvalidTableDefinition,
+            "FORMAT {format} needs a table with a primary key"
+        )
+        .with_detail("Its messages replace and delete rows.")
+        .with_hint("Use CREATE TABLE with a PRIMARY KEY, and without APPEND ONLY."));
+    }
+    let varies = |field: &&SourceField| {
+        use MessagePart::{Headers, Offset, Payload, Timestamp};
+        field.is_key && matches!(field.part, Some(Offset | Timestamp | Payload | Headers))
+    };
+    match shape.fields.iter().find(varies) {
+        Some(SourceField { field, .. }) => Err(error!(
+            InvalidTableDefinition,
+            "column \"{}\" cannot be in the primary key with FORMAT {format}", field.name
+        )
+        .with_detail("It differs between the messages about one row.")),
+        None => Ok(()),
+    }
 }
 
 impl InputFormat {
     /// A decoder that gives NULL for each field that is not `used`.
     pub fn decoder(&self, used: &[bool]) -> Box<dyn Decoder> {
-        let mut columns = self.columns.clone();
+        let (mut columns, rules) = (self.columns.clone(), &self.rules);
         columns.iter_mut().zip(used).for_each(|(column, &used)| column.is_used = used);
         match self.encoding {
-            Encoding::Json(rules) => Box::new(JsonDecoder::new(columns, &rules)),
-            Encoding::Csv { rules, delimiter } => {
-                Box::new(CsvDecoder::new(columns, &rules, delimiter))
-            }
-            Encoding::Bytes => Box::new(BytesDecoder { is_used: columns[0].is_used }),
+            Encoding::Json => Box::new(JsonDecoder::new(columns, rules)),
+            Encoding::Csv { delimiter } => Box::new(CsvDecoder::new(columns, rules, delimiter)),
+            Encoding::Bytes => Box::new(BytesDecoder(RowWriter::new(columns, rules))),
+            Encoding::Changes(changes) => Box::new(ChangeDecoder::new(columns, rules, changes)),
         }
     }
 }
 
 impl InputColumn {
+    /// Whether it must be looked for in the message's value.
+    pub fn is_used_field(&self) -> bool {
+        self.is_used && self.part.is_none()
+    }
+
+    /// Whether it is in the key, and is found by its name.
+    #[inline]
+    pub fn is_key_field(&self) -> bool {
+        self.is_key && self.part.is_none()
+    }
+
     /// Appends the value that `convert` appends, fitted to the modifier. An error appends nothing.
     #[inline]
     pub fn push(
@@ -119,30 +189,20 @@ impl InputColumn {
     }
 }
 
-struct BytesDecoder {
-    is_used: bool,
-}
+struct BytesDecoder(RowWriter);
 
 impl Decoder for BytesDecoder {
-    fn decode(&mut self, offset: Offset, payload: Option<&[u8]>, chunk: &mut Chunk) -> usize {
-        let Chunk { partition, rows, problems, .. } = chunk;
-        let mut report = Report::new(offset, payload, problems);
-        let before = rows.size_bytes();
-        match message_bytes(payload) {
-            Err(cause) => report.message(&cause),
-            Ok(bytes) => rows.push_with(1, |out| {
-                row::push(out, if self.is_used { Datum::Bytea(bytes) } else { Datum::Null });
-                row::push(out, row_id(*partition, offset));
-            }),
-        }
-        report.bytes + rows.size_bytes() - before
+    fn decode(&mut self, message: &Message<'_>, chunk: &mut Chunk) -> usize {
+        decode_into(message, chunk, |output| {
+            let bytes = message_bytes(message.payload)?;
+            self.0.converter.start_message("");
+            self.0.insert(output, &[], |_, _, _, out| {
+                row::push(out, Datum::Bytea(bytes));
+                Ok(())
+            });
+            Ok(())
+        })
     }
-}
-
-/// The last datum of a message's row.
-#[inline]
-pub(super) fn row_id(partition: Partition, offset: Offset) -> Datum<'static> {
-    Datum::Int(i64::from(partition) << OFFSET_BITS | offset)
 }
 
 #[inline]
@@ -177,49 +237,4 @@ pub(super) fn message_text(payload: Option<&[u8]>) -> Result<&str, String> {
         },
     };
     Err(cause)
-}
-
-/// Adds the problems of one message to a chunk's.
-pub(super) struct Report<'a> {
-    offset: Offset,
-    payload: &'a [u8],
-    problems: &'a mut Vec<Problem>,
-    /// About how much memory they take.
-    pub bytes: usize,
-}
-
-impl<'a> Report<'a> {
-    #[inline]
-    pub fn new(offset: Offset, payload: Option<&'a [u8]>, problems: &'a mut Vec<Problem>) -> Self {
-        Report { offset, payload: payload.unwrap_or_default(), problems, bytes: 0 }
-    }
-
-    /// The message is skipped.
-    #[cold]
-    pub fn message(&mut self, cause: &str) {
-        self.add(ProblemKind::Message, None, cause);
-    }
-
-    /// The column at `index` is NULL.
-    #[cold]
-    pub fn field(&mut self, index: usize, column: &InputColumn, error: &Error) {
-        self.add(
-            ProblemKind::Field,
-            Some(index),
-            &format!("column \"{}\": {error:#}", column.name),
-        );
-    }
-
-    fn add(&mut self, kind: ProblemKind, column: Option<usize>, cause: &str) {
-        let (message, payload) = (excerpt(cause.as_bytes()), excerpt(self.payload));
-        self.bytes += size_of::<Problem>() + message.len() + payload.len();
-        self.problems.push(Problem { offset: self.offset, kind, column, message, payload });
-    }
-}
-
-/// The start of `bytes`, as a text value.
-fn excerpt(bytes: &[u8]) -> String {
-    let kept = &bytes[..bytes.len().min(EXCERPT_BYTES)];
-    let text = String::from_utf8_lossy(kept).replace('\0', "\u{fffd}");
-    if kept.len() < bytes.len() { text + "..." } else { text }
 }

@@ -5,6 +5,7 @@
 
 mod client;
 mod diagnosis;
+mod metadata;
 mod options;
 pub(crate) mod probe;
 mod reader;
@@ -48,6 +49,10 @@ impl Source for KafkaSource {
 
     fn bounds(&self) -> Result<BTreeMap<Partition, Range<Offset>>> {
         self.probe.bounds()
+    }
+
+    fn offsets_at(&self, time_ms: i64) -> Result<Offsets> {
+        self.probe.offsets_at(time_ms)
     }
 
     fn consumer_group(&self, suffix: &str) -> String {

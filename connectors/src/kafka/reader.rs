@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_types::{Error, Result, error};
-use rdkafka::Message;
+use rdkafka::Message as _;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
@@ -16,7 +16,7 @@ use super::diagnosis::denied;
 use super::options::KafkaOptions;
 use super::probe::Probe;
 use super::watcher::Watcher;
-use crate::format::Decoder;
+use crate::format::{Decoder, Message};
 use crate::source::OFFSET_BITS;
 use crate::{Chunk, Offset, Offsets, Partition, ReadError, ReadRequest, Reader};
 
@@ -101,9 +101,11 @@ impl KafkaReader {
                         return Err(unexpected_offset(&client.options, partition, offset));
                     }
                     let payload = message.payload();
-                    let written = self.decoder.decode(offset, payload, chunk);
-                    // Skipping fields takes time too, so the payload counts for something.
-                    bytes += written.max(payload.map_or(0, <[u8]>::len) / 4);
+                    let written = self
+                        .decoder
+                        .decode(&Message { offset, payload, metadata: &message }, chunk);
+                    // Skipping fields takes time too, so every message counts for something.
+                    bytes += written.max(payload.map_or(0, <[u8]>::len) / 4 + 16);
                     chunk.next_offset = offset + 1;
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => {

@@ -9,7 +9,7 @@ use freshet_types::{Result, SqlState};
 
 use super::KafkaSource;
 use super::reader::KafkaReader;
-use crate::format::Decoder;
+use crate::format::{Decoder, Message, Sample};
 use crate::{Chunk, Inspection, Offset, Offsets, ReadError, ReadRequest, Reader, Source};
 
 const MAX_MESSAGES: usize = 100;
@@ -41,7 +41,7 @@ pub(super) fn inspect(source: &KafkaSource) -> Result<Inspection> {
     let (probe, collector) = (Arc::clone(&source.probe), Box::new(Collector(collector)));
     let mut reader = KafkaReader::open(&source.options, probe, collector, request)?;
     let deadline = Instant::now() + source.options.timeout;
-    let mut messages: Vec<Option<Vec<u8>>> = Vec::new();
+    let mut messages: Vec<Sample> = Vec::new();
     let failure = loop {
         match reader.poll(POLL) {
             Ok(chunks) => positions.extend(chunks.iter().map(|c| (c.partition, c.next_offset))),
@@ -55,7 +55,7 @@ pub(super) fn inspect(source: &KafkaSource) -> Result<Inspection> {
         messages.extend(collected.try_iter());
         let is_complete = ranges.iter().all(|(partition, range)| positions[partition] >= range.end);
         let is_full = messages.len() >= MAX_MESSAGES
-            || messages.iter().flatten().map(Vec::len).sum::<usize>() >= MAX_BYTES;
+            || messages.iter().map(Sample::size_bytes).sum::<usize>() >= MAX_BYTES;
         if reader.has_fetched() && (is_complete || is_full) {
             break None;
         }
@@ -71,12 +71,14 @@ pub(super) fn inspect(source: &KafkaSource) -> Result<Inspection> {
 }
 
 /// Keeps messages as they are.
-struct Collector(mpsc::SyncSender<Option<Vec<u8>>>);
+struct Collector(mpsc::SyncSender<Sample>);
 
 impl Decoder for Collector {
-    fn decode(&mut self, _: Offset, payload: Option<&[u8]>, _: &mut Chunk) -> usize {
+    fn decode(&mut self, message: &Message<'_>, _: &mut Chunk) -> usize {
+        let sample = Sample::of(message);
+        let bytes = sample.size_bytes();
         // A full channel means a full sample.
-        let _ = self.0.try_send(payload.map(<[u8]>::to_vec));
-        payload.map_or(0, <[u8]>::len)
+        let _ = self.0.try_send(sample);
+        bytes
     }
 }

@@ -6,8 +6,8 @@ use freshet_types::{DataType, Datum, Field, Modifier, row};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Pairs, spec};
-use crate::format::{self, Decoder};
+use super::{Pairs, shape, spec};
+use crate::format::{self, Decoder, Sample};
 use crate::options::OptionList;
 use crate::{Chunk, ProblemKind};
 
@@ -21,12 +21,16 @@ fn decoder(
     let format = spec.format.as_ref().unwrap();
     let mut with = OptionList::new("WITH", &spec.options);
     let mut encode = OptionList::new("ENCODE", &format.options);
-    format::input(format, fields, &[], &mut with, &mut encode).unwrap().decoder(used)
+    format::input(format, &shape(fields), &mut with, &mut encode).unwrap().decoder(used)
+}
+
+fn sample(payload: Option<&[u8]>) -> Sample {
+    Sample { key: None, payload: payload.map(<[u8]>::to_vec) }
 }
 
 fn decode(decoder: &mut dyn Decoder, payload: &[u8]) -> Chunk {
     let mut chunk = Chunk::default();
-    decoder.decode(0, Some(payload), &mut chunk);
+    decoder.decode(&sample(Some(payload)).at(0), &mut chunk);
     chunk
 }
 
@@ -162,7 +166,7 @@ fn a_bad_message_is_one_problem_and_no_row() {
         (Some(deep.as_bytes()), "recursion limit"),
     ] {
         let mut chunk = Chunk::default();
-        decoder.decode(7, payload, &mut chunk);
+        decoder.decode(&sample(payload).at(7), &mut chunk);
         let [problem] = &chunk.problems[..] else { panic!("{cause}: {chunk:?}") };
         assert!(problem.message.contains(cause), "{cause}: {}", problem.message);
         assert_eq!((problem.kind, problem.offset, chunk.rows.len()), (ProblemKind::Message, 7, 0));
@@ -175,7 +179,7 @@ fn truncating_a_chunk_goes_by_offset() {
     let mut decoder = decoder(&[Field::new("id", Int4)], &[true], &[], &[]);
     let mut chunk = Chunk { partition: 3, next_offset: 12, ..Chunk::default() };
     for (offset, json) in [(2, r#"{"id":1}"#), (4, "oops"), (5, r#"{"id":"x"}"#), (9, "{}")] {
-        decoder.decode(offset, Some(json.as_bytes()), &mut chunk);
+        decoder.decode(&sample(Some(json.as_bytes())).at(offset), &mut chunk);
     }
     assert_eq!(row::datum(chunk.rows.get(0).0, 1), Datum::Int(3 << 48 | 2));
     for (end, expected) in [(20, (3, 2, 12)), (10, (3, 2, 10)), (5, (1, 1, 5)), (2, (0, 0, 2))] {
@@ -228,7 +232,9 @@ fn values_are_fitted_to_their_columns_modifiers() {
     let [mut with, mut encode] =
         ["WITH", "ENCODE"].map(|name| OptionList::new(name, &spec.options));
     let format = spec.format.as_ref().unwrap();
-    let format = format::input(format, &fields, &modifiers, &mut with, &mut encode).unwrap();
+    let mut shape = shape(&fields);
+    shape.fields.iter_mut().zip(modifiers).for_each(|(field, limit)| field.modifier = limit);
+    let format = format::input(format, &shape, &mut with, &mut encode).unwrap();
     let chunk = decode(&mut *format.decoder(&[]), br#"{"c": "a", "n": [1.25, 2], "v": "ab"}"#);
     assert_eq!(show(&chunk), "a  |{1.3,2.0}|NULL");
     assert_eq!(chunk.problems.len(), 1);
@@ -279,7 +285,7 @@ fn csv_decoder(fields: &[Field]) -> Box<dyn Decoder> {
     let [mut with, mut encode] =
         ["WITH", "ENCODE"].map(|name| OptionList::new(name, &spec.options));
     let format = spec.format.as_ref().unwrap();
-    format::input(format, fields, &[], &mut with, &mut encode).unwrap().decoder(&[])
+    format::input(format, &shape(fields), &mut with, &mut encode).unwrap().decoder(&[])
 }
 
 #[test]

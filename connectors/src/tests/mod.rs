@@ -4,12 +4,18 @@ mod decoding;
 mod encoding;
 mod options;
 
-use freshet_types::{ConnectorSpec, FormatSpec, Options};
+use freshet_types::{ConnectorSpec, Field, FormatSpec, Options};
+
+use crate::SourceShape;
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
 fn options(pairs: Pairs<'_>) -> Options {
     Options(pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect())
+}
+
+fn shape(fields: &[Field]) -> SourceShape {
+    SourceShape { fields: fields.iter().cloned().map(Into::into).collect(), replaces_rows: false }
 }
 
 /// `words` is the format, the encoding and perhaps the key's encoding, such as `PLAIN JSON`.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use freshet_types::{DataType, Field, Result};
 
-use super::{Pairs, spec};
+use super::{Pairs, shape, spec};
 use crate::{Sink, SinkInput, Source};
 
 const SECRET: &str = "hunter2";
 
 fn source(with: Pairs<'_>, words: &str) -> Result<Arc<dyn Source>> {
     let base = [("connector", "kafka"), ("topic", "t"), ("properties.bootstrap.server", "b:1")];
-    crate::source(&spec(&[&base, with].concat(), words, &[]), &[], &[])
+    crate::source(&spec(&[&base, with].concat(), words, &[]), &shape(&[]))
 }
 
 /// A sink of a relation `(id, name, score)` that is keyed by `key` and is not append-only.

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use freshet_catalog::Body;
+use freshet_expr::Expr;
 use freshet_plan::{Join, Plan, Scan, SortKey};
 use freshet_types::{Result, error};
 
@@ -9,6 +11,7 @@ use super::order::{self, Limit, Sort};
 use super::pull::{Drive, Net, Pull};
 use super::scan::TableScan;
 use super::shared::{Recursion, Spool};
+use super::source::SourceScan;
 use super::subquery::Subquery;
 use super::{Run, Scope};
 use crate::operators::lists::ListColumns;
@@ -62,7 +65,7 @@ impl Builder {
     /// Builds `plan`, of which at most the first `needed` rows will be taken.
     fn build(&mut self, plan: &Plan, needed: Option<usize>) -> Result<Rows> {
         match plan {
-            Plan::Scan(scan) => self.scan(scan),
+            Plan::Scan(scan) => self.scan(scan, None),
             Plan::Values { rows, .. } => {
                 Ok(Rows::new(self.drive(Box::new(Constants::new(rows, &self.setup)), Vec::new())))
             }
@@ -117,19 +120,26 @@ impl Builder {
         Ok(Rows::new(self.drive(operator, vec![(0, input)])))
     }
 
-    fn scan(&self, scan: &Scan) -> Result<Rows> {
+    /// `filter` is the condition that its rows will be tested by.
+    fn scan(&self, scan: &Scan, filter: Option<&Expr>) -> Result<Rows> {
         let whole = &self.scope.whole;
         if let Some(rows) = whole.system_tables.get(&scan.relation) {
             return Ok(Rows::new(Some(rows.clone())));
         }
         let object = whole.snapshot.catalog().require(scan.relation)?;
+        if matches!(object.body, Body::Source(_)) {
+            return SourceScan::new(scan, filter, object, &self.scope).map(Rows::new);
+        }
         let lists = ListColumns::of_object(object, |column| scan.used[column]);
         Ok(Rows { lists, ..Rows::new(TableScan::open(scan, object, &whole.snapshot)?) })
     }
 
     fn map(&mut self, plan: &Plan, needed: Option<usize>) -> Result<Rows> {
         let node = split_map(plan);
-        let mut rows = self.build(node.input, needed.filter(|_| node.filter.is_none()))?;
+        let mut rows = match node.input {
+            Plan::Scan(scan) => self.scan(scan, node.filter)?,
+            input => self.build(input, needed.filter(|_| node.filter.is_none()))?,
+        };
         let operators = map_operators(&node, &mut rows.lists);
         Ok(self.then(rows, operators))
     }

@@ -10,6 +10,7 @@ mod order;
 mod pull;
 mod scan;
 mod shared;
+mod source;
 mod subquery;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,8 @@ pub use self::memory::QueryMemory;
 pub(crate) use self::memory::{Account, Charge};
 use self::pull::Pull;
 use self::shared::Spool;
+pub use self::source::Notices;
+use self::source::Sources;
 use crate::operators::Context;
 use crate::panics;
 use crate::snapshot::Snapshot;
@@ -40,7 +43,10 @@ pub struct QueryOptions {
 }
 
 /// The rows of a query, computed as they are asked for.
-pub struct Query(Run);
+pub struct Query {
+    run: Run,
+    whole: Arc<Whole>,
+}
 
 impl Query {
     /// Prepares `plan`, whose parameters are bound. `system_rows` makes a system table's rows.
@@ -61,13 +67,22 @@ impl Query {
         }
         let QueryOptions { cancel, memory, strict } = options;
         let (snapshot, account) = (snapshot.clone(), Account::open(memory));
-        let whole = Arc::new(Whole { snapshot, system_tables, cancel, strict, account });
-        Run::new(plan, &Scope { whole, spools: Vec::new() }).map(Query)
+        let sources = Sources::default();
+        let whole = Arc::new(Whole { snapshot, system_tables, sources, cancel, strict, account });
+        let run = Run::new(plan, &Scope { whole: Arc::clone(&whole), spools: Vec::new() })?;
+        Ok(Query { run, whole })
+    }
+
+    /// Has it tell `notices` of the messages and values of a source that it could not decode.
+    /// They are all there by the time it is dropped.
+    pub fn notifying(self, notices: &Notices) -> Query {
+        self.whole.sources.notices.get_or_init(|| notices.clone());
+        self
     }
 
     /// The next rows, at least one; `None` at the end. It must not be called after an error.
     pub fn next_batch(&mut self) -> Result<Option<Batch>> {
-        panics::contain(|| self.0.next())
+        panics::contain(|| self.run.next())
     }
 }
 
@@ -75,6 +90,7 @@ impl Query {
 struct Whole {
     snapshot: Snapshot,
     system_tables: BTreeMap<ObjectId, Batch>,
+    sources: Sources,
     cancel: Cancel,
     strict: bool,
     account: Arc<Account>,

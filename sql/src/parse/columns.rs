@@ -1,12 +1,14 @@
 //! The grammar of a table's or source's columns and constraints.
 
-use freshet_types::{Result, error};
+use freshet_catalog::Included;
+use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
 use super::is_word;
-use super::syntax::{ColumnDefinition, Elements, Name, PrimaryKey};
+use super::syntax::{ColumnDefinition, Elements, Include, Name, PrimaryKey};
+use super::tokens::string_value;
 use crate::limits::{MAX_CHAIN_TOKENS, MAX_COLUMNS};
 
 /// What may follow a constraint in PostgreSQL.
@@ -39,10 +41,42 @@ impl Cursor<'_> {
             return self.refuse(CONSTRAINT_CLAUSES, "PRIMARY KEY ... ");
         }
         if elements.columns.len() == MAX_COLUMNS {
-            return Err(error!(TooManyColumns, "tables can have at most {MAX_COLUMNS} columns"));
+            return Err(too_many_columns());
         }
         elements.columns.push(self.column(&mut elements.primary_keys)?);
         Ok(())
+    }
+
+    /// Takes any INCLUDE clauses, each of which may end with a comma.
+    pub(super) fn includes(&mut self, elements: &mut Elements) -> Result<()> {
+        while self.at("include") {
+            if elements.columns.len() + elements.includes.len() >= MAX_COLUMNS {
+                return Err(too_many_columns());
+            }
+            elements.includes.push(self.include()?);
+            self.eat_token(&Token::Comma);
+        }
+        Ok(())
+    }
+
+    fn include(&mut self) -> Result<Include> {
+        let position = self.position();
+        self.expect("include")?;
+        let part = Included::ALL.into_iter().find(|part| self.eat(part.word()));
+        let expected = "KEY, PARTITION, OFFSET, TIMESTAMP, HEADER or PAYLOAD";
+        let (mut part, mut data_type) = (part.ok_or_else(|| self.expected(expected))?, None);
+        if let Included::Header(name) = &mut part
+            && let Some(written) = string_value(self.peek(0))
+        {
+            *name = Some(written.to_owned());
+            self.advance();
+            let is_next_clause = ["as", "include", "with"].iter().any(|word| self.at(word));
+            if matches!(self.peek(0), Token::Word(_)) && !is_next_clause {
+                data_type = Some(self.written_on_a_line(Self::data_type)?);
+            }
+        }
+        let name = self.eat("as").then(|| self.name()).transpose()?;
+        Ok(Include { part, data_type, name, position })
     }
 
     /// Takes `CONSTRAINT name`.
@@ -124,4 +158,8 @@ impl Cursor<'_> {
         };
         (0..most).find(ends).unwrap_or(most)
     }
+}
+
+fn too_many_columns() -> Error {
+    error!(TooManyColumns, "tables can have at most {MAX_COLUMNS} columns")
 }

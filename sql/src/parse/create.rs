@@ -79,8 +79,8 @@ impl Cursor<'_> {
         if self.at("with") {
             return Err(self.unsupported("a source without a column list"));
         }
-        let elements = self.elements()?;
-        self.refuse(&["include"], "")?;
+        let mut elements = if self.at("include") { Elements::default() } else { self.elements()? };
+        self.includes(&mut elements)?;
         Ok(CreateBody::Source { elements, connector: self.connector()? })
     }
 
@@ -88,12 +88,14 @@ impl Cursor<'_> {
         const CLAUSES: &[&str] =
             &["from", "engine", "inherits", "partition", "tablespace", "on commit"];
         self.refuse(CLAUSES, "CREATE TABLE ... ")?;
-        let has_names_only = matches!(self.peek(1), Token::Word(_))
+        let has_names_only = *self.peek(0) == Token::LParen
+            && matches!(self.peek(1), Token::Word(_))
             && matches!(self.peek(2), Token::Comma | Token::RParen);
         if self.at("as") || self.at("append only") || has_names_only {
             return self.table_as();
         }
-        let elements = if self.remaining() == 0 { Elements::default() } else { self.elements()? };
+        let has_list = self.remaining() > 0 && !self.at("include");
+        let mut elements = if has_list { self.elements()? } else { Elements::default() };
         let append_only = self.eat("append only");
         let mut on_conflict = None;
         if self.eat("on conflict") {
@@ -102,7 +104,7 @@ impl Cursor<'_> {
             on_conflict = Some(action.ok_or_else(|| self.expected(expected))?.1);
         }
         let version = if self.eat("with version column") { self.names()? } else { Vec::new() };
-        self.refuse(&["include"], "")?;
+        self.includes(&mut elements)?;
         let connector = if self.at("with") { Some(self.connector()?) } else { None };
         self.refuse(CLAUSES, "CREATE TABLE ... ")?;
         if self.at("as") {

@@ -1,6 +1,6 @@
 //! Statements as parsed. Queries and DML are sqlparser's trees; the rest is our own grammar.
 
-use freshet_catalog::{Kind, OnConflict};
+use freshet_catalog::{Included, Kind, OnConflict};
 use freshet_types::{ConnectorSpec, Options};
 use sqlparser::ast;
 
@@ -129,12 +129,23 @@ pub(crate) enum SinkInput {
     Query(Box<ast::Query>),
 }
 
-/// What stands in the parentheses of a table or source.
+/// The columns and keys of a table or source.
 #[derive(Default)]
 pub(crate) struct Elements {
     pub columns: Vec<ColumnDefinition>,
     /// Each PRIMARY KEY clause.
     pub primary_keys: Vec<PrimaryKey>,
+    /// The INCLUDE clauses that follow the parentheses.
+    pub includes: Vec<Include>,
+}
+
+/// An INCLUDE clause.
+pub(crate) struct Include {
+    pub part: Included,
+    /// That of a header, if it is stated.
+    pub data_type: Option<Written<ast::DataType>>,
+    pub name: Option<Name>,
+    pub position: usize,
 }
 
 /// A PRIMARY KEY clause.

@@ -54,7 +54,10 @@ fn show_reads_the_catalog() {
         ("SHOW VIEWS", ""),
         ("SHOW SINKS", "public.out"),
         ("SHOW SCHEMAS", "freshet; public"),
-        ("SHOW COLUMNS FROM src", "x|integer|false|; _row_id|bigint|true|"),
+        (
+            "SHOW COLUMNS FROM src",
+            "x|integer|false|; _rw_kafka_timestamp|timestamp with time zone|true|; _row_id|bigint|true|",
+        ),
         ("SHOW CREATE TABLE log", "public.log|CREATE TABLE log (x int) APPEND ONLY"),
         (
             "DESCRIBE t",

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
 use super::Kafka;
@@ -26,6 +27,8 @@ pub struct Message<'a> {
     pub payload: Option<&'a [u8]>,
     /// Milliseconds since 1970; `None` is the time of sending.
     pub timestamp_ms: Option<i64>,
+    /// The name and value of each header.
+    pub headers: &'a [(&'a str, Option<&'a [u8]>)],
 }
 
 impl<'a> Message<'a> {
@@ -101,6 +104,10 @@ impl Producer {
         record.key = message.key;
         record.payload = message.payload;
         record.timestamp = message.timestamp_ms;
+        record.headers = (!message.headers.is_empty()).then(|| {
+            let headers = message.headers.iter().map(|&(key, value)| Header { key, value });
+            headers.fold(OwnedHeaders::new(), OwnedHeaders::insert)
+        });
         while let Err((error, returned)) = self.inner.send(record) {
             let is_full = error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull);
             assert!(is_full, "could not produce to {topic}: {error}");

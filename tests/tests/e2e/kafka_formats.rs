@@ -5,11 +5,11 @@ use freshet_tests::{Kafka, Message, Sql};
 use crate::kafka_source::read;
 use crate::support::{NOTHING, assert_mentions, flushed, from_topic, ids, refused, start};
 
-fn encoded(kafka: &Kafka, topic: &str, encoding: &str) -> String {
+pub fn encoded(kafka: &Kafka, topic: &str, encoding: &str) -> String {
     from_topic(kafka, topic, "").replace("JSON", encoding)
 }
 
-fn notices(sql: &Sql) -> Vec<String> {
+pub fn notices(sql: &Sql) -> Vec<String> {
     sql.take_notices().iter().map(|notice| notice.message().to_owned()).collect()
 }
 
@@ -59,6 +59,31 @@ fn create_warns_of_columns_that_the_newest_messages_would_not_fill() {
     }
     sql.execute(&format!("CREATE SOURCE current (id int) {clauses}"));
     assert_eq!(notices(&sql), NOTHING);
+}
+
+#[test]
+fn create_warns_of_misspelt_members_and_of_change_events() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let topic = kafka.create_topic("members", 1);
+    let row = r#"{"id": 1, "items": [{"skuId": 1, "size": {"width": 2}}], "none": null}"#;
+    kafka.produce(&topic, 0, [format!(r#"{{"op": "c", "after": {row}}}"#)]);
+    let (_server, sql) = start();
+    let clauses = from_topic(kafka, &topic, "");
+    sql.execute(&format!("CREATE SOURCE s (id int) {clauses}"));
+    assert_mentions(notices(&sql).concat(), "FORMAT DEBEZIUM");
+
+    sql.execute(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, none STRUCT<a int>,
+                         items STRUCT<sku_id int, size STRUCT<widht int>>[]) {}",
+        clauses.replace("PLAIN", "DEBEZIUM")
+    ));
+    let unmatched =
+        "of column \"items\" matches no field in the sampled messages. Perhaps you meant";
+    let expected = [
+        format!("member \"sku_id\" {unmatched} \"skuId\"."),
+        format!("member \"widht\" of member \"size\" {unmatched} \"width\"."),
+    ];
+    assert_eq!(notices(&sql), expected);
 }
 
 #[test]

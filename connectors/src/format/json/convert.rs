@@ -17,8 +17,9 @@ use crate::options::OptionList;
 const RETAINED_BYTES: usize = 1 << 20;
 
 /// What a number means as a timestamp.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum EpochUnit {
+    #[default]
     ByMagnitude,
     Millisecond,
     Microsecond,
@@ -26,7 +27,7 @@ enum EpochUnit {
 }
 
 /// The options that bear on conversions.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(in crate::format) struct Rules {
     date_order: Option<DateOrder>,
     timestamptz_unit: EpochUnit,
@@ -52,7 +53,7 @@ impl Rules {
         let unit = encode.take_choice(&[TIMESTAMPTZ_MODE], &units)?;
         Ok(Rules {
             date_order: with.take_choice(&["datestyle"], &orders)?,
-            timestamptz_unit: unit.unwrap_or(EpochUnit::ByMagnitude),
+            timestamptz_unit: unit.unwrap_or_default(),
         })
     }
 }
@@ -63,6 +64,8 @@ pub(in crate::format) struct Converter {
     arena: Arena,
     /// Where jiter unescapes strings.
     tape: Vec<u8>,
+    /// Where a value is spelt anew on its way to a datum.
+    pub(super) scratch: Vec<u8>,
     message_has_escapes: bool,
 }
 
@@ -73,6 +76,7 @@ impl Converter {
             timestamptz_unit: rules.timestamptz_unit,
             arena: Arena::new(),
             tape: Vec::new(),
+            scratch: Vec::new(),
             message_has_escapes: false,
         }
     }
@@ -81,8 +85,10 @@ impl Converter {
     #[inline]
     pub fn start_message(&mut self, json: &str) {
         self.message_has_escapes = json.contains('\\');
-        if self.arena.allocated_bytes() + self.tape.capacity() > RETAINED_BYTES {
-            (self.arena, self.tape) = Default::default();
+        if self.arena.allocated_bytes() + self.tape.capacity() + self.scratch.capacity()
+            > RETAINED_BYTES
+        {
+            (self.arena, self.tape, self.scratch) = Default::default();
         }
         self.arena.reset();
     }
@@ -94,13 +100,19 @@ impl Converter {
             (None | Some(b'n'), _) => Datum::Null,
             (_, DataType::Jsonb) => self.parse(json, data_type)?,
             (_, DataType::Json) => Datum::Json(json.as_bytes()),
-            (Some(b'['), DataType::Array(element)) => return self.push_array(json, element, out),
-            (Some(b'{'), DataType::Struct(fields)) => return self.push_struct(json, fields, out),
+            (Some(b'['), DataType::Array(element)) => {
+                return self.push_array(json, out, |this, json, out| this.push(json, element, out));
+            }
+            (Some(b'{'), DataType::Struct(fields)) => {
+                return self.push_struct(json, fields, out, Converter::push_member);
+            }
             (Some(b'"'), DataType::Struct(_)) => {
                 return self.push_quoted_struct(json, data_type, out);
             }
             (Some(b'"'), _) if self.message_has_escapes && json.contains('\\') => {
-                return self.push_escaped(json, data_type, out);
+                return self.unquoted(json, |this, string| {
+                    this.string(string, data_type).map(|datum| row::push(out, datum))
+                });
             }
             (Some(b'"'), _) => self.string(&json[1..json.len() - 1], data_type)?,
             (_, DataType::Text | DataType::Varchar) => Datum::text(json),
@@ -129,13 +141,18 @@ impl Converter {
         datum.map(|datum| row::push(out, datum))
     }
 
-    fn push_escaped(&mut self, json: &str, data_type: &DataType, out: &mut Vec<u8>) -> Result<()> {
+    /// Gives `convert` the content of a JSON string.
+    pub(super) fn unquoted(
+        &mut self,
+        json: &str,
+        convert: impl FnOnce(&mut Converter, &str) -> Result<()>,
+    ) -> Result<()> {
         let mut jiter = Jiter::with_tape(json.as_bytes(), std::mem::take(&mut self.tape));
         let outcome = match jiter.next_str() {
             Ok(string) if string.contains('\0') => {
                 Err(error!(UntranslatableCharacter, "\\u0000 cannot be converted to text"))
             }
-            Ok(string) => self.string(string, data_type).map(|datum| row::push(out, datum)),
+            Ok(string) => convert(self, string),
             Err(error) => {
                 Err(error!(InvalidEscapeSequence, "invalid string: {}", error.error_type))
             }
@@ -220,6 +237,11 @@ impl Converter {
             }
         };
         Ok(scale(number, exponent).0 + i128::from(UNIX_EPOCH_MICROS))
+    }
+
+    /// Whether no option says what a number means as a timestamp of this type.
+    pub(super) fn guesses_unit(&self, data_type: &DataType) -> bool {
+        self.epoch_unit(data_type) == EpochUnit::ByMagnitude
     }
 
     fn epoch_unit(&self, data_type: &DataType) -> EpochUnit {

@@ -1,12 +1,16 @@
 //! JSON, one object to a row, in both directions.
 
 mod convert;
+mod debezium;
 mod decode;
 mod encode;
+mod members;
 mod nested;
 
 pub(super) use self::convert::{Converter, Rules};
+pub(super) use self::debezium::Schema;
 pub(super) use self::decode::JsonDecoder;
 pub(super) use self::encode::{JsonObject, JsonStyle};
+pub(super) use self::members::{Members, is_json_string};
 
 const TIMESTAMPTZ_MODE: &str = "timestamptz.handling.mode";

@@ -11,12 +11,17 @@ use super::convert::Converter;
 
 impl Converter {
     /// Appends the array for `json`, a JSON array. An error appends nothing.
-    pub fn push_array(&mut self, json: &str, element: &DataType, out: &mut Vec<u8>) -> Result<()> {
+    pub fn push_array(
+        &mut self,
+        json: &str,
+        out: &mut Vec<u8>,
+        mut push_element: impl FnMut(&mut Converter, &str, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
         let (mut jiter, start) = (Jiter::new(json.as_bytes()), out.len());
         row::push_array(out, |out| {
             let (mut next, mut position) = (jiter.next_array().map_err(invalid)?, 1);
             while next.is_some() {
-                self.push(take_value(json, &mut jiter)?, element, out)
+                push_element(self, take_value(json, &mut jiter)?, out)
                     .map_err(|error| error.context(format_args!("element {position}")))?;
                 check_size(out.len() - start)?;
                 (next, position) = (jiter.array_step().map_err(invalid)?, position + 1);
@@ -26,7 +31,13 @@ impl Converter {
     }
 
     /// Appends the struct for `json`, a JSON object. Its members are found as columns are.
-    pub fn push_struct(&mut self, json: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<()> {
+    pub fn push_struct(
+        &mut self,
+        json: &str,
+        fields: &[Field],
+        out: &mut Vec<u8>,
+        mut push_member: impl FnMut(&mut Converter, &str, &Field, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
         let mut values: SmallVec<[&str; 16]> = smallvec![""; fields.len()];
         let mut filled = SmallVec::<[usize; 2]>::new();
         let mut jiter = Jiter::new(json.as_bytes());
@@ -42,11 +53,16 @@ impl Converter {
         }
         jiter.finish().map_err(invalid)?;
         row::push_struct(out, |out| {
-            fields.iter().zip(&values).try_for_each(|(Field { name, data_type }, value)| {
-                self.push(value, data_type, out)
-                    .map_err(|error| error.context(format_args!("field \"{name}\"")))
+            fields.iter().zip(&values).try_for_each(|(field, value)| {
+                push_member(self, value, field, out)
+                    .map_err(|error| error.context(format_args!("field \"{}\"", field.name)))
             })
         })
+    }
+
+    /// Appends the datum for a member of a struct.
+    pub fn push_member(&mut self, json: &str, field: &Field, out: &mut Vec<u8>) -> Result<()> {
+        self.push(json, &field.data_type, out)
     }
 
     /// Appends the struct for `json`, a string that holds a JSON object or the text of a record.
@@ -59,7 +75,7 @@ impl Converter {
         let mut jiter = Jiter::new(json.as_bytes());
         match (jiter.next_str().map_err(invalid)?, data_type.fields()) {
             (string, Some(fields)) if string.trim_start().starts_with('{') => {
-                self.push_struct(string, fields, out)
+                self.push_struct(string, fields, out, Converter::push_member)
             }
             (string, _) => self.parse(string, data_type).map(|datum| row::push(out, datum)),
         }

@@ -1,9 +1,9 @@
 //! The columns and keys of tables and sources.
 
-use freshet_catalog::{Column, OnConflict, ROW_ID, Relation};
+use freshet_catalog::{Column, Included, OnConflict, ROW_ID, Relation};
 use freshet_expr::Expr;
 use freshet_plan::{Apply, ApplyKind, Join, JoinKind, Plan};
-use freshet_types::{DataType, Error, Modifier, Result, error};
+use freshet_types::{DataType, Error, Field, Modifier, Result, error};
 use sqlparser::ast;
 
 use super::CLOCK;
@@ -12,7 +12,7 @@ use super::relation::column_scope;
 use crate::bind::expression::{Site, check_collation};
 use crate::bind::scope::Scope;
 use crate::bind::{Binder, data_type};
-use crate::parse::syntax::{ColumnDefinition, Elements, Name, PrimaryKey, Table, Written};
+use crate::parse::syntax::{ColumnDefinition, Elements, Include, Name, PrimaryKey, Table, Written};
 
 impl<'a> Binder<'a> {
     pub(super) fn source(&mut self, elements: &'a Elements) -> Result<Relation> {
@@ -24,12 +24,20 @@ impl<'a> Binder<'a> {
                 .at(*position));
         }
         elements.columns.iter().try_for_each(check_source_column)?;
-        Ok(Relation { append_only: true, ..self.columns(elements)?.keyed_by_row_id() })
+        let mut included = included_columns(elements)?;
+        if included.iter().all(|column| column.included != Some(Included::Timestamp)) {
+            included.push(Column { hidden: true, ..part_column(&Included::Timestamp) });
+        }
+        Ok(Relation { append_only: true, ..self.columns(elements, included)?.keyed_by_row_id() })
     }
 
     pub(super) fn table(&mut self, name: &str, table: &'a Table) -> Result<Relation> {
-        let Table { elements, append_only, on_conflict, version, connector: _ } = table;
-        let mut relation = self.columns(elements)?;
+        let Table { elements, append_only, on_conflict, version, connector } = table;
+        if let (Some(include), None) = (elements.includes.first(), connector) {
+            let message = "INCLUDE needs a table with a connector";
+            return Err(error!(InvalidTableDefinition, "{message}").at(include.position));
+        }
+        let mut relation = self.columns(elements, included_columns(elements)?)?;
         match &elements.primary_keys[..] {
             [] if on_conflict.is_some() || !version.is_empty() => {
                 let message = "ON CONFLICT and WITH VERSION COLUMN need a primary key";
@@ -108,10 +116,11 @@ impl<'a> Binder<'a> {
         modifiers
     }
 
-    fn columns(&mut self, elements: &'a Elements) -> Result<Relation> {
+    fn columns(&mut self, elements: &'a Elements, included: Vec<Column>) -> Result<Relation> {
         let columns = elements.columns.iter().map(|definition| self.column_of(definition));
         let mut relation =
             Relation { columns: columns.collect::<Result<_>>()?, ..Relation::default() };
+        relation.columns.extend(included);
         check_distinct(&relation.columns)?;
         let scope = column_scope(&relation);
         for (column, definition) in relation.columns.iter_mut().zip(&elements.columns) {
@@ -122,7 +131,7 @@ impl<'a> Binder<'a> {
                 Some(_) => self.assigned_value(&written.tree, column, &site)?,
                 None => self.expression(&written.tree, &site)?,
             };
-            let mut read = value.columns().into_iter().map(|position| &elements.columns[position]);
+            let mut read = value.columns().into_iter().filter_map(|at| elements.columns.get(at));
             if let Some(other) = read.find(|other| other.generated.is_some()) {
                 let name = &other.name.text;
                 let message = format!(
@@ -168,6 +177,53 @@ impl<'a> Binder<'a> {
         column.declared_value = written.map(|written| written.text.clone());
         Ok(())
     }
+}
+
+/// The columns of the INCLUDE clauses.
+fn included_columns(elements: &Elements) -> Result<Vec<Column>> {
+    let column_of = |Include { part, data_type: written, name, .. }: &Include| {
+        let mut column = part_column(part);
+        if let Some(Written { tree, position, .. }) = written {
+            let (resolved, suffix) = match data_type::resolve(tree).map_err(|e| e.at(*position))? {
+                (DataType::Bytea, None) => (DataType::Bytea, "_bytea"),
+                (text @ (DataType::Varchar | DataType::Text), None) => (text, "_varchar"),
+                _ => {
+                    let message = "a header can only be included as bytea or varchar";
+                    return Err(error!(DatatypeMismatch, "{message}")
+                        .with_hint("Cast it in a generated column.")
+                        .at(*position));
+                }
+            };
+            column.data_type = resolved;
+            column.name += suffix;
+        }
+        if let Some(Name { text, position }) = name {
+            check_column_name(text).map_err(|error| error.at(*position))?;
+            column.name.clone_from(text);
+        }
+        Ok(column)
+    };
+    elements.includes.iter().map(column_of).collect()
+}
+
+/// The column for a part of a message, with its usual name and type.
+fn part_column(part: &Included) -> Column {
+    let mut name = format!("_rw_kafka_{}", part.word());
+    let data_type = match part {
+        Included::Key => DataType::Bytea,
+        Included::Partition | Included::Offset => DataType::Varchar,
+        Included::Timestamp => DataType::Timestamptz,
+        Included::Payload => DataType::Jsonb,
+        Included::Header(None) => DataType::array(DataType::structure(vec![
+            Field::new("key", DataType::Varchar),
+            Field::new("value", DataType::Bytea),
+        ])),
+        Included::Header(Some(header)) => {
+            name += &format!("_{header}");
+            DataType::Bytea
+        }
+    };
+    Column { included: Some(part.clone()), ..Column::new(name, data_type) }
 }
 
 /// An expression as a column keeps it, with the clock as parameter 0.
