@@ -46,12 +46,11 @@ impl<'a> Binder<'a> {
             }
             Alter::SetSchema(schema) => object.schema = self.creation_schema(Some(&schema.text))?,
             Alter::Swap(path) => alteration.objects.push(swap(&mut object, self.object(path)?)?),
-            Alter::Owner(Name { text, .. }) => {
-                if ![self.context.user, "current_user", "session_user"].contains(&&**text) {
-                    return Err(error!(UndefinedObject, "role \"{text}\" does not exist"));
-                }
+            Alter::Owner(_) if object.index.is_some() => {
+                self.notices.push("an index has the owner of its relation".to_owned());
                 return Ok(Command::Skip { tag });
             }
+            Alter::Owner(name) => object.owner = self.role_named(name)?.id,
             Alter::Tune(setting) => {
                 self.notices.push(format!("{setting} has no effect"));
                 return Ok(Command::Skip { tag });
