@@ -124,7 +124,7 @@ impl Builder {
     fn scan(&self, scan: &Scan, filter: Option<&Expr>) -> Result<Rows> {
         let whole = &self.scope.whole;
         if let Some(rows) = whole.system_tables.get(&scan.relation) {
-            return Ok(Rows::new(Some(rows.clone())));
+            return Ok(Rows::new(Some(rows.read(filter))));
         }
         let object = whole.snapshot.catalog().require(scan.relation)?;
         if matches!(object.body, Body::Source(_)) {

@@ -12,6 +12,7 @@ mod scan;
 mod shared;
 mod source;
 mod subquery;
+mod system;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use self::pull::Pull;
 use self::shared::Spool;
 pub use self::source::Notices;
 use self::source::Sources;
+use self::system::SystemRows;
 use crate::operators::Context;
 use crate::panics;
 use crate::snapshot::Snapshot;
@@ -61,7 +63,9 @@ impl Query {
         for relation in plan.scans().into_iter().map(|scan| scan.relation) {
             match SystemTable::from_id(relation) {
                 Some(_) if system_tables.contains_key(&relation) => {}
-                Some(table) => drop(system_tables.insert(relation, system_rows(table)?)),
+                Some(table) => {
+                    system_tables.insert(relation, SystemRows::new(system_rows(table)?));
+                }
                 None => snapshot.catalog().require(relation)?.check_readable()?,
             }
         }
@@ -89,7 +93,7 @@ impl Query {
 /// What all parts of a query share.
 struct Whole {
     snapshot: Snapshot,
-    system_tables: BTreeMap<ObjectId, Batch>,
+    system_tables: BTreeMap<ObjectId, SystemRows>,
     sources: Sources,
     cancel: Cancel,
     strict: bool,
