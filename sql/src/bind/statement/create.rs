@@ -10,6 +10,7 @@ use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
 use super::relation::scan;
+use super::table::set_modifiers;
 use super::target::{check_schema_name, wrong_kind};
 use super::under;
 use crate::Command;
@@ -115,7 +116,10 @@ impl<'a> Binder<'a> {
                 vec![object(relation, Body::PlainView(text))]
             }
             CreateBody::View { columns, query } => {
-                let (relation, plan) = materialized(self.query(&query.tree, &[])?, columns)?;
+                let rows = self.query(&query.tree, &[])?;
+                let modifiers = self.modifiers(&rows.plan);
+                let (mut relation, plan) = materialized(rows, columns)?;
+                set_modifiers(&mut relation, modifiers);
                 vec![object(relation, Body::View(plan))]
             }
             CreateBody::Index(index) => vec![self.index(name, index)?],
@@ -142,7 +146,8 @@ impl<'a> Binder<'a> {
     ) -> Result<(Relation, Text)> {
         self.defining.is_trial = true;
         let rows = self.query(&query.tree, &[])?;
-        let relation = named_columns(&rows, names)?;
+        let mut relation = named_columns(&rows, names)?;
+        set_modifiers(&mut relation, self.modifiers(&rows.plan));
         if let Some(references) = &mut self.defining.references {
             note_used_columns(references.get_mut(), rows.plan);
         }

@@ -73,16 +73,14 @@ impl<'a> Binder<'a> {
     ) -> Result<(Relation, Plan)> {
         let rows = self.query(query, &[])?;
         let mut relation = named_columns(&rows, names)?;
-        for (column, modifier) in relation.columns.iter_mut().zip(self.modifiers(&rows.plan)) {
-            column.modifier = modifier;
-        }
+        set_modifiers(&mut relation, self.modifiers(&rows.plan));
         relation.columns.iter().try_for_each(|column| check_column_name(&column.name))?;
         let outputs = rows.plan.columns().into_iter().chain([Expr::null(DataType::Int8)]).collect();
         Ok((relation.keyed_by_row_id(), rows.plan.project(outputs)))
     }
 
     /// The limit of each column of a plan that is cast to one, or copied from a column with one.
-    fn modifiers(&self, plan: &Plan) -> Vec<Option<Modifier>> {
+    pub(super) fn modifiers(&self, plan: &Plan) -> Vec<Option<Modifier>> {
         let of_inputs = || plan.inputs().into_iter().map(|input| self.modifiers(input));
         let mut modifiers = match plan {
             Plan::Scan(scan) => {
@@ -320,4 +318,9 @@ pub(super) fn check_comparable(data_type: &DataType) -> Result<()> {
             "data type {data_type} has no order, so it cannot be in a key"
         )),
     }
+}
+
+/// Gives the first columns of a relation these limits.
+pub(super) fn set_modifiers(relation: &mut Relation, modifiers: Vec<Option<Modifier>>) {
+    relation.columns.iter_mut().zip(modifiers).for_each(|(column, limit)| column.modifier = limit);
 }
