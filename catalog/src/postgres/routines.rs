@@ -89,7 +89,7 @@ pub fn built_in(oid: u32) -> Option<&'static BuiltIn> {
 pub fn type_oid(written: &str) -> u32 {
     let written = written.trim_end_matches("...");
     let scalar = written.trim_end_matches("[]");
-    let known = types::by_name(scalar).or_else(|| types::by_oid(RECORD));
+    let known = types::by_name(scalar.trim_matches('"')).or_else(|| types::by_oid(RECORD));
     known.map_or(RECORD, |known| if scalar == written { known.oid } else { known.array_oid })
 }
 

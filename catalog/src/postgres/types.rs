@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use freshet_types::DataType;
+use freshet_types::{DataType, Modifier};
+
+use crate::Column;
 
 /// The OID and the name of a function; 0 and `-` for none.
 pub type Routine = (u32, &'static str);
@@ -73,6 +75,23 @@ pub fn by_name(name: &str) -> Option<&'static PgType> {
 /// The type as which a column is described. One that PostgreSQL lacks is sent as text.
 pub fn of(data_type: &DataType) -> &'static PgType {
     by_oid(data_type.oid()).or_else(|| by_name("text")).expect("text is listed")
+}
+
+/// A column's limit as `atttypmod` encodes it; -1 for none.
+pub fn typmod(column: &Column) -> i32 {
+    const HEADER_BYTES: i32 = 4;
+    const ALL_FIELDS: i32 = 0x7fff << 16;
+    match column.modifier {
+        None => -1,
+        Some(Modifier::Length(length)) => length as i32 + HEADER_BYTES,
+        Some(Modifier::Numeric { precision, scale }) => {
+            ((precision as i32) << 16 | scale & 0x7ff) + HEADER_BYTES
+        }
+        Some(Modifier::Precision(digits)) => match column.data_type.innermost() {
+            DataType::Interval => ALL_FIELDS | i32::from(digits),
+            _ => digits.into(),
+        },
+    }
 }
 
 impl PgType {

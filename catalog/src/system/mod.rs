@@ -4,7 +4,9 @@ mod monitoring;
 
 use freshet_plan::ObjectId;
 
-use crate::{Body, Column, DEFAULT_DATABASE, DEFAULT_SCHEMA, Object, Relation, UNASSIGNED};
+use crate::{
+    Body, Column, DEFAULT_DATABASE, DEFAULT_SCHEMA, Object, Relation, UNASSIGNED, postgres,
+};
 
 /// The schema of the system tables.
 pub const SYSTEM_SCHEMA: &str = "freshet";
@@ -13,7 +15,7 @@ pub const SYSTEM_SCHEMA: &str = "freshet";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SystemTable {
     /// Sources, and tables with a connector.
-    Sources = 1,
+    Sources,
     /// The partitions that they read.
     Partitions,
     /// Materialized views.
@@ -29,33 +31,50 @@ pub enum SystemTable {
     /// The rows that the statement itself is writing, which only its own plans read. It has no
     /// name, and its columns are the plan's to choose.
     Written,
+    /// A relation of `pg_catalog`, `information_schema` or `rw_catalog`.
+    Postgres(ObjectId),
 }
 
-/// The system tables, and the schemas that always exist.
+/// The tables of [`SYSTEM_SCHEMA`], and the schemas that always exist.
 pub(crate) fn objects() -> impl Iterator<Item = Object> {
-    let schemas = [(1000, UNASSIGNED, SYSTEM_SCHEMA), (2200, DEFAULT_DATABASE, DEFAULT_SCHEMA)]
-        .map(|(id, database, name)| Object {
-            id: ObjectId(id),
-            database,
-            ..Object::new("", name, Relation::default(), Body::Schema)
-        });
-    SystemTable::ALL.into_iter().filter_map(SystemTable::object).chain(schemas)
+    let schema = |id, database, name| Object {
+        id,
+        database,
+        ..Object::new("", name, Relation::default(), Body::Schema)
+    };
+    let shared = postgres::SCHEMAS.into_iter().chain([(ObjectId(1000), SYSTEM_SCHEMA)]);
+    let schemas = shared.map(move |(id, name)| schema(id, UNASSIGNED, name));
+    let public = schema(ObjectId(2200), DEFAULT_DATABASE, DEFAULT_SCHEMA);
+    let tables = SystemTable::OWN.into_iter().filter_map(|(table, _)| table.object());
+    tables.chain(schemas).chain([public])
 }
 
 impl SystemTable {
-    const ALL: [SystemTable; 8] = {
-        use SystemTable::*;
-        [Sources, Partitions, Views, Sinks, Errors, Jobs, Functions, Written]
-    };
+    /// Stored views name a table by its id, which so never changes. 20 to 99 are free.
+    const OWN: [(SystemTable, u32); 8] = [
+        (Self::Sources, 1),
+        (Self::Partitions, 2),
+        (Self::Views, 3),
+        (Self::Sinks, 4),
+        (Self::Errors, 5),
+        (Self::Jobs, 6),
+        (Self::Functions, 7),
+        (Self::Written, 8),
+    ];
 
     /// The system table with this id.
     pub fn from_id(id: ObjectId) -> Option<SystemTable> {
-        Self::ALL.into_iter().find(|table| table.id() == id)
+        let own = Self::OWN.into_iter().find_map(|(table, own)| (own == id.0).then_some(table));
+        own.or_else(|| postgres::relation(id).map(|_| Self::Postgres(id)))
     }
 
     /// Its id.
     pub fn id(self) -> ObjectId {
-        ObjectId(self as u32)
+        if let Self::Postgres(id) = self {
+            return id;
+        }
+        let own = Self::OWN.into_iter().find(|&(table, _)| table == self);
+        ObjectId(own.expect("every other table is listed").1)
     }
 
     fn object(self) -> Option<Object> {
@@ -67,7 +86,7 @@ impl SystemTable {
             Self::Errors => ("errors", monitoring::ERRORS),
             Self::Jobs => ("jobs", monitoring::JOBS),
             Self::Functions => ("functions", monitoring::FUNCTIONS),
-            Self::Written => return None,
+            Self::Written | Self::Postgres(_) => return None,
         };
         let columns = columns.iter().map(|(name, data_type)| Column::new(*name, data_type.clone()));
         let relation = Relation { columns: columns.collect(), ..Relation::default() };

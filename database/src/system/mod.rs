@@ -1,6 +1,7 @@
 //! The rows of the system tables.
 
 mod monitoring;
+mod postgres;
 
 use freshet_catalog::SystemTable;
 use freshet_executor::Snapshot;
@@ -12,6 +13,7 @@ use crate::perform::Attempt;
 pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Result<Batch> {
     match table {
         SystemTable::Functions => Ok(crate::functions::rows()),
+        SystemTable::Postgres(id) => postgres::rows(id, attempt, snapshot),
         _ => monitoring::rows(table, attempt, snapshot),
     }
 }

@@ -66,6 +66,22 @@ impl TimeZone {
         entry.map(|&(_, minutes)| i32::from(minutes) * 60)
     }
 
+    /// Each abbreviation that is understood, in lower case, with its seconds east of Greenwich.
+    pub fn abbreviations() -> impl Iterator<Item = (&'static str, i32)> {
+        ABBREVIATIONS.iter().map(|&(name, minutes)| (name, i32::from(minutes) * 60))
+    }
+
+    /// Every zone that has an IANA name.
+    pub fn all() -> impl Iterator<Item = TimeZone> {
+        tz::db().available().filter_map(|name| TimeZone::find(name.as_str()))
+    }
+
+    /// Whether the zone is on summer time at an instant.
+    pub fn is_summer_at(&self, instant: i64) -> bool {
+        let rules = self.0.as_ref().map(|zone| &zone.rules);
+        rules.is_some_and(|rules| rules.to_offset_info(equivalent(instant)).dst().is_dst())
+    }
+
     pub(super) fn find(name: &str) -> Option<TimeZone> {
         if name.eq_ignore_ascii_case("utc") {
             return Some(TimeZone::UTC);
