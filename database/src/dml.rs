@@ -45,7 +45,9 @@ pub fn compute(write: &Write, snapshot: &Snapshot, start: Start) -> Result<Chang
         Collector { write, write_set: WriteSet::new(&write.table), written: Batch::new() };
     let mut query = start(&write.plan, &Batch::new())?;
     match &write.action {
-        Action::InsertOrSkip => collector.upsert(&collect(query)?, None, snapshot, start)?,
+        Action::InsertOrSkip | Action::InsertNew => {
+            collector.upsert(&collect(query)?, None, snapshot, start)?;
+        }
         Action::InsertOrUpdate(update) => {
             collector.upsert(&collect(query)?, Some(update), snapshot, start)?;
         }
@@ -162,14 +164,19 @@ impl Collector<'_> {
         let new_rows: BTreeMap<usize, &[u8]> = numbered.collect();
 
         self.write_set.keys_are_free = true;
-        let mut affected = HashSet::new();
+        let (mut affected, must_be_new) =
+            (HashSet::new(), matches!(self.write.action, Action::InsertNew));
         for (place, (row, _)) in proposed.iter().enumerate() {
             let key = self.key(row);
+            let conflict = places.binary_search(&place);
+            if must_be_new && (conflict.is_ok() || affected.contains(&key)) {
+                return Err(self.write_set.duplicate_key(row));
+            }
             if affected.contains(&key) {
                 update.map_or(Ok(()), |_| Err(affected_twice()))?;
                 continue;
             }
-            match places.binary_search(&place).map(|at| (at, new_rows.get(&at))) {
+            match conflict.map(|at| (at, new_rows.get(&at))) {
                 Ok((_, None)) => continue,
                 Ok((conflict, Some(new))) => {
                     let old =

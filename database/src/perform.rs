@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use freshet_executor::{Cancel, Engine, Snapshot, WriteSet};
+use freshet_catalog::{Alteration, Object, concurrent_change};
+use freshet_executor::{Cancel, Engine, Notices, Snapshot, WriteSet};
+use freshet_plan::Plan;
 use freshet_sql::session::SessionCommand;
 use freshet_sql::{Command, Write};
-use freshet_types::{Batch, Field, Result};
+use freshet_types::{Batch, Field, Result, error};
 
+use crate::environment::Locks;
 use crate::login::Login;
 use crate::rows::{Outcome, Rows, text_fields, text_rows};
+use crate::session::Transaction;
 use crate::settings::{self, Settings};
 use crate::{Client, control, dml};
 
@@ -17,13 +21,20 @@ pub struct Attempt<'a> {
     pub engine: &'a Engine,
     pub settings: &'a Settings,
     pub notices: &'a mut Vec<String>,
+    /// For the notices that arise while its rows are read.
+    pub query_notices: &'a Notices,
     pub cancel: &'a Cancel,
+    pub locks: &'a Locks,
+    /// When the database was opened.
+    pub started_at: i64,
     pub client: &'a mut dyn Client,
     pub login: Login,
     /// The number by which the client knows its session.
     pub process_id: i32,
     /// The values of its parameters, as a packed row.
     pub parameters: &'a [u8],
+    /// What takes its writes, unless it commits by itself.
+    pub transaction: Option<&'a mut Transaction>,
 }
 
 impl Attempt<'_> {
@@ -43,17 +54,16 @@ impl Attempt<'_> {
                     writes.iter().map(|write| Ok(self.changes(write, &snapshot)?.write_set));
                 let write_sets = changes.collect::<Result<_>>()?;
                 drop(snapshot);
-                self.engine.write(write_sets).and(done("TRUNCATE TABLE"))
+                self.apply(write_sets).and(done("TRUNCATE TABLE"))
+            }
+            Command::Create { objects, rows: Some(plan) } if reads_own_writes(plan, &snapshot) => {
+                self.define_in_two(&objects[0], plan, snapshot)
             }
             Command::Create { objects, rows } => self.define(objects, rows.as_ref(), snapshot),
-            Command::Alter { alteration, tag } => {
-                let dropped =
-                    self.engine.alter(alteration.clone(), Arc::clone(snapshot.catalog()))?;
-                self.note_dropped(&dropped);
-                done(tag)
-            }
+            Command::Alter { alteration, tag } => self.alter(alteration, snapshot).and(done(tag)),
             Command::Drop { ids, cascade, tag } => {
-                let dropped = self.engine.drop_objects(ids.clone(), *cascade)?;
+                drop(snapshot);
+                let dropped = self.engine.drop_unless(ids.clone(), *cascade, self.cancel)?;
                 self.note_dropped(&dropped);
                 done(tag)
             }
@@ -64,25 +74,7 @@ impl Attempt<'_> {
             Command::Show { rows, .. } => Ok(Rows::ready(fields()?, rows.clone(), "SHOW")),
             Command::Copy(copy) => self.copy(copy, snapshot),
             Command::Control(control) => self.control(control, snapshot),
-            Command::Session(SessionCommand::ShowVariable(name)) => {
-                let rows = match name {
-                    Some(name) => text_rows([[&*self.settings.get(name)?]]),
-                    None => text_rows(
-                        self.settings.listing().iter().map(|p| [p.name, &p.setting, p.description]),
-                    ),
-                };
-                Ok(Rows::ready(fields()?, rows, "SHOW"))
-            }
-            Command::Session(SessionCommand::Set { name, value }) => {
-                self.settings.set(name, value.as_deref(), false).and(done("SET"))
-            }
-            Command::Session(SessionCommand::Reset(Some(name))) => {
-                self.settings.set(name, None, false).and(done("RESET"))
-            }
-            Command::Session(SessionCommand::Reset(None)) => {
-                self.settings.reset_all();
-                done("RESET")
-            }
+            Command::Session(_) => Err(error!(InternalError, "only a session can change itself")),
         }
     }
 
@@ -91,12 +83,12 @@ impl Attempt<'_> {
         dml::compute(write, snapshot, &|plan, written| self.query(plan, snapshot, written, true))
     }
 
-    pub fn write(&self, write: &Write, snapshot: Snapshot) -> Result<Outcome> {
+    fn write(&mut self, write: &Write, snapshot: Snapshot) -> Result<Outcome> {
         let changes = self.changes(write, &snapshot)?;
         drop(snapshot);
         let count = changes.count();
         if count > 0 {
-            self.engine.write(vec![changes.write_set])?;
+            self.apply(vec![changes.write_set])?;
         }
         let tag = dml::tag(&write.action, count);
         Ok(match &write.returning {
@@ -107,12 +99,54 @@ impl Attempt<'_> {
 
     /// Commits changes, or adds them to the open transaction.
     pub fn apply(&mut self, write_sets: Vec<WriteSet>) -> Result<()> {
-        self.engine.write(write_sets)
+        let Some(transaction) = &mut self.transaction else {
+            return self.engine.write_unless(write_sets, self.cancel);
+        };
+        let options = self.engine.query_options(self.cancel.clone(), true);
+        transaction.write(&write_sets, self.engine, &options)
+    }
+
+    /// A CREATE TABLE AS that reads uncommitted rows. The table starts empty, and its rows are
+    /// one more write of the transaction.
+    fn define_in_two(
+        &mut self,
+        table: &Object,
+        plan: &Plan,
+        snapshot: Snapshot,
+    ) -> Result<Outcome> {
+        let inserted = dml::collect(self.query(plan, &snapshot, &Batch::new(), true)?)?;
+        self.define(std::slice::from_ref(table), None, snapshot)?;
+        let (latest, tag) = (self.engine.snapshot(), format!("SELECT {}", inserted.len()));
+        let created = latest.catalog().namesake(table).filter(|new| new.relation == table.relation);
+        let created = created.ok_or_else(concurrent_change)?;
+        self.apply(vec![WriteSet { inserted, ..WriteSet::new(created) }])
+            .and(Ok(Outcome::Done(tag)))
+    }
+
+    fn alter(&mut self, alteration: &Alteration, snapshot: Snapshot) -> Result<()> {
+        if let (Some(refusal), Some(table)) = (&alteration.unless_empty, alteration.objects.first())
+            && snapshot.has_written_rows(table.id)
+        {
+            return Err(refusal.clone());
+        }
+        let bound = Arc::clone(snapshot.catalog());
+        drop(snapshot);
+        let dropped = self.engine.alter_unless(alteration.clone(), bound, self.cancel)?;
+        self.note_dropped(&dropped);
+        Ok(())
     }
 
     fn note_dropped(&mut self, dependents: &[String]) {
         self.notices.extend(dependents.iter().map(|name| format!("drop cascades to {name}")));
     }
+}
+
+/// Whether a plan reads a table, or an index of one, that has writes which are not committed.
+fn reads_own_writes(plan: &Plan, snapshot: &Snapshot) -> bool {
+    plan.scans().into_iter().filter_map(|scan| snapshot.catalog().get(scan.relation)).any(|read| {
+        let table = read.index.as_ref().map_or(read.id, |index| index.on);
+        snapshot.written_tables().any(|written| written == table)
+    })
 }
 
 /// The columns of a command's result, if it returns rows.

@@ -4,6 +4,7 @@
 //! table's turn, when no other statement can get in its way. So no update is lost, and clients see
 //! no conflicts.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use freshet_catalog::ObjectId;
@@ -25,13 +26,28 @@ impl Turns {
         wait(cancel, || self.of(table).try_read_for(POLL))
     }
 
-    /// For the attempts after it.
+    /// For the commit of a transaction. The locks are taken in order, each once, so that two
+    /// commits cannot wait for each other.
+    pub fn share_all(
+        &self,
+        tables: impl Iterator<Item = ObjectId>,
+        cancel: &Cancel,
+    ) -> Result<Vec<RwLockReadGuard<'_, ()>>> {
+        let places: BTreeSet<_> = tables.map(|table| self.place(table)).collect();
+        places.into_iter().map(|at| wait(cancel, || self.0[at].try_read_for(POLL))).collect()
+    }
+
+    /// For a statement's later attempts.
     pub fn take(&self, table: ObjectId, cancel: &Cancel) -> Result<RwLockWriteGuard<'_, ()>> {
         wait(cancel, || self.of(table).try_write_for(POLL))
     }
 
     fn of(&self, table: ObjectId) -> &RwLock<()> {
-        &self.0[table.0 as usize % self.0.len()]
+        &self.0[self.place(table)]
+    }
+
+    fn place(&self, table: ObjectId) -> usize {
+        table.0 as usize % self.0.len()
     }
 }
 

@@ -1,5 +1,8 @@
 //! The whole database at one commit: its catalog, its rows and its objects' progress.
 
+mod pending;
+mod transaction;
+
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::{Arc, LazyLock};
@@ -9,6 +12,8 @@ use freshet_storage::{Epoch, Snapshot as Version, Space};
 use freshet_types::{Batch, Result, error};
 use serde::de::DeserializeOwned;
 
+use self::pending::Pending;
+pub(crate) use self::pending::{RowCursor, Writes};
 use crate::progress::Progress;
 use crate::state::layout::{self, OrSqlError};
 
@@ -17,6 +22,9 @@ use crate::state::layout::{self, OrSqlError};
 pub struct Snapshot {
     pub(crate) data: Version,
     pub(crate) state: State,
+    /// The writes of the transaction that reads this, if it has any.
+    pending: Option<Arc<Pending>>,
+    late_indexes: Vec<ObjectId>,
 }
 
 /// The catalog and the progress of its objects. The coordinator changes its own copy, and shares
@@ -29,7 +37,7 @@ pub struct State {
 
 impl Snapshot {
     pub(crate) fn new(data: Version, state: State) -> Snapshot {
-        Snapshot { data, state }
+        Snapshot { data, state, pending: None, late_indexes: Vec::new() }
     }
 
     pub(crate) fn load(data: Version) -> Result<Snapshot> {
@@ -57,13 +65,33 @@ impl Snapshot {
 
     /// Appends to `out` the row of a table that has the key of `row`, and says if there is one.
     pub fn find_row(&self, table: &Object, row: &[u8], out: &mut Vec<u8>) -> Result<bool> {
-        let (mut key, mut stored) = (Vec::new(), Vec::new());
+        let mut key = Vec::new();
         layout::row_key(&mut key, row, &table.relation.key);
-        let exists = self.data.get(layout::rows(table.id), &key, &mut stored).or_sql_error()?;
+        self.get_row(table, &key, out)
+    }
+
+    /// Appends to `out` the row that is stored under `key`, and says if there is one.
+    pub(crate) fn get_row(&self, object: &Object, key: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+        if let Some(written) = self.writes(object.id).and_then(|writes| writes.get(key)) {
+            written.row.iter().for_each(|row| object.relation.pad(row, out));
+            return Ok(written.row.is_some());
+        }
+        let mut stored = Vec::new();
+        let exists = self.data.get(layout::rows(object.id), key, &mut stored).or_sql_error()?;
         if exists {
-            table.relation.pad(layout::split_row(&stored).1, out);
+            object.relation.pad(layout::split_row(&stored).1, out);
         }
         Ok(exists)
+    }
+
+    /// The rows of a relation, from the key `first` on.
+    pub(crate) fn rows_from(&self, relation: ObjectId, first: &[u8]) -> RowCursor {
+        let stored = self.data.scan(layout::rows(relation), Bound::Included(first));
+        RowCursor::new(stored, self.writes(relation), first)
+    }
+
+    fn writes(&self, relation: ObjectId) -> Option<&Writes> {
+        self.pending.as_ref()?.of(relation)
     }
 
     pub(crate) fn epoch(&self) -> Epoch {

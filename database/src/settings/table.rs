@@ -103,7 +103,7 @@ pub static SETTINGS: &[Setting] = &[
     setting("idle_in_transaction_session_timeout", "0", Rule::Timeout, "How long a session may be idle in a transaction; 0 for an hour if it holds a snapshot."),
     setting("idle_session_timeout", "0", Rule::Timeout, "How long a session may be idle outside a transaction; 0 for no limit."),
     setting("transaction_timeout", "0", Rule::Only(&[]), "A transaction may go on for any time."),
-    setting("lock_timeout", "0", Rule::Timeout, "Has no effect; no statement holds a lock past its end."),
+    setting("lock_timeout", "0", Rule::Timeout, "How long a statement may wait for an advisory lock; 0 for no limit."),
     setting("role", "none", Rule::User, "A session always acts as its own user."),
     setting("array_nulls", "on", ON, "NULL in the text of an array is a null."),
     setting("transform_null_equals", "off", OFF, "A comparison with NULL gives NULL."),

@@ -65,7 +65,7 @@ pub fn run(session: &mut Session, sql: &str) -> Result<Vec<TextRow>> {
             for (row, weight) in batch.iter() {
                 assert_eq!(weight, 1);
                 let values = row::datums(row);
-                let show = |value| text::to_string(value, session.style());
+                let show = |value| text::to_string(value, &session.style());
                 result.push(values.map(|value| (!value.is_null()).then(|| show(value))).collect());
             }
         }

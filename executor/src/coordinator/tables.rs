@@ -9,12 +9,15 @@ use hashbrown::{HashSet, HashTable};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::problems::show_columns;
+use crate::snapshot::Writes;
 use crate::state::layout::{self, OrSqlError, Stamp};
 
 /// One table's changes in one epoch.
 pub struct TableWriter {
     table: Arc<Object>,
     before: Version,
+    /// What a transaction has written over that, if these are its changes.
+    pending: Option<Writes>,
     /// How many row ids the table has given out.
     row_ids: i64,
     /// Each slot's key, in the same order.
@@ -41,11 +44,24 @@ pub struct Insertion {
     row: usize,
 }
 
+/// What a statement in a transaction has changed. A row that was written as it was counts too.
+#[derive(Default)]
+pub struct Rehearsal {
+    /// Each key, with weight 1 if it now has a row and -1 if not.
+    pub keys: Batch,
+    /// The rows that those keys had, and have.
+    pub old: Batch,
+    pub new: Batch,
+    /// The last row id that has been given out.
+    pub row_ids: i64,
+}
+
 impl TableWriter {
     pub fn new(table: &Arc<Object>, before: &Version, row_ids: i64) -> TableWriter {
         TableWriter {
             table: Arc::clone(table),
             before: before.clone(),
+            pending: None,
             row_ids,
             keys: Batch::new(),
             slots: Vec::new(),
@@ -54,6 +70,11 @@ impl TableWriter {
             key: Vec::new(),
             stored: Vec::new(),
         }
+    }
+
+    /// A writer that starts from a transaction's own rows, where it has any.
+    pub fn over(self, pending: Option<Writes>) -> TableWriter {
+        TableWriter { pending, ..self }
     }
 
     pub fn table(&self) -> &Arc<Object> {
@@ -72,9 +93,14 @@ impl TableWriter {
         }
         self.stored.clear();
         let space = layout::rows(self.table.id);
-        let exists =
-            !is_new && self.before.get(space, &self.key, &mut self.stored).or_sql_error()?;
-        let stored = exists.then(|| layout::split_row(&self.stored));
+        let stored = match self.pending.as_ref().and_then(|writes| writes.get(&self.key[..])) {
+            Some(written) => written.row.as_deref().map(|row| (Stamp::default(), row)),
+            None if is_new => None,
+            None => {
+                let exists = self.before.get(space, &self.key, &mut self.stored).or_sql_error()?;
+                exists.then(|| layout::split_row(&self.stored))
+            }
+        };
         let before = stored.map(|(_, row)| {
             self.rows.push_with(1, |out| self.table.relation.pad(row, out));
             self.rows.len() - 1
@@ -129,13 +155,7 @@ impl TableWriter {
             !taken.insert(*slot) || self.slots[*slot].now.is_some() && !vacated.contains(slot)
         };
         let Some(collision) = inserted.iter().find(collides) else { return Ok(()) };
-        let (name, relation) = (self.table.key_name(), &self.table.relation);
-        let values = show_columns(self.rows.get(collision.row).0, &relation.key);
-        Err(error!(UniqueViolation, "duplicate key value violates unique constraint \"{name}\"")
-            .with_detail(format!(
-                "Key ({})={values} already exists.",
-                relation.names(&relation.key)
-            )))
+        Err(duplicate_key(&self.table, self.rows.get(collision.row).0))
     }
 
     pub fn delete(&mut self, slot: usize) {
@@ -161,6 +181,19 @@ impl TableWriter {
             }
         }
         self.slots[slot].now = Some(row);
+    }
+
+    /// The changes, for a transaction to keep.
+    pub fn into_rehearsal(self) -> Rehearsal {
+        let mut changes = Rehearsal { row_ids: self.row_ids, ..Rehearsal::default() };
+        for (slot, (key, _)) in self.slots.iter().zip(self.keys.iter()) {
+            if slot.before != slot.now {
+                changes.keys.push(key, if slot.now.is_some() { 1 } else { -1 });
+                slot.before.inspect(|&at| changes.old.push(self.rows.get(at).0, 1));
+                slot.now.inspect(|&at| changes.new.push(self.rows.get(at).0, 1));
+            }
+        }
+        changes
     }
 
     /// The writes, and the net changes: the retractions, then the insertions in order of arrival.
@@ -201,6 +234,13 @@ fn replaces(relation: &Relation, new: &[u8], old: &[u8]) -> bool {
         && relation.on_conflict != OnConflict::Ignore
         && versions().all(|(new, _)| !new.is_null())
         && orders.find(|order| order.is_ne()).is_none_or(|order| order.is_gt())
+}
+
+pub fn duplicate_key(table: &Object, row: &[u8]) -> Error {
+    let (name, key) = (table.key_name(), &table.relation.key);
+    let (columns, values) = (table.relation.names(key), show_columns(row, key));
+    error!(UniqueViolation, "duplicate key value violates unique constraint \"{name}\"")
+        .with_detail(format!("Key ({columns})={values} already exists."))
 }
 
 fn concurrent_update() -> Error {

@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use freshet_catalog::{Body, Column, Object, concurrent_change};
 use freshet_expr::OnError;
-use freshet_types::{Batch, Result, error, row};
+use freshet_storage::Snapshot as Version;
+use freshet_types::{Batch, Error, Result, error, row};
 use hashbrown::HashSet;
 
 use super::epoch::Draft;
-use super::tables::{Insertion, TableWriter};
+use super::tables::{Insertion, Rehearsal, TableWriter, duplicate_key};
 use crate::completion::Completer;
 use crate::problems::{Problem, ProblemKind, show_columns};
+use crate::snapshot::Writes;
 use crate::state::bag;
 
 /// What one statement does to one table. All its rows are whole.
@@ -42,47 +44,30 @@ impl WriteSet {
     pub fn size_bytes(&self) -> usize {
         self.deleted.size_bytes() + self.updated.size_bytes() + self.inserted.size_bytes()
     }
-}
 
-/// A write set that has passed its checks.
-struct Checked {
-    table: Arc<Object>,
-    deleted: Vec<usize>,
-    insertions: Vec<Insertion>,
-}
-
-impl Draft {
-    pub(super) fn writer(&mut self, table: &Arc<Object>) -> &mut TableWriter {
-        let row_ids = self.state.progress(table.id).row_ids;
-        self.tables
-            .entry(table.id)
-            .or_insert_with(|| TableWriter::new(table, &self.before, row_ids))
+    /// The error for a row whose key its table has already.
+    pub fn duplicate_key(&self, row: &[u8]) -> Error {
+        duplicate_key(&self.table, row)
     }
 
-    /// Applies all of a statement's write sets, each to a different table, or none.
-    pub(super) fn write(&mut self, write_sets: &[WriteSet]) -> Result<()> {
-        let checked = write_sets.iter().map(|write_set| self.check(write_set));
-        for Checked { table, deleted, insertions } in checked.collect::<Result<Vec<_>>>()? {
-            let writer = self.writer(&table);
-            deleted.into_iter().for_each(|slot| writer.delete(slot));
-            insertions.into_iter().for_each(|insertion| writer.insert(insertion));
-            self.save_row_ids(&table);
-        }
-        Ok(())
+    /// Works out what it changes in a transaction that has written `pending` over `before`.
+    pub(crate) fn rehearse(
+        &self,
+        before: &Version,
+        pending: Option<Writes>,
+        row_ids: i64,
+    ) -> Result<Rehearsal> {
+        let mut writer = TableWriter::new(&self.table, before, row_ids).over(pending);
+        self.check(&mut writer)?.apply(&mut writer);
+        Ok(writer.into_rehearsal())
     }
 
-    fn check(&mut self, write_set: &WriteSet) -> Result<Checked> {
-        let WriteSet { table: seen, deleted, updated, inserted, keys_are_free } = write_set;
-        let table = Arc::clone(self.state.catalog.require(seen.id)?);
-        table.check_readable()?;
-        if !Arc::ptr_eq(&table, seen) && table.relation != seen.relation {
-            return Err(concurrent_change());
-        }
+    fn check(&self, writer: &mut TableWriter) -> Result<Checked> {
+        let WriteSet { table, deleted, updated, inserted, keys_are_free } = self;
         updated
             .iter()
             .chain(inserted.iter())
-            .try_for_each(|(row, _)| check_not_null(&table, row))?;
-        let writer = self.writer(&table);
+            .try_for_each(|(row, _)| check_not_null(table, row))?;
         let deleted = deleted.iter().map(|(row, _)| writer.find_unchanged(row));
         let deleted = deleted.collect::<Result<Vec<_>>>()?;
         let moved = updated.iter().map(|(row, _)| writer.prepare(row, false));
@@ -97,7 +82,50 @@ impl Draft {
         if !updated.is_empty() {
             writer.check_moves(&deleted, &insertions)?;
         }
-        Ok(Checked { table, deleted, insertions })
+        Ok(Checked { deleted, insertions })
+    }
+}
+
+/// A write set that has passed its checks.
+struct Checked {
+    deleted: Vec<usize>,
+    insertions: Vec<Insertion>,
+}
+
+impl Checked {
+    fn apply(self, writer: &mut TableWriter) {
+        self.deleted.into_iter().for_each(|slot| writer.delete(slot));
+        self.insertions.into_iter().for_each(|insertion| writer.insert(insertion));
+    }
+}
+
+impl Draft {
+    pub(super) fn writer(&mut self, table: &Arc<Object>) -> &mut TableWriter {
+        let row_ids = self.state.progress(table.id).row_ids;
+        self.tables
+            .entry(table.id)
+            .or_insert_with(|| TableWriter::new(table, &self.before, row_ids))
+    }
+
+    /// Applies all of a statement's write sets, each to a different table, or none.
+    pub(super) fn write(&mut self, write_sets: &[WriteSet]) -> Result<()> {
+        let checked = write_sets.iter().map(|write_set| self.check(write_set));
+        for (table, checked) in checked.collect::<Result<Vec<_>>>()? {
+            checked.apply(self.writer(&table));
+            self.save_row_ids(&table);
+        }
+        Ok(())
+    }
+
+    fn check(&mut self, write_set: &WriteSet) -> Result<(Arc<Object>, Checked)> {
+        let seen = &write_set.table;
+        let table = Arc::clone(self.state.catalog.require(seen.id)?);
+        table.check_readable()?;
+        if !Arc::ptr_eq(&table, seen) && table.relation != seen.relation {
+            return Err(concurrent_change());
+        }
+        let checked = write_set.check(self.writer(&table))?;
+        Ok((table, checked))
     }
 
     /// Writes an epoch's changes of a sink to its table. An update is an insertion under the

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use freshet_catalog::Object;
 use freshet_expr::{Expr, OnError};
 use freshet_plan::Scan;
-use freshet_storage::{Cursor, Snapshot as Version};
 use freshet_types::{Batch, Datum, Result, key, row};
 
 use super::pull::Pull;
 use crate::operators::Context;
-use crate::state::layout::{self, KEY_PREFIX_BYTES, OrSqlError};
+use crate::snapshot::{RowCursor, Snapshot};
+use crate::state::layout::{self, KEY_PREFIX_BYTES};
 
 /// Batches start small, so that a LIMIT is answered quickly, and grow to this size.
 const MAX_BATCH_BYTES: usize = 256 << 10;
@@ -19,7 +19,7 @@ const MAX_BATCH_BYTES: usize = 256 << 10;
 pub enum TableScan {
     Range {
         object: Arc<Object>,
-        cursor: Cursor,
+        cursor: RowCursor,
         /// The scan ends after the keys that begin with this.
         last: Vec<u8>,
         /// Or at the first that begins with this. NULLs come last, and are in no range.
@@ -31,18 +31,9 @@ pub enum TableScan {
 }
 
 impl TableScan {
-    pub fn open(
-        scan: &Scan,
-        object: &Arc<Object>,
-        snapshot: &crate::Snapshot,
-    ) -> Result<TableScan> {
-        TableScan::new(scan, object, &snapshot.data)
-    }
-
-    pub fn new(scan: &Scan, object: &Arc<Object>, data: &Version) -> Result<TableScan> {
+    pub fn open(scan: &Scan, object: &Arc<Object>, snapshot: &Snapshot) -> Result<TableScan> {
         // The filter above tests every row, so a bound that fails is left for it to report.
         let prefix = key_of(&scan.lookup);
-        let space = layout::rows(scan.relation);
         let Some(prefix) = prefix.as_ref().filter(|_| scan.lookup.len() == scan.key.len()) else {
             let [first, last] = scan
                 .range
@@ -54,7 +45,7 @@ impl TableScan {
                 nulls
             });
             let nulls = nulls.filter(|nulls| nulls.len() <= KEY_PREFIX_BYTES);
-            let cursor = data.scan(space, Bound::Included(&first));
+            let cursor = snapshot.rows_from(scan.relation, &first);
             return Ok(TableScan::Range {
                 object: Arc::clone(object),
                 cursor,
@@ -63,9 +54,9 @@ impl TableScan {
                 batch_bytes: 4 << 10,
             });
         };
-        let (mut stored, mut rows) = (Vec::new(), Batch::new());
-        if data.get(space, &layout::stored_key(prefix), &mut stored).or_sql_error()? {
-            rows.push_with(1, |out| object.relation.pad(layout::split_row(&stored).1, out));
+        let (mut found, mut rows) = (Vec::new(), Batch::new());
+        if snapshot.get_row(object, &layout::stored_key(prefix), &mut found)? {
+            rows.push(&found, 1);
         }
         Ok(TableScan::Found(Some(rows)))
     }
@@ -98,11 +89,12 @@ impl Pull for TableScan {
             }
         };
         let mut rows = Batch::new();
-        while let Some((key, value)) = cursor.advance().or_sql_error()?
+        while let Some((key, row)) = cursor.advance()?
             && (key.starts_with(last) || key < last.as_slice())
             && !nulls.as_ref().is_some_and(|nulls| key.starts_with(nulls))
         {
-            rows.push_with(1, |out| relation.pad(layout::split_row(value).1, out));
+            let Some(row) = row else { continue };
+            rows.push_with(1, |out| relation.pad(row, out));
             if rows.size_bytes() >= *batch_bytes {
                 *batch_bytes = MAX_BATCH_BYTES.min(*batch_bytes * 2);
                 return Ok(Some(rows));

@@ -1,38 +1,38 @@
 //! A logged-in connection: its loop of messages, and simple queries.
 //!
-//! A Query or a Sync is answered by exactly one ReadyForQuery. After an error in any other message,
-//! everything up to the next Sync is skipped.
+//! A Query or a Sync is answered by exactly one ReadyForQuery, and commits what came before it
+//! unless a transaction block is open. After an error in any other message, everything up to the
+//! next Sync is skipped.
 
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::collections::VecDeque;
 
-use freshet_database::{Outcome, Session};
+use freshet_database::{Outcome, Session, Status};
+use freshet_types::Result;
 use pgwire::messages::PgWireFrontendMessage as Request;
 use pgwire::messages::response::{
     CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus,
 };
 use pgwire::messages::startup::{BackendKeyData, ParameterStatus};
 
-use super::extended::{Portal, PreparedStatement};
 use super::formats::Formats;
-use super::rows::{self, Cursor};
 use super::wire::{Wire, violation};
-use super::{Failure, Service, shutting_down};
+use super::{Failure, Service, rows, shutting_down};
+
+/// How many messages are read in search of a Sync.
+const MAX_LOOK_AHEAD: usize = 4;
 
 pub struct Connection<'w, 's> {
     pub wire: &'w mut Wire<'s>,
     pub session: Session,
-    /// By name; the unnamed one has the empty name. So too for portals.
-    pub statements: HashMap<String, Rc<PreparedStatement>>,
-    pub portals: HashMap<String, Portal>,
+    /// Messages that were read early, each with what is wrong with its text.
+    ahead: VecDeque<(Request, Result<()>)>,
     /// The settings as the client last heard them.
     reported: Vec<(&'static str, String)>,
 }
 
 impl<'w, 's> Connection<'w, 's> {
     pub fn new(wire: &'w mut Wire<'s>, session: Session) -> Connection<'w, 's> {
-        let (statements, portals) = (HashMap::new(), HashMap::new());
-        Connection { wire, session, statements, portals, reported: Vec::new() }
+        Connection { wire, session, ahead: VecDeque::new(), reported: Vec::new() }
     }
 
     /// Completes the login.
@@ -47,14 +47,14 @@ impl<'w, 's> Connection<'w, 's> {
     pub fn serve(&mut self, service: &Service) -> Result<(), Failure> {
         let mut is_skipping = false;
         loop {
-            let (request, encoding) = self.wire.receive()?;
-            let is_query = matches!(request, Request::Query(_));
+            let (request, encoding) = self.ahead.pop_front().map_or_else(|| self.receive(), Ok)?;
+            let wants_ready = matches!(request, Request::Query(_) | Request::Sync(_));
             let result = match request {
                 Request::Terminate(_) => return Ok(()),
                 _ if service.is_closing() => return Err(shutting_down().into()),
                 Request::Sync(_) => {
                     is_skipping = false;
-                    self.send_ready()
+                    self.session.sync().map_err(Failure::from)
                 }
                 _ if is_skipping => continue,
                 _ => encoding.map_err(Failure::from).and_then(|()| self.answer(request)),
@@ -64,18 +64,50 @@ impl<'w, 's> Connection<'w, 's> {
                 if service.is_closing() {
                     return Err(shutting_down().into());
                 }
+                self.session.fail();
                 self.send_notices()?;
                 self.wire.send_error(&error)?;
-                if !is_query {
+                if !wants_ready {
                     is_skipping = true;
                     // The Flush that the client may be waiting on is about to be skipped.
                     self.wire.flush()?;
                 }
             }
-            if is_query {
+            if wants_ready {
                 self.send_ready()?;
             }
         }
+    }
+
+    fn receive(&mut self) -> Result<(Request, Result<()>), Failure> {
+        if let Some(limit) = self.session.idle_limit()
+            && !self.wire.wait_for_input(limit)?
+        {
+            return Err(Failure::Fatal(self.session.idle_error()));
+        }
+        self.wire.receive()
+    }
+
+    /// Whether a Sync comes before any other statement. A client must send more before it may
+    /// expect an answer, so waiting for that holds nothing up, until it has sent a Flush.
+    pub fn syncs_next(&mut self) -> Result<bool, Failure> {
+        let mut has_flushed = false;
+        for place in 0..MAX_LOOK_AHEAD {
+            if place == self.ahead.len() {
+                if has_flushed && !self.wire.has_input() {
+                    break;
+                }
+                let message = self.receive()?;
+                self.ahead.push_back(message);
+            }
+            match self.ahead[place].0 {
+                Request::Sync(_) => return Ok(true),
+                Request::Flush(_) => has_flushed = true,
+                Request::Close(_) => {}
+                _ => break,
+            }
+        }
+        Ok(false)
     }
 
     fn answer(&mut self, request: Request) -> Result<(), Failure> {
@@ -94,22 +126,28 @@ impl<'w, 's> Connection<'w, 's> {
     }
 
     fn query(&mut self, sql: &str) -> Result<(), Failure> {
-        self.statements.remove("");
+        self.session.close_statement("");
+        self.session.close_portal("");
         let statements = freshet_database::parse(sql)?;
         if statements.is_empty() {
+            self.session.sync()?;
             return self.wire.send(EmptyQueryResponse::new());
         }
-        for statement in &statements {
-            let tag = match self.session.run(statement, self.wire)? {
+        for (number, statement) in (1..).zip(&statements) {
+            let is_last = number == statements.len();
+            let tag = match self.session.run_in_turn(statement, is_last, self.wire)? {
                 Outcome::Done(tag) => tag,
-                Outcome::Rows(rows) => {
-                    let formats = Formats::default();
-                    self.wire.send(rows::description(rows.fields(), &formats))?;
-                    let mut cursor = Cursor::new(rows);
-                    let sent = cursor.send(self.wire, &formats, &self.session.style(), u64::MAX)?;
-                    cursor.tag(sent)
+                Outcome::Rows(mut rows) => {
+                    let formats = Formats::all(rows.is_binary());
+                    self.wire.send(rows::description(rows.fields(), rows.origins(), &formats))?;
+                    let sent = rows::send(self.wire, &mut rows, &formats, &self.session.style())?;
+                    rows.tag(sent)
                 }
             };
+            // A client may take the last tag for success, so a commit that fails must come first.
+            if is_last {
+                self.session.sync()?;
+            }
             self.send_complete(tag)?;
         }
         Ok(())
@@ -121,7 +159,10 @@ impl<'w, 's> Connection<'w, 's> {
     }
 
     pub fn send_notices(&mut self) -> Result<(), Failure> {
-        self.session.take_notices().into_iter().try_for_each(|notice| self.wire.send_notice(notice))
+        for notice in self.session.take_notices() {
+            self.wire.send_notice(notice)?;
+        }
+        self.session.take_warnings().iter().try_for_each(|warning| self.wire.send_warning(warning))
     }
 
     fn report_settings(&mut self) -> Result<(), Failure> {
@@ -136,10 +177,12 @@ impl<'w, 's> Connection<'w, 's> {
     }
 
     fn send_ready(&mut self) -> Result<(), Failure> {
-        // A portal lasts only as long as its transaction, and holds a snapshot until then.
-        self.portals.clear();
         self.report_settings()?;
-        self.wire.send(ReadyForQuery::new(TransactionStatus::Idle))?;
+        self.wire.send(ReadyForQuery::new(match self.session.status() {
+            Status::Idle => TransactionStatus::Idle,
+            Status::InBlock => TransactionStatus::Transaction,
+            Status::Failed => TransactionStatus::Error,
+        }))?;
         self.wire.flush()
     }
 }

@@ -1,14 +1,10 @@
 //! The extended protocol: prepared statements, and portals that bind them to parameters.
-//!
-//! A portal's statement runs once, at its first Execute. Later ones only fetch more of its rows.
-
-use std::collections::HashMap;
-use std::rc::Rc;
+//! The session keeps both, since SQL can name them too.
 
 use bytes::Bytes;
-use freshet_database::{Outcome, Prepared};
+use freshet_database::{Outcome, Prepared, Status};
 use freshet_types::text::{self, Style};
-use freshet_types::{Arena, DataType, Datum, Error, Field, Result, binary, error, row};
+use freshet_types::{Arena, DataType, Datum, Error, Result, binary, error, row};
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
     Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete,
@@ -16,81 +12,33 @@ use pgwire::messages::extendedquery::{
 };
 use pgwire::messages::response::EmptyQueryResponse;
 
-use super::Failure;
 use super::connection::Connection;
 use super::formats::Formats;
-use super::rows::{self, Cursor};
 use super::wire::Wire;
-
-/// What one connection may hold. More is an error, until the client closes some.
-const MAX_STATEMENTS: usize = 10_000;
-const MAX_PORTALS: usize = 10_000;
+use super::{Failure, rows};
 
 /// The OIDs by which a client leaves a parameter's type to the server: none, and `unknown`.
 const UNSPECIFIED_OIDS: [u32; 2] = [0, 705];
-
-/// What Parse made. Blank text makes one that does nothing.
-pub struct PreparedStatement(Option<Prepared>);
-
-impl PreparedStatement {
-    fn parameters(&self) -> &[DataType] {
-        self.0.as_ref().map_or(&[], Prepared::parameters)
-    }
-
-    fn fields(&self) -> Option<&[Field]> {
-        self.0.as_ref()?.fields()
-    }
-}
-
-pub struct Portal {
-    statement: Rc<PreparedStatement>,
-    /// A packed row.
-    parameters: Vec<u8>,
-    formats: Formats,
-    progress: Progress,
-}
-
-enum Progress {
-    Bound,
-    Fetching(Cursor),
-    Done,
-}
 
 impl Connection<'_, '_> {
     pub fn parse(&mut self, parse: Parse) -> Result<(), Failure> {
         let name = parse.name.unwrap_or_default();
         if name.is_empty() {
-            self.statements.remove("");
-        } else if self.statements.contains_key(&name) {
-            let error =
-                error!(DuplicatePreparedStatement, "prepared statement \"{name}\" already exists");
-            return Err(error.into());
+            self.session.close_statement("");
         }
-        check_room(&self.statements, MAX_STATEMENTS, "prepared statements")?;
         let mut statements = freshet_database::parse(&parse.query)?;
         if statements.len() > 1 {
             let error =
                 error!(SyntaxError, "cannot insert multiple commands into a prepared statement");
             return Err(error.into());
         }
-        let types = declared_types(&parse.type_oids)?;
-        let prepared = statements.pop().map(|statement| self.session.prepare(statement, &types));
-        self.statements.insert(name, Rc::new(PreparedStatement(prepared.transpose()?)));
-        self.send_notices()?;
+        self.session.prepare(&name, statements.pop(), &declared_types(&parse.type_oids)?)?;
         self.wire.send(ParseComplete::new())
     }
 
     pub fn bind(&mut self, bind: Bind) -> Result<(), Failure> {
         let statement_name = bind.statement_name.unwrap_or_default();
-        let statement = self.statement(&statement_name)?;
-        let name = bind.portal_name.unwrap_or_default();
-        if name.is_empty() {
-            self.portals.remove("");
-        } else if self.portals.contains_key(&name) {
-            return Err(error!(DuplicateCursor, "cursor \"{name}\" already exists").into());
-        }
-        check_room(&self.portals, MAX_PORTALS, "portals")?;
-
+        let statement = self.session.statement(&statement_name)?;
         let (types, given) = (statement.parameters(), bind.parameters.len());
         let formats = Formats::new(bind.parameter_format_codes, given, "parameters")?;
         if given != types.len() {
@@ -106,8 +54,8 @@ impl Connection<'_, '_> {
             Some(fields) => Formats::new(bind.result_column_format_codes, fields.len(), "columns")?,
             None => Formats::default(),
         };
-        let portal = Portal { statement, parameters, formats, progress: Progress::Bound };
-        self.portals.insert(name, portal);
+        let name = bind.portal_name.unwrap_or_default();
+        self.session.open_portal(&name, statement, parameters, formats.into_codes())?;
         self.wire.send(BindComplete::new())
     }
 
@@ -115,14 +63,14 @@ impl Connection<'_, '_> {
         let name = describe.name.unwrap_or_default();
         match describe.target_type {
             TARGET_TYPE_BYTE_STATEMENT => {
-                let statement = self.statement(&name)?;
+                let statement = self.session.statement(&name)?;
                 let oids = statement.parameters().iter().map(DataType::oid).collect();
                 self.wire.send(ParameterDescription::new(oids))?;
                 describe_rows(self.wire, &statement, &Formats::default())
             }
             TARGET_TYPE_BYTE_PORTAL => {
-                let portal = self.portals.get(&name).ok_or_else(|| no_portal(&name))?;
-                describe_rows(self.wire, &portal.statement, &portal.formats)
+                let portal = self.session.portal(&name)?;
+                describe_rows(self.wire, portal.statement(), &Formats::of(portal))
             }
             other => {
                 Err(error!(ProtocolViolation, "invalid DESCRIBE message subtype {other}").into())
@@ -132,49 +80,38 @@ impl Connection<'_, '_> {
 
     pub fn execute(&mut self, execute: Execute) -> Result<(), Failure> {
         let name = execute.name.unwrap_or_default();
-        let portal = self.portals.get_mut(&name).ok_or_else(|| no_portal(&name))?;
-        let Some(prepared) = &portal.statement.0 else {
-            return self.wire.send(EmptyQueryResponse::new());
-        };
-        if let Progress::Bound = portal.progress {
-            portal.progress = Progress::Done;
-            match self.session.execute(prepared, &portal.parameters, self.wire)? {
-                Outcome::Done(tag) => return self.send_complete(tag),
-                Outcome::Rows(rows) => portal.progress = Progress::Fetching(Cursor::new(rows)),
+        let portal = self.session.portal(&name)?;
+        let formats = Formats::of(portal);
+        let is_last = !portal.may_have_sequel()
+            || self.session.status() != Status::Idle
+            || self.syncs_next()?;
+        let limit = if execute.max_rows > 0 { execute.max_rows as u64 } else { u64::MAX };
+        match self.session.execute_portal(&name, limit, is_last, self.wire)? {
+            None => self.wire.send(EmptyQueryResponse::new()),
+            Some(Outcome::Done(tag)) => self.send_complete(tag),
+            Some(Outcome::Rows(mut rows)) => {
+                let sent = rows::send(self.wire, &mut rows, &formats, &self.session.style())?;
+                if sent < limit {
+                    return self.send_complete(rows.tag(sent));
+                }
+                self.send_notices()?;
+                self.wire.send(PortalSuspended::new())
             }
         }
-        let Progress::Fetching(cursor) = &mut portal.progress else {
-            let error = error!(ObjectNotInPrerequisiteState, "portal \"{name}\" cannot be run");
-            return Err(error.into());
-        };
-        let limit = if execute.max_rows > 0 { execute.max_rows as u64 } else { u64::MAX };
-        let sent = cursor.send(self.wire, &portal.formats, &self.session.style(), limit)?;
-        if sent == limit {
-            return self.wire.send(PortalSuspended::new());
-        }
-        let tag = cursor.tag(sent);
-        self.send_complete(tag)
     }
 
     /// Closing what does not exist is no error.
     pub fn close(&mut self, close: Close) -> Result<(), Failure> {
         let name = close.name.unwrap_or_default();
         match close.target_type {
-            TARGET_TYPE_BYTE_STATEMENT => drop(self.statements.remove(&name)),
-            TARGET_TYPE_BYTE_PORTAL => drop(self.portals.remove(&name)),
+            TARGET_TYPE_BYTE_STATEMENT => self.session.close_statement(&name),
+            TARGET_TYPE_BYTE_PORTAL => self.session.close_portal(&name),
             other => {
                 let error = error!(ProtocolViolation, "invalid CLOSE message subtype {other}");
                 return Err(error.into());
             }
-        }
+        };
         self.wire.send(CloseComplete::new())
-    }
-
-    fn statement(&self, name: &str) -> Result<Rc<PreparedStatement>> {
-        self.statements.get(name).cloned().ok_or_else(|| match name {
-            "" => error!(InvalidSqlStatementName, "unnamed prepared statement does not exist"),
-            _ => error!(InvalidSqlStatementName, "prepared statement \"{name}\" does not exist"),
-        })
     }
 }
 
@@ -215,24 +152,11 @@ fn pack(
 
 fn describe_rows(
     wire: &mut Wire<'_>,
-    statement: &PreparedStatement,
+    statement: &Prepared,
     formats: &Formats,
 ) -> Result<(), Failure> {
     match statement.fields() {
-        Some(fields) => wire.send(rows::description(fields, formats)),
+        Some(fields) => wire.send(rows::description(fields, statement.origins(), formats)),
         None => wire.send(NoData::new()),
     }
-}
-
-fn check_room<T>(held: &HashMap<String, T>, limit: usize, what: &str) -> Result<()> {
-    if held.len() < limit {
-        return Ok(());
-    }
-    Err(error!(ProgramLimitExceeded, "too many {what}")
-        .with_detail(format!("The limit is {limit} on one connection."))
-        .with_hint("Close those that are no longer needed."))
-}
-
-fn no_portal(name: &str) -> Error {
-    error!(InvalidCursorName, "portal \"{name}\" does not exist")
 }

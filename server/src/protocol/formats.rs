@@ -1,5 +1,6 @@
 //! Which parameters or columns travel as text and which as binary.
 
+use freshet_database::Portal;
 use freshet_types::{Result, error};
 use pgwire::messages::data::{FORMAT_CODE_BINARY, FORMAT_CODE_TEXT};
 
@@ -21,6 +22,18 @@ impl Formats {
             Some(code) => Err(error!(InvalidParameterValue, "unsupported format code: {code}")),
             None => Ok(Formats(codes)),
         }
+    }
+
+    pub fn all(is_binary: bool) -> Formats {
+        Formats(if is_binary { vec![FORMAT_CODE_BINARY] } else { Vec::new() })
+    }
+
+    pub fn of(portal: &Portal) -> Formats {
+        Formats(portal.formats().to_vec())
+    }
+
+    pub fn into_codes(self) -> Vec<i16> {
+        self.0
     }
 
     #[inline]

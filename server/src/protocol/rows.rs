@@ -2,9 +2,9 @@
 //!
 //! One batch is held at a time, and the next is asked for only when the socket has taken this one.
 
-use freshet_database::Rows;
+use freshet_database::{Origin, Rows};
 use freshet_types::text::{self, Style};
-use freshet_types::{Batch, Field, Result, binary, error, row};
+use freshet_types::{Field, Result, binary, error, row};
 use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
 
 use super::Failure;
@@ -12,55 +12,29 @@ use super::formats::Formats;
 use super::wire::Wire;
 
 const NULL_LENGTH: i32 = -1;
-const NO_TYPE_MODIFIER: i32 = -1;
 
-/// A result that can be sent in instalments.
-pub struct Cursor {
-    rows: Rows,
-    /// `None` once the rows have ended.
-    batch: Option<Batch>,
-    /// The first row of `batch` that has not been sent.
-    next: usize,
-}
-
-impl Cursor {
-    pub fn new(rows: Rows) -> Cursor {
-        Cursor { rows, batch: Some(Batch::new()), next: 0 }
-    }
-
-    /// Sends up to `limit` rows, and tells how many.
-    pub fn send(
-        &mut self,
-        wire: &mut Wire<'_>,
-        formats: &Formats,
-        style: &Style,
-        limit: u64,
-    ) -> Result<u64, Failure> {
-        let mut sent = 0;
-        while sent < limit
-            && let Some(batch) = &self.batch
-        {
-            if self.next == batch.len() {
-                (self.batch, self.next) = (self.rows.next_batch()?, 0);
-                continue;
-            }
-            let (row, _) = batch.get(self.next);
-            wire.send_with(|out| write_row(out, row, self.rows.fields(), formats, style))?;
-            self.next += 1;
-            sent += 1;
+/// Sends all of `rows`, and tells how many they were.
+pub fn send(
+    wire: &mut Wire<'_>,
+    rows: &mut Rows,
+    formats: &Formats,
+    style: &Style,
+) -> Result<u64, Failure> {
+    let mut sent = 0;
+    while let Some(batch) = rows.next_batch()? {
+        for (row, _) in batch.iter() {
+            wire.send_with(|out| write_row(out, row, rows.fields(), formats, style))?;
         }
-        Ok(sent)
+        sent += batch.len() as u64;
     }
-
-    pub fn tag(&self, sent: u64) -> String {
-        self.rows.tag(sent)
-    }
+    Ok(sent)
 }
 
-pub fn description(fields: &[Field], formats: &Formats) -> RowDescription {
+pub fn description(fields: &[Field], origins: &[Origin], formats: &Formats) -> RowDescription {
     let describe = |(index, Field { name, data_type }): (usize, &Field)| {
         let (oid, size, format) = (data_type.oid(), data_type.size(), formats.code(index));
-        FieldDescription::new(name.clone(), 0, 0, oid, size, NO_TYPE_MODIFIER, format)
+        let Origin { relation, column, modifier } = origins.get(index).copied().unwrap_or_default();
+        FieldDescription::new(name.clone(), relation as i32, column, oid, size, modifier, format)
     };
     RowDescription::new(fields.iter().enumerate().map(describe).collect())
 }

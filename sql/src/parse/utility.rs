@@ -5,9 +5,11 @@ use freshet_types::{Result, error};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
+use super::is_word;
 use super::reprint::quote_name;
 use super::session::SessionSyntax;
 use super::syntax::{Show, Syntax};
+use crate::session::SessionCommand;
 
 const LISTS: [(&str, Kind); 8] = [
     ("tables", Kind::Table),
@@ -32,6 +34,19 @@ const SPELLED_OUT: [(&str, &str); 3] = [
     ("session authorization", "session_authorization"),
 ];
 
+/// Settings whose value may follow these words at once.
+const SHORTHANDS: [(&str, &str); 5] = [
+    ("time zone", "timezone"),
+    ("names", "client_encoding"),
+    ("schema", "search_path"),
+    ("role", "role"),
+    ("session authorization", "session_authorization"),
+];
+
+fn show_variable(name: Option<String>) -> Syntax {
+    Syntax::Session(SessionSyntax::Plain(SessionCommand::ShowVariable(name)))
+}
+
 impl Cursor<'_> {
     pub(super) fn show(&mut self) -> Result<Syntax> {
         self.refuse(UNSUPPORTED_LISTS, "SHOW ")?;
@@ -54,9 +69,9 @@ impl Cursor<'_> {
             let kind = self.kind("SHOW CREATE ")?;
             Show::Create(self.target(kind)?)
         } else if self.eat("all") || self.eat("parameters") {
-            return Ok(Syntax::Session(SessionSyntax::ShowVariable(None)));
+            return Ok(show_variable(None));
         } else {
-            return Ok(Syntax::Session(SessionSyntax::ShowVariable(Some(self.setting_name()?))));
+            return Ok(show_variable(Some(self.setting_name()?)));
         };
         Ok(Syntax::Show(show))
     }
@@ -76,13 +91,18 @@ impl Cursor<'_> {
         }
     }
 
-    pub(super) fn set(&mut self) -> Result<SessionSyntax> {
-        self.refuse(&["session characteristics", "session authorization"], "SET ")?;
-        self.eat("session");
-        self.refuse(&["local", "transaction", "constraints", "role"], "SET ")?;
-        let shorthands =
-            [("time zone", "timezone"), ("names", "client_encoding"), ("schema", "search_path")];
-        let name = match shorthands.into_iter().find(|(words, _)| self.eat(words)) {
+    pub(super) fn set(&mut self) -> Result<SessionCommand> {
+        let is_local = *self.peek(1) != Token::Period && self.eat("local");
+        let is_spelled_out = self.at("session characteristics") || self.at("session authorization");
+        if !is_local && !is_spelled_out && *self.peek(1) != Token::Period {
+            self.eat("session");
+        }
+        if let Some(command) = self.set_for_transactions()? {
+            return Ok(command);
+        }
+        let is_named =
+            matches!(self.peek(1), Token::Period | Token::Eq) || is_word(self.peek(1), "to");
+        let name = match SHORTHANDS.into_iter().find(|(words, _)| !is_named && self.eat(words)) {
             Some((_, name)) => name.to_owned(),
             None => {
                 let name = self.setting_name()?;
@@ -93,16 +113,17 @@ impl Cursor<'_> {
             }
         };
         if self.eat("default") || (name == "timezone" && self.eat("local")) {
-            return Ok(SessionSyntax::Set { name, value: None });
+            return Ok(SessionCommand::Set { name, value: None, is_local });
         }
         if name == "timezone" && self.eat("interval") {
-            return Ok(SessionSyntax::Set { name, value: Some(self.hours_east()?.to_string()) });
+            let value = Some(self.hours_east()?.to_string());
+            return Ok(SessionCommand::Set { name, value, is_local });
         }
         let mut values = self.separated(Self::setting_value)?;
         if name == "search_path" {
             values.iter_mut().for_each(|schema| *schema = quote_name(schema));
         }
-        Ok(SessionSyntax::Set { name, value: Some(values.join(", ")) })
+        Ok(SessionCommand::Set { name, value: Some(values.join(", ")), is_local })
     }
 
     /// The rest of `INTERVAL '-03:30' HOUR TO MINUTE`.
@@ -123,10 +144,10 @@ impl Cursor<'_> {
         self.literal().map_or_else(|| Ok(self.label()?.text), Ok)
     }
 
-    pub(super) fn reset(&mut self) -> Result<SessionSyntax> {
+    pub(super) fn reset(&mut self) -> Result<SessionCommand> {
         match self.eat("all") {
-            true => Ok(SessionSyntax::Reset(None)),
-            false => Ok(SessionSyntax::Reset(Some(self.setting_name()?))),
+            true => Ok(SessionCommand::Reset(None)),
+            false => Ok(SessionCommand::Reset(Some(self.setting_name()?))),
         }
     }
 }

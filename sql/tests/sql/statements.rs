@@ -77,12 +77,15 @@ fn show_reads_the_catalog() {
 fn utility_statements_become_commands() {
     let mut session = Session::with(OBJECTS);
     for (sql, expected) in [
-        ("SET DateStyle TO ISO, 'MDY'", r#"Set { name: "datestyle", value: Some("iso, MDY") }"#),
+        (
+            "SET DateStyle TO ISO, 'MDY'",
+            r#"Set { name: "datestyle", value: Some("iso, MDY"), is_local: false }"#,
+        ),
         (
             "SET SESSION extra_float_digits=-3",
-            r#"Set { name: "extra_float_digits", value: Some("-3") }"#,
+            r#"Set { name: "extra_float_digits", value: Some("-3"), is_local: false }"#,
         ),
-        ("SET TIME ZONE LOCAL", r#"Set { name: "timezone", value: None }"#),
+        ("SET TIME ZONE LOCAL", r#"Set { name: "timezone", value: None, is_local: false }"#),
         ("RESET a.b", r#"Reset(Some("a.b"))"#),
         ("RESET ALL", "Reset(None)"),
         ("SHOW TRANSACTION ISOLATION LEVEL", r#"ShowVariable(Some("transaction_isolation"))"#),
@@ -146,7 +149,9 @@ fn what_is_not_implemented_is_refused_by_name() {
         ("SELECT 1 FROM t FETCH FIRST (1 + 1) ROWS ONLY", "FETCH"),
         ("SELECT 1 FROM t GROUP BY ALL", "GROUP BY ALL"),
         ("DELETE FROM t WHERE CURRENT OF c", "CURRENT OF"),
-        ("BEGIN", "BEGIN"),
+        ("PREPARE TRANSACTION 'a'", "PREPARE TRANSACTION"),
+        ("DECLARE c SCROLL CURSOR FOR SELECT 1", "SCROLL"),
+        ("LOCK t", "LOCK"),
         ("ALTER TABLE t ADD c int AS id + 1", "generated"),
         ("ALTER TABLE t ADD UNIQUE (s)", "UNIQUE"),
         ("ALTER TABLE t ALTER s SET NOT NULL", "SET NOT NULL"),
