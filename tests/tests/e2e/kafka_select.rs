@@ -1,6 +1,8 @@
 //! SELECT straight from a source, and the parts of a message that INCLUDE makes columns of.
 
-use freshet_tests::{Kafka, Message, Server, Sql};
+use std::thread;
+
+use freshet_tests::{Kafka, Message, Server, Sql, Trouble, wait_until};
 
 use crate::kafka_formats::{encoded, notices};
 use crate::support::{
@@ -114,14 +116,35 @@ fn a_lower_limit_on_the_time_skips_the_messages_before_it() {
 }
 
 #[test]
-fn a_query_of_a_broker_that_is_gone_fails_or_can_be_stopped() {
+fn a_query_of_a_broker_that_hangs_or_is_gone_fails_or_can_be_stopped() {
     let Some(mut kafka) = Kafka::start() else { return };
     let topic = kafka.create_topic("doomed", 1);
-    kafka.produce(&topic, 0, ids(0..3));
+    kafka.produce(&topic, 0, [format!(r#"{{"padding": "{}"}}"#, "x".repeat(10_000)).as_str(); 500]);
     let (_server, sql) = start();
     create_ids(&sql, &kafka, &topic, "");
-    assert_eq!(sql.value("SELECT count(*) FROM s"), "3");
+    let proxy = kafka.proxy();
+    let clauses = from_topic(&kafka, &topic, "").replace(&kafka.bootstrap(), &proxy.to_string());
+    sql.execute(&format!("CREATE SOURCE far (id int) {clauses}"));
+    let count = "SELECT count(*) FROM far";
 
+    // Half of the messages are no answer.
+    proxy.inject(Trouble::HangsAfter(2_500_000));
+    assert_mentions(sql.error(count), proxy);
+    proxy.heal();
+    assert_eq!(sql.value(count), "500");
+
+    proxy.inject(Trouble::Hangs);
+    let error = thread::scope(|scope| {
+        let counting = scope.spawn(|| sql.error(count));
+        wait_until("the query to stop", || {
+            sql.cancel();
+            counting.is_finished()
+        });
+        counting.join().unwrap()
+    });
+    assert_mentions(error, "user request");
+
+    let sql = Sql::connect(sql.config()).unwrap();
     kafka.kill();
     sql.execute("SET statement_timeout = 1");
     assert_mentions(refused(&sql, "SELECT * FROM s", "57014"), "statement timeout");
