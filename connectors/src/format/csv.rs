@@ -1,7 +1,7 @@
 //! From a CSV message to a row: one record, whose fields are the columns in order.
 //!
 //! As in PostgreSQL's COPY, an empty field is NULL unless it is quoted. A record whose fields may
-//! have shifted, having too many or a stray quote, is skipped rather than read wrongly.
+//! have shifted, by an extra one, a stray quote or another delimiter, is skipped.
 
 use std::ops::Range;
 
@@ -96,11 +96,26 @@ impl CsvDecoder {
             }
             (rest, length) = (&rest[read..], length + written);
         }
+        if number < self.columns.len()
+            && let Some(other) = self.likelier_delimiter(record)
+        {
+            let other = other.escape_ascii();
+            return Err(format!(
+                "message seems to have another delimiter; use ENCODE CSV (delimiter = '{other}')"
+            ));
+        }
         if number == 1 && self.columns.len() > 1 {
             let count = self.columns.len();
             return Err(self.with_advice(format!("message has one field for {count} columns")));
         }
         Ok(())
+    }
+
+    /// Another usual delimiter, by which the record would have one field for each column.
+    fn likelier_delimiter(&self, record: &str) -> Option<u8> {
+        let fields = |delimiter| record.bytes().filter(|&byte| byte == delimiter).count() + 1;
+        let mut others = b",;\t|".iter().copied().filter(|&other| other != self.delimiter);
+        others.find(|&other| fields(other) == self.columns.len())
     }
 
     fn with_advice(&self, cause: String) -> String {

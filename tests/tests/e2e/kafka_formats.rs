@@ -100,6 +100,7 @@ fn csv_records_fill_the_columns_in_order() {
         "7,\"Gus,2024-01-02",
         "8,Hal,\n9,Ida,",
         "10;Jo;2024-01-02",
+        "11\tKim, Jr\t2024-01-02",
     ];
     kafka.produce(&topic, 0, messages);
     let (_server, sql) = start();
@@ -123,6 +124,7 @@ fn csv_records_fill_the_columns_in_order() {
         "message|field 2 does not end with its closing quote",
         "message|message has more than one line",
         "delimiter = ';'",
+        "message|message seems to have another delimiter; use ENCODE CSV (delimiter = '\\t')",
     ];
     assert_eq!(errors.len(), causes.len(), "{errors:#?}");
     errors.iter().zip(causes).for_each(|(error, cause)| assert_mentions(error, cause));
