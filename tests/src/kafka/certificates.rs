@@ -13,11 +13,14 @@ basicConstraints = critical, CA:true
 keyUsage = critical, keyCertSign
 [broker]
 subjectAltName = DNS:localhost, IP:127.0.0.1
+[misnamed]
+subjectAltName = DNS:elsewhere.invalid
 [client]
 extendedKeyUsage = clientAuth
 ";
 
-/// Writes `ca.crt`, `client.crt`, `client.key` and the broker's key store, `broker.pem`.
+/// Writes `ca.crt`, `client.crt`, `client.key` and the broker's key store, `broker.pem`. Also
+/// `misnamed.crt`, which is for the broker's key but another host.
 pub(crate) fn generate(scratch: &Scratch) {
     scratch.write("openssl.cnf", CONFIGURATION);
     let openssl = |arguments: &str| {
@@ -30,10 +33,14 @@ pub(crate) fn generate(scratch: &Scratch) {
         )
     };
     openssl(&format!("{} -x509 -days 7 -extensions ca -out ca.crt", request("ca")));
-    for (serial, name) in [(1, "broker"), (2, "client")] {
+    for name in ["broker", "client"] {
         openssl(&format!("{} -out {name}.csr", request(name)));
+    }
+    for (serial, key, name) in
+        [(1, "broker", "broker"), (2, "client", "client"), (3, "broker", "misnamed")]
+    {
         openssl(&format!(
-            "x509 -req -sha256 -days 7 -in {name}.csr -CA ca.crt -CAkey ca.key -set_serial {serial}
+            "x509 -req -sha256 -days 7 -in {key}.csr -CA ca.crt -CAkey ca.key -set_serial {serial}
              -extfile openssl.cnf -extensions {name} -out {name}.crt"
         ));
     }

@@ -33,7 +33,7 @@ pub fn people(sql: &Sql) -> BTreeMap<String, String> {
 }
 
 /// The URL of a new user who has every key and these rules.
-fn user(redis: &Redis, name: &str, rules: &str) -> String {
+pub fn user(redis: &Redis, name: &str, rules: &str) -> String {
     redis.run(&format!("ACL SETUSER {name} on >{} ~* {rules}", Redis::PASSWORD));
     redis.url().replacen(Redis::USER, name, 1)
 }
@@ -89,6 +89,9 @@ fn tls_is_spoken_and_the_certificate_is_checked() {
 
     server.restart_with(Server::options().env("SSL_CERT_FILE", redis.authority().display()));
     let sql = server.client();
+    redis.run("CONFIG SET tls-cert-file misnamed.crt");
+    assert_diagnosis(&sql, &url, "not valid for name", "a host name that the certificate has");
+    redis.run("CONFIG SET tls-cert-file broker.crt");
     redis.run("CONFIG SET tls-auth-clients yes");
     assert_diagnosis(&sql, &url, "could not connect", "tls-auth-clients");
     redis.run("CONFIG SET tls-auth-clients no");

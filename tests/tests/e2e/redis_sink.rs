@@ -1,6 +1,6 @@
 //! Redis sinks: the bytes they write, what each change does, and that passwords stay hidden.
 
-use freshet_tests::{Kafka, Port, Redis, Server, Sql};
+use freshet_tests::{Kafka, Message, Port, Redis, Server, Sql};
 use tokio_postgres::error::ErrorPosition;
 
 use crate::support::{
@@ -300,4 +300,34 @@ fn the_password_is_never_shown() {
     let shown = ["SHOW SINKS", "SHOW CREATE SINK s", &format!("EXPLAIN {other}")];
     assert_hidden(Redis::PASSWORD, &server, &shown);
     assert_mentions(sql.lines("SHOW CREATE SINK s").concat(), format!(":{}", redis.port()));
+}
+
+#[test]
+fn braces_in_a_value_are_not_taken_for_a_template() {
+    let Some(redis) = Redis::start() else { return };
+    let (_server, sql) = with_people();
+    sql.execute(r"UPDATE people SET name = '{id}\{name\}' WHERE id = 2");
+    let format = UPSERT.replace("'{name}'", "'{name}/{id}'");
+    let create = format!("CREATE SINK s FROM people {} {format}", into_redis(&redis));
+    assert_delivers(&sql, &create, &redis, &[("1", "Ann/1"), ("2", r"{id}\{name\}/2")]);
+}
+
+#[test]
+fn a_tombstone_deletes_its_key() {
+    let (Some(kafka), Some(redis)) = (Kafka::shared(), Redis::start()) else { return };
+    let (topic, (_server, sql)) = (kafka.create_topic("users", 1), start());
+    let send = |key: &str, row: Option<&str>| {
+        let (key, payload) = (Some(key.as_bytes()), row.map(str::as_bytes));
+        kafka.produce_message(&topic, Message { key, payload, ..Message::default() });
+    };
+    send("1", Some(r#"{"id": 1, "name": "Ann"}"#));
+    send("2", Some(r#"{"id": 2, "name": "Bo"}"#));
+    sql.execute(&format!(
+        "CREATE TABLE users (id int, name text, PRIMARY KEY (k)) INCLUDE KEY AS k {}",
+        from_topic(kafka, &topic, "").replace("FORMAT PLAIN", "FORMAT UPSERT")
+    ));
+    let create = format!("CREATE SINK s FROM users {} {UPSERT}", into_redis(&redis));
+    assert_delivers(&sql, &create, &redis, &[("1", "Ann"), ("2", "Bo")]);
+    send("2", None);
+    assert_delivers(&sql, "FLUSH", &redis, &[("1", "Ann")]);
 }

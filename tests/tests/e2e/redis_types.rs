@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_tests::{Redis, Sql};
+use freshet_tests::{Redis, Sql, wait_until};
 
 use crate::redis_sink::{UPSERT, with_people};
 use crate::support::{NOTHING, assert_mentions, flushed, restart, start, wait_for_lines};
@@ -24,16 +24,19 @@ pub fn deliver(sql: &Sql, statements: &str) {
     sql.execute("FLUSH ALL");
 }
 
-fn words(redis: &Redis, command: &str) -> String {
+/// The reply to a command, with spaces between its parts.
+pub fn words(redis: &Redis, command: &str) -> String {
     redis.query::<Vec<String>>(command).join(" ")
 }
 
-fn hash(redis: &Redis, key: &str) -> String {
+/// The fields of a hash, as in `id=1 name=Ann`.
+pub fn hash(redis: &Redis, key: &str) -> String {
     let fields: BTreeMap<String, String> = redis.query(&format!("HGETALL {key}"));
     fields.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
 }
 
-fn entries(redis: &Redis, stream: &str) -> Vec<String> {
+/// The entries of a stream, each as `field=value`.
+pub fn entries(redis: &Redis, stream: &str) -> Vec<String> {
     let entries: Vec<(String, Vec<String>)> = redis.query(&format!("XRANGE {stream} - +"));
     entries.into_iter().map(|(_, fields)| fields.join("=")).collect()
 }
@@ -121,6 +124,22 @@ fn a_string_is_set_with_its_time_to_live_and_may_outlive_its_row() {
     deliver(&sql, "DELETE FROM people");
     assert!((1..=1000).contains(&redis.query::<i64>("TTL 1")));
     assert!(!redis.query::<String>("INFO commandstats").contains("cmdstat_expire"));
+}
+
+#[test]
+fn the_key_of_a_row_that_does_not_change_expires_and_returns_with_a_change() {
+    let Some(redis) = Redis::start() else { return };
+    let (_server, sql) = with_people();
+    let options = "key_format = '{id}', value_format = '{name}', ttl = '1'";
+    deliver(&sql, &create("people", &redis.url(), options));
+    let wait_for_expiries = |count: usize| {
+        let line = format!("\nexpired_keys:{count}\r");
+        wait_until("keys to expire", || redis.query::<String>("INFO stats").contains(&line));
+    };
+    wait_for_expiries(2);
+    deliver(&sql, "UPDATE people SET name = 'Anna' WHERE id = 1");
+    wait_for_expiries(3);
+    assert_eq!(redis.query::<usize>("DBSIZE"), 0);
 }
 
 #[test]
