@@ -121,7 +121,11 @@ impl Catalog {
             let before = before.ok_or_else(concurrent_change)?;
             others.check_name(after)?;
             self.check_roles(after)?;
-            if after.role().is_none() && !before.means_the_same_as(after) {
+            let is_setting = after.connector().is_some() || after.kind() == Kind::Secret;
+            if is_setting && before.body != after.body {
+                self.check_dependencies(after, bound)?;
+                changed.extend(self.relinked(after)?);
+            } else if after.role().is_none() && !before.means_the_same_as(after) {
                 self.check_replacement(after, bound)?;
             }
             doomed.extend(self.users_of_dropped_columns(before, after, alteration.cascade)?);

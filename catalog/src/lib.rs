@@ -8,6 +8,7 @@ mod access;
 mod change;
 mod dependency;
 pub mod describe;
+mod link;
 mod object;
 pub mod postgres;
 mod relation;
@@ -22,7 +23,9 @@ pub use access::{
 pub use change::{Alteration, Edit, concurrent_change};
 pub use freshet_plan::ObjectId;
 use freshet_types::{Result, error};
-pub use object::{Body, Function, Index, Kind, Object, Reference, Status, Text, UNASSIGNED};
+pub use object::{
+    Body, Function, Index, Kind, Object, Reference, Secret, Status, Text, UNASSIGNED,
+};
 pub use relation::*;
 pub use system::{SYSTEM_SCHEMA, SystemTable};
 

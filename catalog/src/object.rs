@@ -95,7 +95,7 @@ pub enum Body {
     /// A place for names.
     Schema,
     /// A credential, by which options can be given without being written.
-    Secret(ConnectorSpec),
+    Secret(Secret),
     /// The options with which to reach another system.
     Connection(ConnectorSpec),
     /// A user, or a group of them.
@@ -104,6 +104,23 @@ pub enum Body {
     Database,
     /// A system table, whose rows are made when it is read.
     System,
+}
+
+/// The value of a secret, which only the catalog reads and `Debug` does not show.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Secret(pub(crate) String);
+
+impl Secret {
+    /// A secret with this value.
+    pub fn new(value: &str) -> Secret {
+        Secret(value.to_owned())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Secret").finish_non_exhaustive()
+    }
 }
 
 /// A query as it was written, and the settings under which its literals were read.
@@ -277,6 +294,25 @@ impl Object {
         }
     }
 
+    /// The options of a source, a sink, a connection or a table with a connector.
+    pub fn connector(&self) -> Option<&ConnectorSpec> {
+        match &self.body {
+            Body::Sink { connector, .. } | Body::Connection(connector) => Some(connector),
+            _ => self.source_connector(),
+        }
+    }
+
+    /// As [`Object::connector`], in order to change them.
+    pub fn connector_mut(&mut self) -> Option<&mut ConnectorSpec> {
+        match &mut self.body {
+            Body::Source(connector)
+            | Body::Table(Some(connector))
+            | Body::Sink { connector, .. }
+            | Body::Connection(connector) => Some(connector),
+            _ => None,
+        }
+    }
+
     /// The plan that is kept running for it, if there is one.
     pub fn plan(&self) -> Option<&Plan> {
         match &self.body {
@@ -349,6 +385,8 @@ impl Object {
     pub fn dependencies(&self) -> BTreeSet<ObjectId> {
         let mut all = self.inputs();
         all.extend(self.references.iter().map(|reference| reference.object));
+        let links = self.connector().into_iter().flat_map(|spec| spec.links.objects.values());
+        all.extend(links.copied().map(ObjectId));
         all
     }
 

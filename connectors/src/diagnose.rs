@@ -1,5 +1,5 @@
 //! The first stages of a connection, taken one at a time to tell which of them fails: the lookup
-//! of a name, the TCP connection, and whether the other side speaks TLS.
+//! of a name, the TCP connection, whether the other side speaks TLS, and its certificate.
 //!
 //! A client library reports these vaguely, or as a timeout. Nothing here sends a credential, and
 //! nothing waits beyond its deadline.
@@ -11,11 +11,22 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use freshet_types::{Error, error};
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use rustls::Error::InvalidCertificate;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::WebPkiSupportedAlgorithms;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore,
+    SignatureScheme,
+};
 
 /// The wait for a step whose deadline has already passed. A socket takes no timeout of zero.
 const LEAST_WAIT: Duration = Duration::from_millis(50);
+
+/// How many of a certificate's names an error lists.
+const LISTED_NAMES: usize = 8;
 
 /// A host and a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +60,14 @@ pub(crate) enum Reply {
     Closed,
     /// It said nothing until the deadline.
     Silent,
+}
+
+/// Why no client would accept a certificate.
+pub(crate) enum Flaw {
+    Expired,
+    NotYetValid,
+    /// It is for other hosts, of which these are the first few.
+    OtherNames(String),
 }
 
 impl Endpoint {
@@ -99,6 +118,37 @@ impl Endpoint {
     pub fn greet_with_tls(&self, deadline: Instant) -> Result<Reply, Unreachable> {
         let hello = client_hello(&self.host).map_err(Unreachable::Network)?;
         self.greet(&hello, deadline)
+    }
+
+    /// What is wrong with the server's certificate, whoever may have signed it.
+    pub fn certificate_flaw(&self, deadline: Instant) -> Option<Flaw> {
+        let mut stream = self.connect(deadline).ok()?;
+        let mut client = tls_client(&self.host).ok()?;
+        stream.set_write_timeout(Some(remaining(deadline))).ok()?;
+        let refusal = loop {
+            client.write_tls(&mut stream).ok()?;
+            stream.set_read_timeout(Some(remaining(deadline))).ok()?;
+            client.read_tls(&mut stream).ok().filter(|&n| n > 0 && Instant::now() < deadline)?;
+            if let Err(refusal) = client.process_new_packets() {
+                break refusal;
+            }
+        };
+        use CertificateError::*;
+        match refusal {
+            InvalidCertificate(Expired | ExpiredContext { .. }) => Some(Flaw::Expired),
+            InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => Some(Flaw::NotYetValid),
+            // Without any such names, other clients go by the certificate's subject.
+            InvalidCertificate(NotValidForNameContext { presented, .. })
+                if !presented.is_empty() =>
+            {
+                // Each is written as `DnsName("kafka")` or `IpAddress(10.0.0.1)`.
+                let names = presented.iter().take(LISTED_NAMES).map(|name| {
+                    name.split_once('(').map_or(&**name, |(_, n)| n.trim_matches(['"', ')']))
+                });
+                Some(Flaw::OtherNames(Vec::from_iter(names).join(", ")))
+            }
+            _ => None,
+        }
     }
 
     fn resolve(&self, deadline: Instant) -> Result<Vec<SocketAddr>, Unreachable> {
@@ -176,18 +226,68 @@ fn remaining(deadline: Instant) -> Duration {
 
 /// The first message of a TLS handshake. It names the host, by which a proxy may choose a server.
 fn client_hello(host: &str) -> io::Result<Vec<u8>> {
+    let mut hello = Vec::new();
+    tls_client(host)?.write_tls(&mut hello)?;
+    Ok(hello)
+}
+
+/// A client that goes as far as the server's certificate, and always refuses it.
+fn tls_client(host: &str) -> io::Result<ClientConnection> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let critic = Arc::new(Critic(provider.signature_verification_algorithms));
     let config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
-        .with_root_certificates(RootCertStore::empty())
+        .dangerous()
+        .with_custom_certificate_verifier(critic)
         .with_no_client_auth();
     // An IP address is never sent, so any will stand in for a name that TLS cannot carry.
     let name = ServerName::try_from(host.to_owned()).unwrap_or(IpAddr::from([0; 4]).into());
-    let mut hello = Vec::new();
-    ClientConnection::new(Arc::new(config), name)
-        .map_err(io::Error::other)?
-        .write_tls(&mut hello)?;
-    Ok(hello)
+    ClientConnection::new(Arc::new(config), name).map_err(io::Error::other)
+}
+
+/// Refuses every certificate: for its dates or its names if it can, and else for its issuer.
+#[derive(Debug)]
+struct Critic(WebPkiSupportedAlgorithms);
+
+const UNTRUSTED: rustls::Error = InvalidCertificate(CertificateError::UnknownIssuer);
+
+impl ServerCertVerifier for Critic {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let (parsed, roots) = (ParsedCertificate::try_from(certificate)?, RootCertStore::empty());
+        match verify_server_cert_signed_by_trust_anchor(&parsed, &roots, &[], now, self.0.all) {
+            Err(flaw) if flaw != UNTRUSTED => Err(flaw),
+            _ => verify_server_name(&parsed, name).and(Err(UNTRUSTED)),
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Err(UNTRUSTED)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Err(UNTRUSTED)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
 }

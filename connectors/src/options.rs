@@ -110,7 +110,10 @@ pub(crate) fn nearest<'a>(
     let close = candidates
         .into_iter()
         .filter(|candidate| candidate.len().abs_diff(name.len()) <= MAX_EDITS && name.len() < 256)
-        .map(|candidate| (strsim::osa_distance(name, candidate), candidate))
+        .map(|candidate| match candidate.eq_ignore_ascii_case(name) {
+            true => (0, candidate),
+            false => (strsim::osa_distance(name, candidate), candidate),
+        })
         .filter(|&(edits, _)| edits <= MAX_EDITS && edits * 2 < name.len());
     close.min().map(|(_, candidate)| candidate)
 }

@@ -6,34 +6,75 @@ use freshet_catalog::Object;
 use freshet_executor::{Definition, Snapshot};
 use freshet_plan::Plan;
 use freshet_sql::control::ControlCommand;
-use freshet_types::{Batch, Field, Result};
+use freshet_types::{Batch, DataType, Datum, Field, Result};
 
 use crate::dml;
 use crate::perform::Attempt;
-use crate::rows::Outcome;
+use crate::rows::{Outcome, Rows, text_fields, text_rows};
 
 /// The columns of a command's result, if it returns rows.
-pub fn result_fields(_: &ControlCommand) -> Option<Vec<Field>> {
-    None
+pub fn result_fields(command: &ControlCommand) -> Option<Vec<Field>> {
+    match command {
+        ControlCommand::Validate(_) => Some(text_fields(&["stage", "result"])),
+        ControlCommand::ShowJobs => {
+            let texts = text_fields(&["Statement", "Create Type", "Progress"]);
+            Some([Field::new("Id", DataType::Int8)].into_iter().chain(texts).collect())
+        }
+        _ => None,
+    }
 }
 
 impl Attempt<'_> {
     pub fn control(&mut self, command: &ControlCommand, snapshot: Snapshot) -> Result<Outcome> {
-        let done = |tag: &str| Ok(Outcome::Done(tag.to_owned()));
-        match command {
-            ControlCommand::Resync(sink) => {
-                self.engine.resync(snapshot.catalog().require(*sink)?).and(done("ALTER SINK"))
-            }
-            ControlCommand::Wait => {
-                drop(snapshot);
-                self.engine.wait_for_backfills(self.cancel).and(done("WAIT"))
-            }
-            ControlCommand::Flush { all: false } => done("FLUSH"),
-            ControlCommand::Flush { all: true } => {
-                drop(snapshot);
-                self.engine.flush_all(self.cancel).and(done("FLUSH"))
-            }
+        let (engine, cancel, database) = (self.engine, self.cancel, self.login.database);
+        let rows =
+            |rows, tag| Ok(Rows::ready(result_fields(command).unwrap_or_default(), rows, tag));
+        if matches!(command, ControlCommand::ShowJobs) {
+            return rows(self.jobs(&snapshot), "SHOW");
         }
+        let catalog = Arc::clone(snapshot.catalog());
+        // All the rest may wait, and should not pin its memory meanwhile.
+        drop(snapshot);
+        match command {
+            ControlCommand::Pause(id) => {
+                engine.pause(catalog.require(*id)?, cancel, self.notices)?
+            }
+            ControlCommand::Resume(id) => engine.resume(*id, cancel)?,
+            ControlCommand::Resync(id) => engine.resync(catalog.require(*id)?, cancel)?,
+            ControlCommand::AcceptGap(id) => {
+                let source = catalog.require(*id)?;
+                let losses = engine.accept_gap(source, cancel)?;
+                let none = losses.is_empty().then(|| format!("{source} has missed no message"));
+                self.notices.extend(losses.into_iter().chain(none));
+            }
+            ControlCommand::Reconnect(alteration) => {
+                engine.reconnect(alteration, Arc::clone(&catalog), cancel, self.notices)?;
+            }
+            ControlCommand::Validate(id) => {
+                let stages = engine.validate(catalog.require(*id)?, cancel, self.notices)?;
+                return rows(text_rows(stages.iter().map(|s| [s.name, &*s.result])), "VALIDATE");
+            }
+            ControlCommand::Wait => engine.wait_for_backfills(database, cancel)?,
+            ControlCommand::Flush { all: true } => engine.flush_all(database, cancel)?,
+            ControlCommand::Flush { all: false } | ControlCommand::ShowJobs => {}
+        }
+        Ok(Outcome::Done(match command {
+            ControlCommand::Wait => "WAIT".to_owned(),
+            ControlCommand::Flush { .. } => "FLUSH".to_owned(),
+            _ => catalog.require(command.targets()[0])?.kind().tag("ALTER"),
+        }))
+    }
+
+    fn jobs(&self, snapshot: &Snapshot) -> Batch {
+        let mut rows = Batch::new();
+        for object in self.login.monitored(snapshot.catalog()) {
+            let Some(job) = self.engine.job(snapshot, object) else { continue };
+            let kind = if job.is_awaited { "FOREGROUND" } else { "BACKGROUND" };
+            let progress = job.to_string();
+            let texts = [&*object.definition, kind, &progress].map(Datum::text);
+            rows.push_datums([Datum::Int(object.id.0.into())].into_iter().chain(texts), 1);
+        }
+        rows
     }
 
     pub fn define(
@@ -52,9 +93,15 @@ impl Attempt<'_> {
         let definition =
             Definition { objects: objects.to_vec(), bound: Arc::clone(snapshot.catalog()), rows };
         drop(snapshot);
-        let id = self.engine.create(definition, self.cancel, self.notices)?;
-        if objects[0].is_maintained() && !self.settings.is_on("background_ddl") {
-            self.engine.finish_creating(id, self.cancel)?;
+        let waits = objects[0].is_maintained() && !self.settings.is_on("background_ddl");
+        let id = self.engine.create(definition, waits, self.cancel, self.notices)?;
+        if waits {
+            let (client, wants_notices) = (&mut *self.client, self.settings.wants_notices());
+            self.engine.finish_creating(id, self.cancel, &mut |progress| {
+                if wants_notices {
+                    client.notify(progress);
+                }
+            })?;
         }
         Ok(Outcome::Done(tag))
     }

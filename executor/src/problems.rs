@@ -38,6 +38,8 @@ pub enum ProblemKind {
     Collision,
     /// A sink's target refused a row for good.
     Refused,
+    /// Messages were gone before they were read.
+    Gap,
 }
 
 impl ProblemKind {
@@ -48,6 +50,7 @@ impl ProblemKind {
             ProblemKind::Expression => "expression",
             ProblemKind::Collision => "collision",
             ProblemKind::Refused => "refused",
+            ProblemKind::Gap => "gap",
         }
     }
 }

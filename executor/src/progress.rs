@@ -2,11 +2,15 @@
 //! this file are part of the data format.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use freshet_catalog::ObjectId;
 use freshet_connectors::{Offset, Offsets, Partition};
 use freshet_storage::Epoch;
+use freshet_types::Error;
 use serde::{Deserialize, Serialize};
+
+use crate::snapshot::State;
 
 /// The part of an object that changes as it runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,14 +23,28 @@ pub struct Progress {
     /// For a source: which log those offsets are in, since another may take its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
+    /// For a source: what is added to each partition's offsets to make row ids. It is not zero
+    /// once the log has begun again, and so gives offsets that older rows have had.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub id_bases: Offsets,
+    /// Whether a user has paused its connector.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_paused: bool,
+    /// The sources that it has stopped reading, and why. A source lists itself here for its shared
+    /// reader.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stops: BTreeMap<ObjectId, Error>,
     /// For a table without a primary key: how many row ids it has given out.
     pub row_ids: i64,
     /// For a view or sink: the inputs that it has not caught up with.
     pub cursors: BTreeMap<ObjectId, Cursor>,
-    /// How many rows, or offsets, its backfill has passed.
+    /// How many rows of tables and views its backfill has read.
     pub backfilled: i64,
-    /// How many there are to pass, if that is known.
-    pub backfill_total: Option<i64>,
+    /// How many offsets of sources its backfill had to pass at its creation.
+    pub backfill_offsets: i64,
+    /// How fast its backfill has lately been, once it has run in this process.
+    #[serde(skip)]
+    pub(crate) speed: Option<Speed>,
     /// How many storage spaces its operators have.
     pub spaces: u32,
     /// For a sink: how many keys or messages are waiting to be delivered.
@@ -37,6 +55,35 @@ pub struct Progress {
     pub refill: Option<Refill>,
     /// How many problems it has ever had.
     pub errors: u64,
+}
+
+/// Two recent readings of a count, each with its time, the older first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Speed([(Instant, i64); 2]);
+
+impl Speed {
+    /// The least time between the two readings, once there are two.
+    const WINDOW: Duration = Duration::from_secs(5);
+
+    /// `speed` with a reading of `count`, if one is due.
+    pub fn with_reading(speed: Option<Speed>, count: i64) -> Option<Speed> {
+        let reading = (Instant::now(), count);
+        match speed {
+            None => Some(Speed([reading; 2])),
+            Some(Speed([_, newer])) if newer.0.elapsed() >= Self::WINDOW => {
+                Some(Speed([newer, reading]))
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// The growth per second of a count that is now `count`.
+    pub fn per_second(self, count: i64) -> i64 {
+        let Speed([older, newer]) = self;
+        // Readings are taken only in epochs, and a count that stands still causes none.
+        let (at, then) = if newer.0.elapsed() >= Self::WINDOW { newer } else { older };
+        ((count - then) as f64 / at.elapsed().as_secs_f64().max(0.001)) as i64
+    }
 }
 
 /// How far a sink has got with writing every key again.
@@ -90,5 +137,24 @@ impl Progress {
             Cursor::Offsets { behind, .. } => Some(behind).filter(|behind| !behind.is_empty()),
             Cursor::Key(_) => None,
         }
+    }
+}
+
+impl State {
+    /// How many offsets of its sources an object's backfill has yet to pass.
+    pub fn offsets_left(&self, object: ObjectId) -> i64 {
+        let left = |(&source, cursor): (&ObjectId, &Cursor)| {
+            let Cursor::Offsets { behind, target } = cursor else { return 0 };
+            let position =
+                |at| behind.get(&at).copied().unwrap_or(self.progress(source).offset(at));
+            target.iter().map(|(&partition, end)| (end - position(partition)).max(0)).sum()
+        };
+        self.progress(object).cursors.iter().map(left).sum()
+    }
+
+    /// How many rows and offsets an object's backfill has passed.
+    pub fn rows_done(&self, object: ObjectId) -> i64 {
+        let progress = self.progress(object);
+        progress.backfilled + (progress.backfill_offsets - self.offsets_left(object)).max(0)
     }
 }

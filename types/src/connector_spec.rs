@@ -1,6 +1,6 @@
 //! A connector's clauses as the user wrote them, before any connector has interpreted them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -8,10 +8,35 @@ use serde::{Deserialize, Serialize};
 /// The `WITH (...) FORMAT ... ENCODE ...` clauses of a source, table or sink.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ConnectorSpec {
-    /// The WITH list, `connector` included.
+    /// The WITH list, `connector` included, with the values that its links stand for.
     pub options: Options,
     /// The FORMAT clause, if there is one.
     pub format: Option<FormatSpec>,
+    /// The options that name a secret or a connection.
+    #[serde(default)]
+    pub links: Links,
+}
+
+/// Where the options that were not written out come from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Links {
+    /// By option: a name with its qualifiers, which has yet to be looked up.
+    #[serde(skip)]
+    pub names: BTreeMap<String, Vec<String>>,
+    /// By option: the id of a secret or, for [`Options::CONNECTION`], of a connection.
+    pub objects: BTreeMap<String, u32>,
+    /// The options that the connection has given.
+    pub inherited: BTreeSet<String>,
+}
+
+impl ConnectorSpec {
+    /// Removes the values that came through links, and keeps the links.
+    pub fn clear_linked_values(&mut self) {
+        let secrets = self.links.objects.keys().map(|option| Options::holding_contents(option));
+        for name in std::mem::take(&mut self.links.inherited).into_iter().chain(secrets) {
+            self.options.0.remove(&name);
+        }
+    }
 }
 
 /// `FORMAT f ENCODE e (options) KEY ENCODE k`, with the three words in capitals.
@@ -32,6 +57,54 @@ pub struct FormatSpec {
 pub struct Options(pub BTreeMap<String, String>);
 
 impl Options {
+    /// The option that names a connection.
+    pub const CONNECTION: &str = "connection";
+
+    /// The names of the option that gives Kafka's brokers. The first is the usual one.
+    pub const BROKERS: [&str; 4] = [
+        "properties.bootstrap.server",
+        "properties.bootstrap.servers",
+        "properties.metadata.broker.list",
+        "kafka.brokers",
+    ];
+
+    /// The options that may be given by a secret. No message shows the value of any of them, but
+    /// for the host and port of a URL.
+    pub const CREDENTIALS: [&str; 8] = [
+        "properties.sasl.username",
+        "properties.sasl.password",
+        "properties.ssl.ca.pem",
+        "properties.ssl.certificate.pem",
+        "properties.ssl.key.pem",
+        "properties.ssl.key.password",
+        "properties.ssl.keystore.password",
+        "redis.url",
+    ];
+
+    /// The option that takes the contents of the file which option `name` names, or else `name`.
+    pub fn holding_contents(name: &str) -> String {
+        name.strip_suffix(".location").map_or(name.to_owned(), |stem| format!("{stem}.pem"))
+    }
+
+    /// One name for all the ways of giving the same thing.
+    pub fn subject(name: &str) -> String {
+        match name {
+            _ if Self::BROKERS.contains(&name) => Self::BROKERS[0].to_owned(),
+            "properties.sasl.mechanisms" => "properties.sasl.mechanism".to_owned(),
+            "properties.group.id" => "group.id".to_owned(),
+            _ => Self::holding_contents(name),
+        }
+    }
+
+    /// Whether an option says where another system is, or how the two sides prove who they are.
+    pub fn is_about_access(name: &str) -> bool {
+        const STARTS: [&str; 5] = ["security.", "sasl.", "ssl.", "enable.ssl.", "enable.sasl."];
+        let is_security = |property: &str| STARTS.iter().any(|start| property.starts_with(start));
+        name == "redis.url"
+            || Self::BROKERS.contains(&name)
+            || name.strip_prefix("properties.").is_some_and(is_security)
+    }
+
     /// The value of an option.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)

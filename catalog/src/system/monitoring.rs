@@ -45,8 +45,16 @@ pub static ERRORS: &[(&str, DataType)] = &[
     ("schema", Text),
 ];
 
-pub static JOBS: &[(&str, DataType)] =
-    &[("name", Text), ("kind", Text), ("rows_done", Int8), ("rows_total", Int8), ("schema", Text)];
+pub static JOBS: &[(&str, DataType)] = &[
+    ("name", Text),
+    ("kind", Text),
+    ("rows_done", Int8),
+    ("rows_total", Int8),
+    ("schema", Text),
+    ("id", Int8),
+    ("rate", Int8),
+    ("waiting_for", Text),
+];
 
 pub static FUNCTIONS: &[(&str, DataType)] = &[
     ("name", Text),

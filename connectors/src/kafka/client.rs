@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::metadata::MetadataBroker;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 
 use super::diagnosis::{Cause, denied, unable};
@@ -62,11 +63,7 @@ impl Client {
             let entry = entry.ok_or(KafkaError::MetadataFetch(Code::BadMessage))?;
             let leads = |id| entry.partitions().iter().any(|partition| partition.leader() == id);
             let leaders = metadata.brokers().iter().filter(|broker| leads(broker.id()));
-            let leaders = leaders.filter_map(|broker| {
-                let (host, port) = (broker.host().to_owned(), broker.port().try_into().ok()?);
-                Some((broker.id(), Endpoint { host, port }))
-            });
-            self.events().heard.lock().leaders = leaders.collect();
+            self.events().heard.lock().leaders = leaders.filter_map(advertised).collect();
             Ok(match entry.error().map(Code::from) {
                 None => Ok(entry.partitions().iter().map(|partition| partition.id()).collect()),
                 Some(Code::UnknownTopicOrPartition) => Err(error!(
@@ -77,6 +74,12 @@ impl Client {
                 Some(code) => return Err(KafkaError::MetadataFetch(code)),
             })
         })?
+    }
+
+    /// The id and the advertised address of each broker.
+    pub fn brokers(&self, deadline: Instant) -> Result<Vec<(i32, Endpoint)>> {
+        let metadata = self.ask(deadline, |timeout| self.consumer.fetch_metadata(None, timeout))?;
+        Ok(metadata.brokers().iter().filter_map(advertised).collect())
     }
 
     /// An existing topic of which ours may be a misspelling.
@@ -157,6 +160,11 @@ impl Client {
             _ => error!(ConnectionFailure, "could not query Kafka at {brokers}: {error}"),
         }
     }
+}
+
+fn advertised(broker: &MetadataBroker) -> Option<(i32, Endpoint)> {
+    let (host, port) = (broker.host().to_owned(), broker.port().try_into().ok()?);
+    Some((broker.id(), Endpoint { host, port }))
 }
 
 /// What librdkafka has reported while the client was polled.

@@ -10,7 +10,7 @@ use freshet_types::{Error, SqlState, error};
 
 use super::client::Client;
 use super::options::KafkaOptions;
-use crate::diagnose::{Endpoint, Reply, Unreachable};
+use crate::diagnose::{Endpoint, Flaw, Reply, Unreachable};
 
 const DEFAULT_PORT: u16 = 9092;
 
@@ -27,6 +27,8 @@ const API_VERSIONS: [u8; 14] = [0, 0, 0, 10, 0, 18, 0, 0, 0, 0, 0, 1, 0, 0];
 pub(super) struct Cause {
     /// The broker's id and address, if it is known only from what the cluster advertises.
     pub advertised: Option<(i32, Endpoint)>,
+    /// The address that was tried, however it is known.
+    address: Option<Endpoint>,
     what: String,
 }
 
@@ -39,7 +41,8 @@ impl Cause {
             .rsplit_once('/')
             .and_then(|(address, id)| Some((id.parse().ok()?, endpoint(address)?)))
             .filter(|(_, address)| !bootstrap.contains(address));
-        Cause { advertised, what: what.to_owned() }
+        let address = broker.rsplit_once('/').and_then(|(address, _)| endpoint(address));
+        Cause { advertised, address, what: what.to_owned() }
     }
 
     /// The error for the user.
@@ -50,7 +53,7 @@ impl Cause {
         if what.starts_with("SASL") {
             return login_error(options, what);
         }
-        if says(&["certificate verify failed"]) {
+        if self.is_distrust() {
             return failure("the broker's certificate is not trusted").with_hint(
                 "For a private authority, set properties.ssl.ca.location or \
                  properties.ssl.ca.pem. The certificate must also be in date, and name the host.",
@@ -72,6 +75,10 @@ impl Cause {
                 ),
             None => unable(options, what),
         }
+    }
+
+    fn is_distrust(&self) -> bool {
+        self.what.contains("certificate verify failed")
     }
 
     fn is_hang_up(&self) -> bool {
@@ -96,19 +103,46 @@ pub(super) fn examine(client: &Client, error: Error) -> Error {
         return error;
     }
     let (options, cause) = (&*client.options, client.events().cause());
+    if let Some(cause) = cause.as_ref().filter(|cause| cause.is_distrust()) {
+        let address = cause.address.as_ref();
+        return address.and_then(|address| examine_certificate(options, address)).unwrap_or(error);
+    }
     let mut advertised = client.events().leaders();
     advertised.extend(cause.as_ref().and_then(|cause| cause.advertised.clone()));
     if advertised.is_empty() {
         return examine_bootstrap(options, cause.as_ref()).unwrap_or(error);
     }
-    let outcomes = try_all(advertised.iter().map(|(_, address)| address));
-    let failed = advertised.iter().zip(outcomes).find_map(|(at, failure)| Some((at, failure?)));
-    match failed {
-        Some(((id, address), failure)) => {
-            misadvertised(options, *id, address, &failure.to_string())
-        }
-        None => error,
-    }
+    examine_advertised(options, &advertised).unwrap_or(error)
+}
+
+/// The error for the first of these brokers that takes no connection.
+pub(super) fn examine_advertised(
+    options: &KafkaOptions,
+    brokers: &[(i32, Endpoint)],
+) -> Option<Error> {
+    let outcomes = try_all(brokers.iter().map(|(_, address)| address));
+    let mut failures = brokers.iter().zip(outcomes);
+    failures.find_map(|((id, address), failure)| {
+        Some(misadvertised(options, *id, address, &failure?.to_string()))
+    })
+}
+
+/// librdkafka says the same of every certificate that it refuses.
+fn examine_certificate(options: &KafkaOptions, address: &Endpoint) -> Option<Error> {
+    let checks_name = options
+        .property("ssl.endpoint.identification.algorithm")
+        .is_none_or(|algorithm| !algorithm.eq_ignore_ascii_case("none"));
+    let renew = "Renew it on the broker, or correct the clock of Freshet's machine.";
+    let (what, hint) = match address.certificate_flaw(Instant::now() + TRIAL_TIMEOUT)? {
+        Flaw::Expired => ("the broker's certificate has expired".to_owned(), renew.to_owned()),
+        Flaw::NotYetValid => ("the broker's certificate is not valid yet".into(), renew.into()),
+        Flaw::OtherNames(names) if checks_name => (
+            format!("the broker's certificate does not name host \"{}\"", address.host),
+            format!("Connect by a name that it has, and have the broker advertise it: {names}."),
+        ),
+        Flaw::OtherNames(_) => return None,
+    };
+    Some(unable(options, &what).with_hint(hint))
 }
 
 fn examine_bootstrap(options: &KafkaOptions, cause: Option<&Cause>) -> Option<Error> {

@@ -15,13 +15,6 @@ use super::diagnosis::endpoint;
 use crate::diagnose::Endpoint;
 use crate::options::{OptionList, invalid};
 
-const BROKERS: [&str; 4] = [
-    "properties.bootstrap.server",
-    "properties.bootstrap.servers",
-    "properties.metadata.broker.list",
-    "kafka.brokers",
-];
-
 const DEFAULTS: [(&str, &str); 10] = [
     ("client.id", "freshet"),
     ("check.crcs", "true"),
@@ -111,7 +104,16 @@ impl KafkaOptions {
             return Err(invalid("topic", topic)
                 .with_hint("Name one topic, in letters, digits, \".\", \"_\" and \"-\"."));
         }
-        let brokers = with.require(&BROKERS)?;
+        KafkaOptions::for_topic(topic, with)
+    }
+
+    /// The options of a client that asks about no topic.
+    pub fn without_topic(with: &mut OptionList<'_>) -> Result<KafkaOptions> {
+        KafkaOptions::for_topic("", with)
+    }
+
+    fn for_topic(topic: &str, with: &mut OptionList<'_>) -> Result<KafkaOptions> {
+        let brokers = with.require(&Options::BROKERS)?;
         let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-:[]%/, ".contains(c);
         let addresses = brokers.split([' ', ',']).filter(|address| !address.is_empty());
         let bootstrap = addresses.map(endpoint).collect::<Option<Vec<_>>>().unwrap_or_default();
@@ -119,7 +121,8 @@ impl KafkaOptions {
             // Not shown: it may be a URL with a password.
             return Err(error!(
                 InvalidParameterValue,
-                "invalid value for option \"{}\"", BROKERS[0]
+                "invalid value for option \"{}\"",
+                Options::BROKERS[0]
             )
             .with_hint("Give host:port, or several with commas between them."));
         }
@@ -318,6 +321,7 @@ fn check_property(name: &str, value: &str) -> Result<()> {
     if let Some((_, reason)) = REFUSED.iter().find(|(starts, _)| is_named(starts)) {
         return Err(refusal().with_detail(*reason));
     }
+    let is_credential = Options::CREDENTIALS.contains(&&*option);
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(()),
         Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
@@ -325,10 +329,11 @@ fn check_property(name: &str, value: &str) -> Result<()> {
         }
         // The description repeats the value.
         Err(KafkaError::ClientConfig(_, description, ..))
-            if Options::redact(name, value) == value =>
+            if !is_credential && Options::redact(name, value) == value =>
         {
             Err(invalid(&option, value).with_detail(format!("{}.", description.trim())))
         }
+        Err(_) if is_credential => Err(invalid(&option, "[REDACTED]")),
         Err(_) => Err(invalid(&option, value)),
     }
 }

@@ -13,8 +13,10 @@ use parking_lot::Mutex;
 use rdkafka::Offset::{Beginning, End};
 
 use super::client::{Client, spawn};
-use super::diagnosis::examine;
+use super::diagnosis::{examine, examine_advertised};
 use super::options::{KafkaOptions, Start};
+use crate::connection::Access;
+use crate::options::OptionList;
 use crate::{Offset, Offsets, Partition};
 
 /// How long an unused connection stays open.
@@ -98,6 +100,28 @@ impl Probe {
         spawn("kafka-probe", move || serve_events(&polled, &probe))?;
         attempt(client, self.options.timeout)
     }
+}
+
+/// How the brokers that `with` names are reached. Does no I/O.
+pub(crate) fn access(with: &mut OptionList<'_>) -> Result<Access> {
+    let options = KafkaOptions::without_topic(with)?;
+    let verifies = options.property("enable.ssl.certificate.verification");
+    let verifies = verifies.is_none_or(|on| ["true", "t", "1"].contains(&&*on.to_lowercase()));
+    Ok(Access {
+        tls: options.uses_tls().then_some(verifies),
+        login: options.property("sasl.mechanism").map(str::to_owned),
+        system: "Kafka",
+        address: options.brokers,
+    })
+}
+
+/// Connects to the cluster that `with` names, and gives the number of its brokers, each of which
+/// takes connections at the address that it advertises.
+pub(crate) fn reach(with: &mut OptionList<'_>) -> Result<usize> {
+    let options = Arc::new(KafkaOptions::without_topic(with)?);
+    let brokers = Probe::new(Arc::clone(&options))
+        .ask(|client, deadline| client.brokers(deadline).map_err(|error| examine(client, error)))?;
+    examine_advertised(&options, &brokers).map_or(Ok(brokers.len()), Err)
 }
 
 /// Polls a client until nobody else holds it. The wait for it to close is then this thread's.

@@ -1,18 +1,19 @@
 //! The rows of the `freshet.*` tables, whose columns the catalog declares.
 
-use freshet_catalog::{Body, Object, Status, SystemTable};
-use freshet_executor::{Health, Snapshot};
+use freshet_catalog::{Body, Catalog, Object, ObjectId, Privilege, Status, SystemTable};
+use freshet_executor::{Engine, Health, Snapshot};
 use freshet_types::{Batch, ConnectorSpec, Datum, Error, Result, row};
 
+use crate::login::Login;
 use crate::perform::Attempt;
 
-/// The rows of `table`. What is stored comes from `snapshot`; the health of connections is that
-/// of this moment.
+/// The rows of `table` that the user may see. What is stored comes from `snapshot`; the health of
+/// connections is that of this moment.
 pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Result<Batch> {
     let engine = attempt.engine;
     let mut rows = Batch::new();
-    for object in snapshot.catalog().user_objects() {
-        let entry = Entry { object, snapshot, health: engine.health(object.id) };
+    for object in attempt.login.monitored(snapshot.catalog()) {
+        let entry = Entry { object, engine, snapshot, health: engine.health(object.id, object.id) };
         match (table, &object.body, object.source_connector()) {
             (SystemTable::Sources, _, Some(connector)) => entry.source(connector, &mut rows),
             (SystemTable::Partitions, _, Some(_)) => entry.partitions(&mut rows),
@@ -29,9 +30,22 @@ pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Resul
     Ok(rows)
 }
 
+impl Login {
+    /// The objects of its database that the user owns or may read. An error row quotes data, so
+    /// nothing less will do.
+    pub fn monitored(self, catalog: &Catalog) -> impl Iterator<Item = &Object> {
+        catalog.user_objects().map(AsRef::as_ref).filter(move |object: &&Object| {
+            object.database == self.database
+                && (catalog.owns(self.user, object)
+                    || catalog.may(self.user, Privilege::Select, object))
+        })
+    }
+}
+
 /// What is known of one object.
 struct Entry<'a> {
     object: &'a Object,
+    engine: &'a Engine,
     snapshot: &'a Snapshot,
     health: Option<Health>,
 }
@@ -101,14 +115,18 @@ impl Entry<'_> {
     }
 
     fn job(&self, rows: &mut Batch) {
-        // A sink's own query is its first job, and the sink itself waits for that.
-        let is_waiting = self.own_query().is_some_and(|view| view.status == Status::Backfilling);
-        if self.object.status == Status::Backfilling && !is_waiting {
-            let progress = self.snapshot.progress(self.object.id);
-            let (done, total) = (Datum::Int(progress.backfilled), int(progress.backfill_total));
-            let kind = Datum::text(self.object.kind_name());
-            rows.push_datums([self.name(), kind, done, total, self.schema()], 1);
-        }
+        let Some(job) = self.engine.job(self.snapshot, self.object) else { return };
+        let row = [
+            self.name(),
+            Datum::text(self.object.kind_name()),
+            Datum::Int(job.rows_done),
+            int(job.rows_total),
+            self.schema(),
+            Datum::Int(self.object.id.0.into()),
+            int(job.rate),
+            text(job.waiting_for.as_deref()),
+        ];
+        rows.push_datums(row, 1);
     }
 
     /// The hidden view of a `CREATE SINK ... AS`.
@@ -118,7 +136,13 @@ impl Entry<'_> {
 
     /// None while nothing reads the source.
     fn positions(&self) -> Vec<Position> {
-        let Some(Health { ends, .. }) = &self.health else { return Vec::new() };
+        if self.is_idle() {
+            return Vec::new();
+        }
+        let heard = self.health.as_ref();
+        // In an outage the partitions may have grown by any amount.
+        let is_known = heard.is_some_and(|health| health.trouble.is_none());
+        let ends = heard.map(|health| health.ends.clone()).unwrap_or_default();
         let progress = self.snapshot.progress(self.object.id);
         let mut partitions: Vec<_> = progress.offsets.keys().chain(ends.keys()).collect();
         partitions.sort();
@@ -126,7 +150,7 @@ impl Entry<'_> {
         let position = |&partition| {
             let next = progress.offset(partition);
             // The end is heard only now and then, and may be older than what has been read.
-            (partition, next, ends.get(&partition).map(|&end| end.max(next)))
+            (partition, next, ends.get(&partition).filter(|_| is_known).map(|&end| end.max(next)))
         };
         partitions.into_iter().map(position).collect()
     }
@@ -139,30 +163,60 @@ impl Entry<'_> {
         Datum::text(&self.object.schema)
     }
 
-    fn status(&self) -> Datum<'_> {
-        let trouble = self.health.as_ref().and_then(|health| health.trouble.as_ref());
-        Datum::text(match (&self.object.status, trouble) {
-            (Status::Failed(_), _) => "failed",
-            (_, Some(trouble)) if trouble.is_fatal => "failed",
-            (_, Some(_)) => "retrying",
-            (Status::Backfilling, None) if matches!(self.object.body, Body::View(_)) => {
-                "backfilling"
+    /// Whether it is a source that no view reads.
+    fn is_idle(&self) -> bool {
+        matches!(self.object.body, Body::Source(_))
+            && self.snapshot.catalog().readers(self.object.id).iter().all(|view| view.has_failed())
+    }
+
+    /// It, and the hidden view that reads for it.
+    fn parts(&self) -> impl Iterator<Item = ObjectId> {
+        self.own_query().map(|view| view.id).into_iter().chain([self.object.id])
+    }
+
+    /// Why it has stopped, if it has.
+    fn failure(&self) -> Option<Error> {
+        match &self.object.status {
+            Status::Failed(cause) => Some(cause.clone()),
+            _ if self.object.is_maintained() => {
+                self.parts().find_map(|p| self.snapshot.own_stop(p))
             }
-            (_, None) => "running",
+            _ => self.snapshot.stop(self.object, self.object.id),
+        }
+    }
+
+    /// Its own connection, and those over which it reads sources for itself.
+    fn connections(&self) -> impl Iterator<Item = Health> {
+        let own_readers = self.parts().flat_map(move |part| {
+            let inputs = self.snapshot.progress(part).cursors.keys();
+            inputs.filter_map(move |&input| self.engine.health(input, part))
+        });
+        self.health.clone().into_iter().chain(own_readers)
+    }
+
+    fn status(&self) -> Datum<'_> {
+        Datum::text(if self.failure().is_some() {
+            "failed"
+        } else if self.snapshot.progress(self.object.id).is_paused {
+            "paused"
+        } else if self.connections().any(|health| health.trouble.is_some_and(|t| !t.is_fatal)) {
+            "retrying"
+        } else if self.object.status == Status::Backfilling {
+            "backfilling"
+        } else if self.is_idle() {
+            "idle"
+        } else {
+            "running"
         })
     }
 
     fn last_error(&self) -> Option<String> {
-        let error: &Error = match &self.object.status {
-            Status::Failed(cause) => cause,
-            _ => self.health.as_ref()?.last_error.as_ref()?,
-        };
-        Some(format!("{error:#}"))
+        let passing = || self.connections().find_map(|health| health.last_error);
+        self.failure().or_else(passing).map(|error| format!("{error:#}"))
     }
 
     fn error_count(&self) -> Datum<'_> {
-        let objects = self.own_query().into_iter().chain([self.object]);
-        Datum::Int(objects.map(|object| self.snapshot.progress(object.id).errors as i64).sum())
+        Datum::Int(self.parts().map(|part| self.snapshot.progress(part).errors as i64).sum())
     }
 }
 

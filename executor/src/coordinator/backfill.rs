@@ -13,7 +13,8 @@ use freshet_types::{Batch, Result, row};
 use super::Coordinator;
 use super::epoch::Draft;
 use crate::dataflow::Input;
-use crate::progress::{Cursor, Progress};
+use crate::delivery;
+use crate::progress::{Cursor, Progress, Speed};
 use crate::snapshot::State;
 use crate::state::layout::{self, OrSqlError};
 
@@ -41,12 +42,15 @@ fn scans(state: &State) -> impl Iterator<Item = (&Arc<Object>, &Arc<Object>, Opt
 
 impl Coordinator {
     pub(super) fn has_scans(&self) -> bool {
-        scans(&self.state).next().is_some()
+        scans(&self.state).any(|(object, ..)| delivery::has_room(&self.hub, &self.state, object))
     }
 
     pub(super) fn scan_for_backfills(&mut self, draft: &mut Draft) -> Result<()> {
         let state = draft.state.clone();
         for (object, input, last) in scans(&state) {
+            if !delivery::has_room(&self.hub, &state, object) {
+                continue;
+            }
             // An epoch holds up every write, and this one could test the square of its rows.
             if last.is_none() && matches!(&object.body, Body::View(plan) if plan.tests_pairs()) {
                 self.pace.start_small();
@@ -109,12 +113,11 @@ impl Draft {
     pub(super) fn finish_backfills(&mut self) {
         let state = self.state.clone();
         for (object, progress) in backfilling(&state) {
-            let remaining = |(&input, cursor)| remaining(&state, input, cursor);
-            let remaining: Option<i64> = progress.cursors.iter().map(remaining).sum();
-            if let Some((total, remaining)) = progress.backfill_total.zip(remaining) {
-                self.progress_mut(object.id).backfilled = total - remaining;
+            if let Some(speed) = Speed::with_reading(progress.speed, state.rows_done(object.id)) {
+                self.progress_mut(object.id).speed = Some(speed);
             }
-            if remaining == Some(0) {
+            let is_scanning = progress.cursors.values().any(|at| matches!(at, Cursor::Key(_)));
+            if !is_scanning && state.offsets_left(object.id) == 0 {
                 // It may still be reading a source for itself, past its target.
                 let is_behind =
                     |&input: &ObjectId, _: &mut Cursor| progress.behind(input).is_some();
@@ -123,12 +126,4 @@ impl Draft {
             }
         }
     }
-}
-
-/// How many offsets a cursor is short of its target; `None` for an unfinished scan.
-fn remaining(state: &State, input: ObjectId, cursor: &Cursor) -> Option<i64> {
-    let Cursor::Offsets { behind, target } = cursor else { return None };
-    let shared = state.progress(input);
-    let position = |partition| behind.get(&partition).copied().unwrap_or(shared.offset(partition));
-    Some(target.iter().map(|(&partition, end)| (end - position(partition)).max(0)).sum())
 }

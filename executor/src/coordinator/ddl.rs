@@ -11,7 +11,7 @@ use freshet_types::{Batch, Result, error};
 
 use super::epoch::Draft;
 use super::{Coordinator, WriteSet};
-use crate::progress::Cursor;
+use crate::progress::{Cursor, Speed};
 use crate::state::layout::{self, OrSqlError, Spaces};
 
 /// What one CREATE makes.
@@ -86,23 +86,19 @@ impl Coordinator {
         ranges: &BTreeMap<ObjectId, BTreeMap<Partition, Range<Offset>>>,
         draft: &mut Draft,
     ) {
-        let mut total = Some(0);
         for input in object.inputs() {
             let cursor = match ranges.get(&input) {
                 Some(ranges) => {
                     let offsets: i64 = ranges.values().map(|range| range.end - range.start).sum();
-                    total = total.map(|total| total + offsets);
+                    draft.progress_mut(object.id).backfill_offsets += offsets;
                     let is_first = self.runtime.subscribers(input).is_empty();
                     draft.subscribe_to_source(input, ranges, is_first)
                 }
-                None => {
-                    total = None;
-                    Cursor::Key(None)
-                }
+                None => Cursor::Key(None),
             };
             draft.progress_mut(object.id).cursors.insert(input, cursor);
         }
-        draft.progress_mut(object.id).backfill_total = total;
+        draft.progress_mut(object.id).speed = Speed::with_reading(None, 0);
     }
 }
 
@@ -132,6 +128,7 @@ impl Draft {
         let mut behind: Offsets = ranges.iter().map(|(&at, range)| (at, range.start)).collect();
         if is_first {
             self.progress_mut(source).offsets = std::mem::take(&mut behind);
+            self.retry_readers(source);
         }
         // The shared reader may have found a partition that was added after the broker was asked.
         for partition in self.state.progress(source).offsets.keys() {
@@ -161,7 +158,14 @@ impl Draft {
                 return Err(refusal.clone());
             }
         }
-        changed.into_iter().for_each(|object| self.catalog_mut(object.id).put(object));
+        for object in changed {
+            let before = self.state.catalog.get(object.id);
+            // What stopped it may have been the old address.
+            if before.is_some_and(|before| before.source_connector() != object.source_connector()) {
+                self.retry_readers(object.id);
+            }
+            self.catalog_mut(object.id).put(object);
+        }
         Ok(self.remove(&dropped, &[]))
     }
 

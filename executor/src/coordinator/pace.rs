@@ -100,13 +100,13 @@ impl Coordinator {
             return demand;
         }
         demand.scan = self.has_scans();
-        for (&(source, owner), reader) in &self.runtime.readers {
+        for reader in self.runtime.readers.values() {
             let waiting = reader.waiting();
             if waiting.is_backlog {
                 demand.backlog_bytes = demand.backlog_bytes.max(waiting.bytes);
             }
             demand.live |= !waiting.is_backlog && waiting.bytes > 0;
-            demand.live |= owner != source && reader.fatal_error().is_some();
+            demand.live |= reader.fatal_error().is_some();
         }
         demand
     }

@@ -9,6 +9,7 @@ use freshet_types::{Batch, Result};
 use super::epoch::Draft;
 use super::{Coordinator, Creation, WriteSet};
 use crate::dataflow::Input;
+use crate::gap::Log;
 use crate::problems::Problems;
 use crate::progress::Refill;
 
@@ -48,6 +49,18 @@ pub enum Request {
         refills: bool,
         reply: Reply,
     },
+    /// Pauses a connector, or has it go on.
+    Pause {
+        object: ObjectId,
+        is_paused: bool,
+        reply: Reply,
+    },
+    /// Moves the readers of a source to what its log still has, and replies with what they missed.
+    AcceptGap {
+        source: ObjectId,
+        log: Log,
+        reply: Reply<Vec<String>>,
+    },
     /// Replies once everything requested earlier is committed.
     Barrier(Reply),
 }
@@ -57,6 +70,20 @@ impl Draft {
     pub(super) fn must_put_off(&self, request: &Request) -> bool {
         let Request::Alter { alteration, .. } = request else { return false };
         alteration.objects.iter().any(|object| self.tables.contains_key(&object.id))
+    }
+
+    fn pause(&mut self, id: ObjectId, is_paused: bool) -> Result<()> {
+        let object = self.state.catalog.require(id)?;
+        if object.has_failed() {
+            object.check_readable()?;
+        }
+        tracing::info!("{object} is {}", if is_paused { "paused" } else { "resumed" });
+        self.progress_mut(id).is_paused = is_paused;
+        self.needs_reconciling = true;
+        if !is_paused {
+            self.retry_readers(id);
+        }
+        Ok(())
     }
 }
 
@@ -73,14 +100,10 @@ impl Coordinator {
                 self.reconcile(draft, &[])?;
             }
             Request::Drop { objects, cascade, reply } => {
-                let outcome = draft.drop_objects(&objects, cascade);
-                draft.answer(reply, outcome);
+                draft.take_drop(objects, cascade, reply);
                 self.reconcile(draft, &[])?;
             }
-            Request::Write(write_sets, reply) => {
-                let outcome = draft.write(&write_sets);
-                draft.answer(reply, outcome);
-            }
+            Request::Write(write_sets, reply) => draft.take_write(write_sets, reply),
             Request::Delivered { sink, acks, problems, refill } => {
                 draft.give(sink, Input::Acks, 0, Arc::new(acks));
                 draft.problems.entry(sink).or_default().append(problems);
@@ -94,6 +117,16 @@ impl Coordinator {
                     draft.progress_mut(sink).resync(target, asked);
                 }
                 draft.answer(reply, Ok(()));
+            }
+            Request::Pause { object, is_paused, reply } => {
+                let outcome = draft.pause(object, is_paused);
+                draft.answer(reply, outcome);
+                self.reconcile(draft, &[])?;
+            }
+            Request::AcceptGap { source, log, reply } => {
+                let outcome = self.accept_gap(source, &log, draft);
+                draft.answer(reply, outcome);
+                self.reconcile(draft, &[])?;
             }
             Request::Barrier(reply) => draft.answer(reply, Ok(())),
         }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use freshet_catalog::{Body, Object, ObjectId};
+use freshet_catalog::{Body, Catalog, Object, ObjectId};
 use freshet_types::{Error, Result};
 
 use super::schedule::Stages;
@@ -17,7 +17,7 @@ use crate::reader::SourceReader;
 use crate::snapshot::State;
 use crate::state::cache::Budget;
 use crate::state::layout::{self, Spaces};
-use crate::{connect, delivery, panics};
+use crate::{connect, delivery, monitor, panics};
 
 pub struct Runtime {
     /// By source and the object it reads for, which is the source itself for the shared reader.
@@ -27,6 +27,12 @@ pub struct Runtime {
     pub subscribers: BTreeMap<ObjectId, Vec<Subscriber>>,
     pub stages: Stages,
     pub workers: Workers,
+    /// For each sink that is not paused.
+    deliveries: BTreeMap<ObjectId, Background>,
+    /// For each paused source, in place of its shared reader.
+    monitors: BTreeMap<ObjectId, Background>,
+    /// The catalog that the connections were last made to match.
+    catalog: Arc<Catalog>,
     hub: Arc<Hub>,
     budget: Arc<Budget>,
 }
@@ -35,7 +41,6 @@ pub struct Runtime {
 pub struct Running {
     /// How many storage spaces its operators use.
     pub spaces: u32,
-    _delivery: Option<Background>,
 }
 
 /// A view or sink that reads a relation.
@@ -54,6 +59,9 @@ impl Runtime {
             subscribers: BTreeMap::new(),
             stages: Stages::default(),
             workers: Workers::start(hub.limits.workers)?,
+            deliveries: BTreeMap::new(),
+            monitors: BTreeMap::new(),
+            catalog: Arc::clone(hub.snapshot().catalog()),
             hub: Arc::clone(hub),
             budget: Budget::new(hub.limits.cache_bytes),
         })
@@ -72,6 +80,7 @@ impl Runtime {
         for (object, _) in self.dataflows.extract_if(.., |object, _| !ids.contains(object)) {
             self.workers.retire(object);
         }
+        self.disconnect(state);
         self.subscribers.clear();
         for object in &live {
             for input in object.inputs() {
@@ -85,6 +94,7 @@ impl Runtime {
         for object in live {
             let started = panics::contain(|| {
                 self.start_dataflow(object, state, created.contains(&object.id))?;
+                self.start_delivery(object, state)?;
                 self.start_readers(object, state, &mut wanted)
             });
             match started {
@@ -93,12 +103,39 @@ impl Runtime {
                 Ok(()) => {}
             }
         }
-        self.readers.retain(|name, _| wanted.contains(name));
+        let is_paused = |source| state.progress(source).is_paused;
+        self.readers.retain(|name, _| wanted.contains(name) && !is_paused(name.0));
+        self.monitors.retain(|&source, _| wanted.contains(&(source, source)) && is_paused(source));
         Ok(unstartable)
     }
 
     pub fn subscribers(&self, relation: ObjectId) -> &[Subscriber] {
         self.subscribers.get(&relation).map_or(&[], Vec::as_slice)
+    }
+
+    /// Ends the connections that were made with other settings, and the deliveries that are not
+    /// wanted any more.
+    fn disconnect(&mut self, state: &State) {
+        let before = std::mem::replace(&mut self.catalog, Arc::clone(&state.catalog));
+        let versions = |id| before.get(id).zip(state.catalog.get(id).filter(|o| !o.has_failed()));
+        let is_same = |id| versions(id).is_some_and(|(a, b)| a.connector() == b.connector());
+        self.readers.retain(|&(source, _), _| is_same(source));
+        self.deliveries.retain(|&sink, _| is_same(sink) && !state.progress(sink).is_paused);
+        // The name of a source is part of its consumer group's.
+        let has_name = |id| versions(id).is_some_and(|(a, b)| a.name == b.name);
+        self.monitors.retain(|&source, _| is_same(source) && has_name(source));
+    }
+
+    fn start_delivery(&mut self, object: &Arc<Object>, state: &State) -> Result<()> {
+        if let Body::Sink { from, .. } = object.body
+            && !self.deliveries.contains_key(&object.id)
+            && !state.progress(object.id).is_paused
+            && let Some(sink) = connect::sink(object)?
+        {
+            let from = sink_input(object, from, state)?;
+            self.deliveries.insert(object.id, delivery::start(&self.hub, object, &from, sink)?);
+        }
+        Ok(())
     }
 
     fn start_dataflow(&mut self, object: &Arc<Object>, state: &State, fresh: bool) -> Result<()> {
@@ -115,34 +152,33 @@ impl Runtime {
                 max_fan_out: self.hub.limits.max_fan_out,
             })
             .collect();
-        let (roots, delivery) = match (&object.body, connect::sink(object)?) {
+        let roots = match (&object.body, connect::sink(object)?) {
             (Body::View(plan), _) => {
                 let build = |setup| blueprint::view(object, plan, &state.catalog, setup);
-                (setups.iter_mut().map(build).collect::<Result<_>>()?, None)
+                setups.iter_mut().map(build).collect::<Result<_>>()?
             }
             (Body::TableSink { plan, .. }, _) => {
                 let build = |setup| blueprint::changes(plan, &state.catalog, setup);
-                (setups.iter_mut().map(build).collect::<Result<_>>()?, None)
+                setups.iter_mut().map(build).collect::<Result<_>>()?
             }
             (Body::Sink { from, .. }, Some(sink)) => {
-                // It is given its input in the shape that that had at the sink's creation.
-                let mut from = Object::clone(state.catalog.require(*from)?);
-                from.relation.clone_from(&object.relation);
-                let from = &from;
-                let roots =
-                    setups.iter_mut().map(|setup| blueprint::sink(object, from, &sink, setup));
-                (roots.collect(), Some(delivery::start(&self.hub, object, from, sink)?))
+                let from = sink_input(object, *from, state)?;
+                setups
+                    .iter_mut()
+                    .map(|setup| blueprint::sink(object, &from, &sink, setup))
+                    .collect()
             }
             _ => return Ok(()),
         };
         self.workers.install(object.id, roots);
-        let running = Running { spaces: setups[0].spaces.count(), _delivery: delivery };
+        let running = Running { spaces: setups[0].spaces.count() };
         self.dataflows.insert(object.id, running);
         Ok(())
     }
 
     /// Makes sure that `source` has its shared reader, unless nothing reads it, and a reader for
-    /// each view that is behind. One that decodes the wrong columns is replaced.
+    /// each view that is behind. One that decodes the wrong columns is replaced, and one that has
+    /// stopped is left out. While the source is paused, only its lag is watched.
     fn start_readers(
         &mut self,
         source: &Arc<Object>,
@@ -168,7 +204,14 @@ impl Runtime {
         }
         for (owner, from, used) in readers {
             let name = (source.id, owner);
-            if self.readers.get(&name).is_none_or(|reader| !reader.suits(source, &used)) {
+            if state.progress(owner).stops.contains_key(&source.id) {
+                continue;
+            }
+            if state.progress(source.id).is_paused {
+                if owner == source.id && !self.monitors.contains_key(&owner) {
+                    self.monitors.insert(owner, monitor::start(&self.hub, source)?);
+                }
+            } else if self.readers.get(&name).is_none_or(|reader| !reader.suits(source, &used)) {
                 let (from, identity) = (from.clone(), state.progress(source.id).identity.clone());
                 let reader = SourceReader::start(&self.hub, source, owner, from, identity, used)?;
                 self.readers.insert(name, reader);
@@ -177,6 +220,11 @@ impl Runtime {
         }
         Ok(())
     }
+}
+
+/// The relation that a sink reads, in the shape that it had at the sink's creation.
+fn sink_input(sink: &Object, from: ObjectId, state: &State) -> Result<Object> {
+    Ok(Object { relation: sink.relation.clone(), ..Object::clone(state.catalog.require(from)?) })
 }
 
 /// Which of a source's columns any of `views` reads.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use freshet_catalog::{Body, Object, ObjectId};
 use freshet_connectors::Chunk;
-use freshet_types::Result;
+use freshet_types::{Batch, Datum, Error, Result, row};
 
 use super::Coordinator;
 use super::epoch::Draft;
@@ -16,6 +16,7 @@ use super::runtime::Subscriber;
 use super::schedule::narrow;
 use crate::completion::chunk_width;
 use crate::dataflow::Input;
+use crate::gap::Log;
 use crate::problems::{Problem, ProblemKind};
 use crate::progress::Cursor;
 
@@ -26,6 +27,8 @@ impl Coordinator {
             self.runtime.readers.iter().partition(|((source, owner), _)| source == owner);
         for (&(source, owner), reader) in own.into_iter().chain(shared) {
             let source = Arc::clone(draft.state.catalog.require(source)?);
+            // Asked first, so that nothing can be queued after the queue is seen to be empty.
+            let cause = reader.fatal_error();
             let chunks = reader.take(self.pace.budget_bytes);
             let bytes = chunks.iter().map(|chunk| chunk.rows.size_bytes()).sum();
             draft.largest_input_bytes = draft.largest_input_bytes.max(bytes);
@@ -39,14 +42,91 @@ impl Coordinator {
                 if let Some(&view) = views.iter().find(|view| view.id == owner) {
                     chunks.into_iter().for_each(|chunk| draft.take_own(&source, chunk, view));
                 }
-                reader.fatal_error().inspect(|cause| draft.fail(owner, cause));
+            }
+            if let Some(cause) = cause.filter(|_| reader.waiting().bytes == 0) {
+                draft.stop_reader(source.id, owner, cause);
             }
         }
         Ok(())
     }
+
+    /// Has every reader of a source go on with what `log` has, and describes what they missed.
+    pub(super) fn accept_gap(
+        &mut self,
+        source: ObjectId,
+        log: &Log,
+        draft: &mut Draft,
+    ) -> Result<Vec<String>> {
+        let object = Arc::clone(draft.state.catalog.require(source)?);
+        let views = self.runtime.subscribers(source);
+        let shared = draft.progress_mut(source);
+        if views.is_empty() && matches!(object.body, Body::Source(_)) {
+            // Its next view starts with whatever the log has then.
+            shared.offsets.clear();
+        }
+        let is_another = log.is_another(shared);
+        let mut losses = vec![(source, log.move_shared(shared))];
+        let shared_offsets = shared.offsets.clone();
+        for view in views {
+            if let Some(Cursor::Offsets { behind, target }) =
+                draft.progress_mut(view.id).cursors.get_mut(&source)
+            {
+                losses.push((view.id, log.move_own(behind, target, &shared_offsets, is_another)));
+            }
+        }
+        let mut descriptions = Vec::new();
+        for (owner, problems) in losses {
+            let reader = Arc::clone(draft.state.catalog.require(owner)?);
+            for problem in problems {
+                tracing::warn!("{reader} goes on past a gap: {}", problem.message);
+                descriptions.push(format!("{reader} goes on past a gap: {}", problem.message));
+                draft.problems.entry(owner).or_default().push(problem);
+            }
+        }
+        draft.retry_readers(source);
+        draft.needs_reconciling = true;
+        self.runtime.readers.retain(|&(read, _), _| read != source);
+        Ok(descriptions)
+    }
 }
 
 impl Draft {
+    /// Records why a reader cannot go on, which ends it until a user has it try again.
+    fn stop_reader(&mut self, source: ObjectId, owner: ObjectId, cause: Error) {
+        if owner == source || self.state.progress(owner).behind(source).is_some() {
+            self.progress_mut(owner).stops.insert(source, cause);
+        }
+        self.needs_reconciling = true;
+    }
+
+    /// Forgets why any reader of `source` stopped. If the cause is still there, it stops again.
+    pub(super) fn retry_readers(&mut self, source: ObjectId) {
+        let all = Arc::clone(&self.state.progress);
+        for (&owner, _) in all.iter().filter(|(_, owner)| owner.stops.contains_key(&source)) {
+            self.progress_mut(owner).stops.remove(&source);
+            self.needs_reconciling = true;
+        }
+    }
+
+    /// The rows of a source's chunk, with ids that no row of an earlier log has had.
+    fn numbered(&self, source: &Object, chunk: Chunk) -> Arc<Batch> {
+        let base = self.state.progress(source.id).id_bases.get(&chunk.partition);
+        let Some((base, position)) = base.zip(source.relation.row_id()) else {
+            return Arc::new(chunk.rows);
+        };
+        let mut rows = Batch::with_capacity(chunk.rows.len(), chunk.rows.size_bytes());
+        for (whole, weight) in chunk.rows.iter() {
+            let (before, mut after) = row::split_at(whole, position);
+            let Datum::Int(id) = row::take(&mut after) else { unreachable!("an id is an integer") };
+            rows.push_with(weight, |out| {
+                out.extend_from_slice(before);
+                row::push(out, Datum::Int(id + base));
+                out.extend_from_slice(after);
+            });
+        }
+        Arc::new(rows)
+    }
+
     fn take_shared(
         &mut self,
         source: &Arc<Object>,
@@ -59,7 +139,7 @@ impl Draft {
         if matches!(source.body, Body::Table(_)) {
             return self.ingest(source, &chunk);
         }
-        let rows = Arc::new(chunk.rows);
+        let rows = self.numbered(source, chunk);
         for &Subscriber { id: view, width } in views {
             let behind = self.state.progress(view).behind(source.id);
             if !behind.is_some_and(|behind| behind.contains_key(&partition)) {
@@ -90,7 +170,7 @@ impl Draft {
         self.needs_reconciling |= has_caught_up;
         // The source has listed most of these already, so they go under the view's name.
         self.note_problems(source, view, &mut chunk);
-        let rows = narrow(&Arc::new(chunk.rows), chunk_width(&source.relation), width);
+        let rows = narrow(&self.numbered(source, chunk), chunk_width(&source.relation), width);
         self.give(view, Input::Relation(source.id), lane(source, partition), rows);
     }
 

@@ -259,9 +259,12 @@ impl<'a> Cursor<'a> {
             return error!(SyntaxError, "syntax error at end of input").at(self.text.end());
         };
         // A stray quote in a password turns the rest of it into words, even into statements.
-        let follows_options = self.tokens[..index]
-            .windows(2)
-            .any(|pair| is_word(&pair[0].token, "with") && pair[1].token == Token::LParen);
+        let follows_options = self.tokens[..index].windows(2).any(|pair| {
+            let (first, second) = (&pair[0].token, &pair[1].token);
+            is_word(first, "with") && *second == Token::LParen
+                || is_word(second, "secret")
+                    && ["create", "alter"].iter().any(|w| is_word(first, w))
+        });
         let text = String::from_iter(self.text.slice(token.span));
         let error = if follows_options || text.contains('\'') || text.starts_with("$") {
             error!(SyntaxError, "syntax error")

@@ -1,15 +1,27 @@
 //! The grammar of a connector's option lists and formats.
 
+use std::collections::BTreeSet;
+
 use freshet_types::{ConnectorSpec, FormatSpec, Options, Result, error};
 use sqlparser::tokenizer::Token;
 
+use super::control::{Setting, Value};
 use super::cursor::Cursor;
 use super::is_word;
+use super::syntax::Written;
 
 impl Cursor<'_> {
     pub(super) fn connector(&mut self) -> Result<ConnectorSpec> {
+        let spec = self.with_list()?;
+        Ok(ConnectorSpec { format: self.format()?, ..spec })
+    }
+
+    /// A WITH list whose values may be the names of secrets, and of a connection.
+    pub(super) fn with_list(&mut self) -> Result<ConnectorSpec> {
         self.expect("with")?;
-        Ok(ConnectorSpec { options: self.options()?, format: self.format()? })
+        let mut spec = ConnectorSpec::default();
+        self.settings()?.iter().for_each(|setting| setting.apply(&mut spec));
+        Ok(spec)
     }
 
     fn format(&mut self) -> Result<Option<FormatSpec>> {
@@ -32,37 +44,83 @@ impl Cursor<'_> {
         Ok(Some(FormatSpec { format, encode, options, key_encode }))
     }
 
+    /// A list whose values are all written out.
     pub(super) fn options(&mut self) -> Result<Options> {
-        let mut options = Options::default();
-        self.list(|cursor| {
-            let start = cursor.position();
-            let name = cursor.dotted_name()?;
-            cursor.expect_token(&Token::Eq)?;
-            let value = cursor.option_value(&name)?;
-            let shown = Options::redact(&name, &value);
-            if shown != value {
-                cursor.redact_previous(&shown);
-            }
-            if options.0.contains_key(&name) {
-                let error = error!(SyntaxError, "option \"{name}\" specified more than once");
-                return Err(error.at(start));
-            }
-            cursor.options.push((name.clone(), start));
-            options.0.insert(name, value);
-            Ok(())
-        })?;
-        Ok(options)
+        let written = self.settings()?.into_iter().filter_map(|setting| match setting.value {
+            Value::Text(text) => Some(Ok((setting.name, text))),
+            Value::Link(_) => Some(Err(error!(
+                InvalidParameterValue,
+                "this list cannot name a secret or a connection"
+            )
+            .at(setting.position))),
+            Value::Default => None,
+        });
+        written.collect::<Result<_>>().map(Options)
     }
 
-    fn option_value(&mut self, name: &str) -> Result<String> {
-        if name == "connection" {
-            return Err(self.unsupported("CONNECTION"));
-        }
-        if is_word(self.peek(0), "secret") && matches!(self.peek(1), Token::Word(_)) {
-            return Err(self.unsupported("SECRET"));
-        }
-        let boolean = ["true", "false"].into_iter().find(|word| self.eat(word));
-        let value = boolean.map(str::to_owned).or_else(|| self.literal());
-        value.ok_or_else(|| self.expected("a string in single quotes, a number, true or false"))
+    pub(super) fn settings(&mut self) -> Result<Vec<Setting>> {
+        let mut settings: Vec<Setting> = Vec::new();
+        let mut taken = BTreeSet::new();
+        self.list(|cursor| {
+            let Written { tree: (name, value), position, text } =
+                cursor.written_on_a_line(Self::setting)?;
+            let mut names = BTreeSet::from([name.clone()]);
+            names.extend(matches!(value, Value::Link(_)).then(|| Options::holding_contents(&name)));
+            if let Some(name) = names.into_iter().find(|name| !taken.insert(name.clone())) {
+                let error = error!(SyntaxError, "option \"{name}\" specified more than once");
+                return Err(error.at(position));
+            }
+            cursor.options.push((name.clone(), position));
+            settings.push(Setting { name, value, position, text });
+            Ok(())
+        })?;
+        Ok(settings)
+    }
+
+    fn setting(&mut self) -> Result<(String, Value)> {
+        let (position, name) = (self.position(), self.dotted_name()?);
+        self.expect_token(&Token::Eq)?;
+        let value = if self.eat("default") {
+            Value::Default
+        } else if name == Options::CONNECTION {
+            self.link()?
+        } else if is_word(self.peek(0), "secret") && matches!(self.peek(1), Token::Word(_)) {
+            self.advance();
+            let link = self.link()?;
+            check_takes_secret(&name, self.eat("as file")).map_err(|error| error.at(position))?;
+            link
+        } else {
+            let boolean = ["true", "false"].into_iter().find(|word| self.eat(word));
+            let text = boolean.map(str::to_owned).or_else(|| self.literal());
+            let expected = "a string in single quotes, a number, true or false";
+            let text = text.ok_or_else(|| self.expected(expected))?;
+            let shown = Options::redact(&name, &text);
+            if shown != text {
+                self.redact_previous(&shown);
+            }
+            Value::Text(text)
+        };
+        Ok((name, value))
+    }
+
+    fn link(&mut self) -> Result<Value> {
+        Ok(Value::Link(self.path()?.into_iter().map(|name| name.text).collect()))
+    }
+}
+
+/// Refuses a secret where a message or a system table would show its value.
+fn check_takes_secret(option: &str, as_file: bool) -> Result<()> {
+    let holder = Options::holding_contents(option);
+    if !Options::CREDENTIALS.contains(&&*holder) {
+        return Err(error!(InvalidParameterValue, "option \"{option}\" cannot be a secret")
+            .with_detail("Its value appears in messages and system tables.")
+            .with_hint(format!("These can: {}.", Options::CREDENTIALS.join(", "))));
+    }
+    match (holder != option, as_file) {
+        (true, false) => Err(error!(InvalidParameterValue, "option \"{option}\" names a file")
+            .with_hint("Keep the file's contents in the secret, and add AS FILE.")),
+        (false, true) => Err(error!(InvalidParameterValue, "option \"{option}\" names no file")
+            .with_hint("Leave out AS FILE.")),
+        _ => Ok(()),
     }
 }

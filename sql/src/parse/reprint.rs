@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use freshet_catalog::{Catalog, Column, Included, Kind, Object, OnConflict, Relation};
-use freshet_types::DataType;
+use freshet_catalog::{Catalog, Column, Included, Kind, Object, ObjectId, OnConflict, Relation};
+use freshet_types::{DataType, Options};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -63,6 +63,61 @@ pub(crate) fn with_column_renamed(sql: &str, from: &str, to: &str) -> String {
 
 /// An object's definition, with its own name and those of the objects that it names as they are now.
 pub fn definition(object: &Object, catalog: &Catalog) -> String {
+    let start = || format!("{} {}", object.kind().tag("CREATE"), qualified(object));
+    let definition = match object.kind() {
+        Kind::Secret => return format!("{} WITH (backend = 'meta') AS '[REDACTED]'", start()),
+        Kind::Connection => format!("{}{}", start(), options_onwards(&object.definition)),
+        _ => with_relations_renamed(object, catalog),
+    };
+    let Some(links) = object.connector().map(|spec| &spec.links.objects) else { return definition };
+    let relink = |option: &str, item| {
+        let Some(linked) = links.get(option).and_then(|&id| catalog.get(ObjectId(id))) else {
+            return Some(item);
+        };
+        let word = if linked.kind() == Kind::Secret { "SECRET " } else { "" };
+        let file = if Options::holding_contents(option) == option { "" } else { " AS FILE" };
+        Some(format!("{option} = {word}{}{file}", qualified(linked)))
+    };
+    if links.is_empty() { definition } else { with_options(&definition, relink, []) }
+}
+
+/// A definition whose WITH list has what `change` makes of each option's name and text, and then
+/// the `added` ones.
+pub(crate) fn with_options(
+    definition: &str,
+    change: impl Fn(&str, String) -> Option<String>,
+    added: impl IntoIterator<Item = String>,
+) -> String {
+    let (tokens, text) = (tokens_of(definition), Text::new(definition));
+    let Some(start) = options_start(&tokens) else { return definition.to_owned() };
+    let list = tokens[start + 1..].split_inclusive(|token| token.token == Token::RParen).next();
+    let Some(list @ [_, items @ .., _]) = list else { return definition.to_owned() };
+    let kept = items.split(|token| token.token == Token::Comma).filter_map(|item| {
+        let words = item.iter().take_while(|token| token.token != Token::Eq);
+        let name = words.filter_map(|token| match &token.token {
+            Token::Word(word) => Some(Name::from(&word.to_ident(token.span)).text),
+            _ => None,
+        });
+        let span = item.first()?.span.union(&item.last()?.span);
+        change(&Vec::from_iter(name).join("."), String::from_iter(text.slice(span)))
+    });
+    replace(definition, vec![(list, format!("({})", Vec::from_iter(kept.chain(added)).join(", ")))])
+}
+
+/// The index of the WITH that starts an option list.
+fn options_start(tokens: &[TokenWithSpan]) -> Option<usize> {
+    let mut pairs = tokens.windows(2);
+    pairs.position(|pair| is_word(&pair[0].token, "with") && pair[1].token == Token::LParen)
+}
+
+/// A space and the end of a definition, from its option list on; nothing if it has no such list.
+fn options_onwards(definition: &str) -> String {
+    let tokens = tokens_of(definition);
+    let Some(start) = options_start(&tokens) else { return String::new() };
+    [' '].into_iter().chain(definition.chars().skip(position(tokens[start].span) - 1)).collect()
+}
+
+fn with_relations_renamed(object: &Object, catalog: &Catalog) -> String {
     let statement = super::parse(&object.definition).ok().and_then(|mut all| all.pop());
     let Some(parsed) = statement.as_ref().map(|statement| &statement.0) else {
         return object.definition.clone();
@@ -108,16 +163,8 @@ fn starts_alias(next: &TokenWithSpan) -> bool {
 /// The statement that would create a table or source with the columns that it has now.
 pub(crate) fn stored_definition(object: &Object) -> String {
     let (create, name) = (object.kind().tag("CREATE"), qualified(object));
-    let mut text =
-        format!("{create} {name} {}", shape(&object.relation, object.kind() == Kind::Table));
-    let tokens = tokens_of(&object.definition);
-    let starts_options =
-        |pair: &&[TokenWithSpan]| is_word(&pair[0].token, "with") && pair[1].token == Token::LParen;
-    if let Some(options) = tokens.windows(2).find(starts_options) {
-        text.push(' ');
-        text.extend(object.definition.chars().skip(position(options[0].span) - 1));
-    }
-    text
+    let shape = shape(&object.relation, object.kind() == Kind::Table);
+    format!("{create} {name} {shape}{}", options_onwards(&object.definition))
 }
 
 fn shape(relation: &Relation, is_table: bool) -> String {

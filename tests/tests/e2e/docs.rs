@@ -81,7 +81,7 @@ impl Services {
     /// Rewrites the options that name a server or a topic.
     fn redirect(&mut self, statement: &str) -> Result<String, String> {
         let mut pieces: Vec<String> = statement.split('\'').map(str::to_owned).collect();
-        if !statement.to_lowercase().contains("connector") {
+        if !statement.to_lowercase().contains("connect") {
             return Ok(statement.to_owned());
         }
         for index in (1..pieces.len()).step_by(2) {

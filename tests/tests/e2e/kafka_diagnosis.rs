@@ -1,9 +1,10 @@
 //! A CREATE SOURCE that cannot work says which stage failed and what to change, and leaves nothing.
 
 use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 
-use freshet_tests::{Kafka, Listener, Obstacle, Port, Server, Sql, wait_until};
+use freshet_tests::{Kafka, Listener, Obstacle, Port, Process, Scratch, Server, Sql, wait_until};
 
 use crate::kafka_source::login;
 use crate::support::{NOTHING, assert_hidden, assert_mentions, start};
@@ -64,7 +65,6 @@ fn an_address_without_a_broker_is_told_apart_by_what_is_there() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_connection_that_gets_no_answer_times_out() {
-    use std::net::TcpStream;
     use std::time::Duration;
 
     let (server, sql) = start();
@@ -160,4 +160,45 @@ fn a_broker_that_answers_may_still_not_give_the_topic() {
         ),
     ];
     assert_diagnosed(&server, &sql, &cases);
+}
+
+#[test]
+fn a_certificate_from_a_trusted_authority_may_have_expired_or_name_another_host() {
+    // The broker needs OpenSSL too, so this skips the test where that is missing.
+    let Some(_) = Kafka::shared() else { return };
+    let scratch = Scratch::new("certificates");
+    let openssl = |arguments: &str| {
+        let mut command = Command::new("openssl");
+        command.current_dir(scratch.path()).args(arguments.split_whitespace());
+        command
+    };
+    let run = |arguments: &str| {
+        let output = openssl(arguments).output().unwrap();
+        assert!(output.status.success(), "{arguments}: {output:?}");
+    };
+    let key = "-newkey rsa:2048 -nodes -keyout";
+    run(&format!("req -x509 {key} ca.key -subj /CN=authority -days 2 -out ca.crt"));
+    run(&format!("req {key} server.key -subj /CN=server -out server.csr"));
+    let trust = format!("properties.ssl.ca.location = '{}'", scratch.join("ca.crt").display());
+    let (server, sql) = start();
+    for (days, name, message, hint) in [
+        (0, "IP:127.0.0.1", "certificate has expired", "Renew"),
+        (2, "DNS:other.example", "does not name host \"127.0.0.1\"", ": other.example."),
+    ] {
+        scratch.write("names", format!("subjectAltName = {name}"));
+        run(&format!(
+            "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -set_serial 1 -days {days}
+             -extfile names -out server.crt"
+        ));
+        let issued = std::time::Instant::now();
+        let port = Port::reserve();
+        let serve = format!("s_server -www -accept {port} -cert server.crt -key server.key");
+        let mut listener = Process::spawn(&mut openssl(&serve), &scratch.join("log"));
+        // A certificate for no days holds during the second of its issue.
+        listener.wait_until_ready("OpenSSL", || {
+            issued.elapsed().as_secs() >= 1 && TcpStream::connect(port.to_string()).is_ok()
+        });
+        let statement = create(&port.to_string(), "t", "SSL", &trust);
+        assert_diagnosed(&server, &sql, &[(statement, "08001", message, hint)]);
+    }
 }

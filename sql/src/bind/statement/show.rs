@@ -21,7 +21,11 @@ impl Binder<'_> {
     pub(super) fn show(&self, show: &Show) -> Result<Command> {
         let (fields, rows): (&[&str], Vec<Row>) = match show {
             Show::Objects { kind, schema, like } => {
-                let fields = if *kind == Kind::Function { FUNCTION_FIELDS } else { &["Name"] };
+                let fields = match kind {
+                    Kind::Function => FUNCTION_FIELDS,
+                    Kind::Connection => &["Name", "Type", "Properties"],
+                    _ => &["Name"],
+                };
                 (fields, self.object_rows(*kind, schema.as_ref(), like)?)
             }
             Show::Databases { like } => {
@@ -82,15 +86,25 @@ impl Binder<'_> {
             if schemas.contains(&&*object.schema)
                 && !self.matching([vec![object.name.clone()]], like)?.is_empty()
             {
-                let more =
-                    object.function().map(|f| [f.signature(), f.result.to_string(), "SQL".into()]);
-                rows.push(
-                    [full_name(object)].into_iter().chain(more.into_iter().flatten()).collect(),
-                );
+                rows.push([vec![full_name(object)], self.particulars(object)].concat());
             }
         }
         rows.sort();
         Ok(rows)
+    }
+
+    /// What a list says of an object besides its name.
+    fn particulars(&self, object: &Object) -> Row {
+        match &object.body {
+            Body::Function(f) => vec![f.signature(), f.result.to_string(), "SQL".into()],
+            Body::Connection(spec) => {
+                let mut options = self.context.catalog.shown_options(spec);
+                let kind = options.remove("type").unwrap_or_default().to_lowercase();
+                let options = options.iter().map(|(name, value)| format!("{name} = {value}"));
+                vec![kind, Vec::from_iter(options).join(", ")]
+            }
+            _ => Vec::new(),
+        }
     }
 
     fn description(&self, object: &Object) -> Vec<Row> {

@@ -1,0 +1,153 @@
+//! CREATE: what must be asked of other systems first, and the wait for the existing data.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::{Body, Object, ObjectId, Status};
+use freshet_connectors::Offsets;
+use freshet_types::{Result, error};
+
+use super::Engine;
+use crate::connect;
+use crate::coordinator::{Creation, Definition, Request};
+use crate::health::paused;
+use crate::snapshot::Snapshot;
+use crate::threads::Cancel;
+
+/// How long a CREATE runs before its client is first told how far it has got, and then again.
+const FIRST_NOTICE: Duration = Duration::from_secs(2);
+const NOTICE_INTERVAL: Duration = Duration::from_secs(5);
+
+impl Engine {
+    /// Checks the objects' connections, creates them, and returns the id of the last. It may
+    /// still have the existing data to read, and `will_wait` says whether the caller waits for that.
+    pub fn create(
+        &self,
+        definition: Definition,
+        will_wait: bool,
+        cancel: &Cancel,
+        notices: &mut Vec<String>,
+    ) -> Result<ObjectId> {
+        let mut creation =
+            Creation { definition, start: Offsets::new(), identity: None, ranges: BTreeMap::new() };
+        self.consult_connectors(&mut creation, cancel, notices)?;
+        for (&source, ranges) in &creation.ranges {
+            if self.snapshot().progress(source).is_paused && !ranges.values().all(|r| r.is_empty())
+            {
+                let refusal = paused(creation.definition.bound.require(source)?);
+                if will_wait {
+                    return Err(refusal.with_detail("Its messages are needed for the creation."));
+                }
+                notices.push(format!("{refusal}, so the creation waits until it is resumed"));
+            }
+        }
+        self.hub.request_unless(cancel, |reply| Request::Create(creation, reply))
+    }
+
+    /// Waits until a new object holds the data that existed at its creation, and now and then has
+    /// `notify` say how far it has got. If that fails or is cancelled, it is dropped again.
+    pub fn finish_creating(
+        &self,
+        id: ObjectId,
+        cancel: &Cancel,
+        notify: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let _awaited = self.jobs.await_job(id);
+        let mut notice_at = Instant::now() + FIRST_NOTICE;
+        let outcome = self.wait(cancel, |snapshot| {
+            let Some(object) = snapshot.catalog().get(id) else {
+                return Err(error!(QueryCanceled, "canceling statement because its job was ended")
+                    .with_detail(
+                        "Another session cancelled it, or dropped what it was creating.",
+                    ));
+            };
+            if Instant::now() >= notice_at {
+                notice_at = Instant::now() + NOTICE_INTERVAL;
+                self.job(snapshot, object)
+                    .inspect(|job| notify(&format!("creating {object}: {job}")));
+            }
+            is_backfilled(snapshot, object)
+        });
+        outcome.map_err(|error| {
+            if self.check().is_err() {
+                return error
+                    .with_detail("The creation goes on once the server takes writes again.");
+            }
+            // Someone else may have dropped it already.
+            let _ = self.drop_objects(vec![id], true);
+            error
+        })
+    }
+
+    fn consult_connectors(
+        &self,
+        creation: &mut Creation,
+        cancel: &Cancel,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
+        let Definition { objects, bound, .. } = &creation.definition;
+        for object in objects {
+            if let Some(source) = connect::source(object)? {
+                let (start, inspection) =
+                    self.ask(cancel, move || Ok((source.start_offsets()?, source.inspect()?)))?;
+                (creation.start, creation.identity) = (start, inspection.identity);
+                notices.extend(inspection.warnings);
+            } else {
+                self.check_stages(object, cancel)?;
+            }
+            for input in object.inputs().into_iter().filter_map(|id| bound.get(id)) {
+                if !matches!(input.body, Body::Source(_)) {
+                    continue;
+                }
+                let Some(source) = connect::source(input)? else { continue };
+                let name = input.to_string();
+                let mut ranges =
+                    self.ask(cancel, move || source.bounds().map_err(|error| error.context(name)))?;
+                let progress = self.snapshot().progress(input.id).clone();
+                let mut has_lost = false;
+                for (partition, range) in &mut ranges {
+                    let start = progress.start.get(partition).copied().unwrap_or(0);
+                    has_lost |= range.start > start && progress.offsets.contains_key(partition);
+                    range.start = range.start.max(start).min(range.end);
+                }
+                if has_lost {
+                    notices.push(format!(
+                        "the topic of {input} no longer has its oldest messages, so {object} \
+                         starts after them"
+                    ));
+                }
+                creation.ranges.insert(input.id, ranges);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether `object` has the data that existed at its creation. Fails if a reader that it needs has
+/// stopped. An outage is waited out, as the backfill itself will.
+pub(super) fn is_backfilled(snapshot: &Snapshot, object: &Object) -> Result<bool> {
+    if object.status != Status::Backfilling {
+        return object.check_readable().map(|()| true);
+    }
+    for (source, reader) in needed_sources(snapshot, object) {
+        if let Some(cause) = snapshot.stop(source, source.id) {
+            return Err(cause.context(format_args!("{source} has failed")));
+        }
+        snapshot.own_stop(reader).map_or(Ok(()), Err)?;
+    }
+    Ok(false)
+}
+
+/// Each source that the creation of `object` reads, with the view that reads it.
+pub(super) fn needed_sources<'a>(
+    snapshot: &'a Snapshot,
+    object: &'a Object,
+) -> impl Iterator<Item = (&'a Object, ObjectId)> {
+    let catalog = snapshot.catalog();
+    let readers = catalog.own_view(object).map(|view| view.id).into_iter().chain([object.id]);
+    readers.flat_map(move |reader| {
+        let inputs = snapshot.progress(reader).cursors.keys().filter_map(|&id| catalog.get(id));
+        let sources = inputs.filter(|input| matches!(input.body, Body::Source(_)));
+        sources.map(move |source| (&**source, reader))
+    })
+}

@@ -1,0 +1,222 @@
+//! The running engine, as statements use it. Every call here blocks its caller and no one else.
+
+mod checks;
+mod control;
+mod create;
+mod flush;
+mod jobs;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use freshet_catalog::{Alteration, Catalog, ObjectId};
+use freshet_storage::{FaultHook, Options, Store};
+use freshet_types::Result;
+use parking_lot::Mutex;
+
+pub use self::jobs::Job;
+use self::jobs::Jobs;
+use crate::connect;
+use crate::coordinator::{self, Reply, Request, WriteSet};
+use crate::health::Health;
+use crate::hub::Hub;
+use crate::query::{QueryMemory, QueryOptions};
+use crate::snapshot::Snapshot;
+use crate::state::layout::OrSqlError;
+use crate::threads::{self, Cancel};
+
+/// How to run a database.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Where its data is.
+    pub data_dir: PathBuf,
+    /// How many threads maintain views.
+    pub workers: usize,
+    /// What its caches and queues are sized from.
+    pub memory_limit_bytes: u64,
+}
+
+/// The memory limit, shared out.
+pub struct Limits {
+    pub workers: usize,
+    /// For all operators' caches together.
+    pub cache_bytes: usize,
+    /// The most that one reader or scan gives to one epoch, and that a reader queues.
+    pub epoch_bytes: usize,
+    /// For each reader's undecoded messages.
+    pub prefetch_bytes: usize,
+    /// The most changes that one key of a join may produce in one epoch. The view may have to
+    /// hold them all until the epoch ends.
+    pub max_fan_out: usize,
+    /// The most that one view may hold during one epoch. Past it the view fails.
+    pub max_held_bytes: usize,
+    /// For all one-shot queries together.
+    query_bytes: u64,
+    storage: Options,
+}
+
+impl Limits {
+    /// Only the operators' caches gain from ever more memory; the other shares have a ceiling.
+    fn new(config: &Config) -> Limits {
+        let share = |divisor: u64, most: u64| (config.memory_limit_bytes / divisor).clamp(1, most);
+        Limits {
+            workers: config.workers.max(1),
+            cache_bytes: share(3, isize::MAX as u64) as usize,
+            epoch_bytes: share(64, 32 << 20) as usize,
+            prefetch_bytes: share(64, 16 << 20) as usize,
+            max_fan_out: share(256, isize::MAX as u64).max(100_000) as usize,
+            max_held_bytes: share(1, isize::MAX as u64).max(512 << 20) as usize,
+            query_bytes: share(2, u64::MAX).max(MIN_QUERY_BYTES),
+            storage: Options { cache_bytes: share(8, 256 << 20), fold_bytes: share(16, 64 << 20) },
+        }
+    }
+}
+
+/// What queries may hold under any limit, since even a small one holds a few batches.
+const MIN_QUERY_BYTES: u64 = 16 << 20;
+/// How often a waiting statement looks for a cancel or for trouble.
+const POLL: Duration = Duration::from_millis(20);
+
+/// Runs sources, views and sinks over a data directory.
+pub struct Engine {
+    hub: Arc<Hub>,
+    query_memory: Arc<QueryMemory>,
+    coordinator: Mutex<Option<JoinHandle<()>>>,
+    jobs: Jobs,
+    /// Held by each thread that is asking another system something for a statement.
+    questions: Arc<()>,
+}
+
+impl Engine {
+    /// Opens the directory and resumes everything in it. It needs no other system to be up.
+    pub fn open(config: &Config) -> Result<Engine> {
+        let limits = Limits::new(config);
+        Engine::start(Store::open(&config.data_dir, limits.storage).or_sql_error()?, limits)
+    }
+
+    /// As [`Engine::open`], with a hook that can make any file operation fail.
+    pub fn open_with_faults(config: &Config, hook: FaultHook) -> Result<Engine> {
+        let limits = Limits::new(config);
+        let store = Store::open_with_faults(&config.data_dir, limits.storage, hook);
+        Engine::start(store.or_sql_error()?, limits)
+    }
+
+    fn start(store: Store, limits: Limits) -> Result<Engine> {
+        let query_memory = QueryMemory::new(limits.query_bytes);
+        let (hub, inbox) = Hub::new(store, limits)?;
+        let shared = Arc::clone(&hub);
+        let thread = threads::spawn("coordinator".to_owned(), move || {
+            coordinator::supervise(&shared, &inbox);
+            shared.closed.cancel();
+        })?;
+        let (jobs, questions) = Default::default();
+        Ok(Engine { hub, query_memory, coordinator: Mutex::new(Some(thread)), jobs, questions })
+    }
+
+    /// Abandons the epoch being computed, finishes the one being committed, and releases the directory.
+    pub fn close(&self) -> Result<()> {
+        self.hub.closing.cancel();
+        self.hub.wake();
+        // The supervisor contains its own panics.
+        let _ = self.coordinator.lock().take().map(JoinHandle::join);
+        self.hub.store.close().or_sql_error()
+    }
+
+    /// Fails while writes are being refused.
+    pub fn check(&self) -> Result<()> {
+        self.hub.check()
+    }
+
+    /// A handle for cancelling statements, which closing the engine cancels too.
+    pub fn new_cancel(&self) -> Cancel {
+        self.hub.closing.child()
+    }
+
+    /// How to run a query within the memory that all queries share.
+    pub fn query_options(&self, cancel: Cancel, strict: bool) -> QueryOptions {
+        QueryOptions { cancel, memory: Arc::clone(&self.query_memory), strict }
+    }
+
+    /// The latest commit.
+    pub fn snapshot(&self) -> Snapshot {
+        self.hub.snapshot()
+    }
+
+    /// How a connection of `object` is doing, if it is open. `owner` is the object itself, or a
+    /// view that reads that source for itself.
+    pub fn health(&self, object: ObjectId, owner: ObjectId) -> Option<Health> {
+        self.hub.health.get(&(object, owner)).map(|health| health.lock().clone())
+    }
+
+    /// Applies a statement's changes, and returns once they are durable and in every view.
+    pub fn write(&self, write_sets: Vec<WriteSet>) -> Result<()> {
+        self.request(|reply| Request::Write(write_sets, reply))
+    }
+
+    /// As [`Engine::write`], unless it is cancelled before it has any effect.
+    pub fn write_unless(&self, write_sets: Vec<WriteSet>, cancel: &Cancel) -> Result<()> {
+        self.hub.request_unless(cancel, |reply| Request::Write(write_sets, reply))
+    }
+
+    /// As [`Engine::drop_objects`], unless it is cancelled before it has any effect.
+    pub fn drop_unless(
+        &self,
+        objects: Vec<ObjectId>,
+        cascade: bool,
+        cancel: &Cancel,
+    ) -> Result<Vec<String>> {
+        self.hub.request_unless(cancel, |reply| Request::Drop { objects, cascade, reply })
+    }
+
+    /// As [`Engine::alter`], unless it is cancelled before it has any effect.
+    pub fn alter_unless(
+        &self,
+        alteration: Alteration,
+        bound: Arc<Catalog>,
+        cancel: &Cancel,
+    ) -> Result<Vec<String>> {
+        // A connector must be able to read the columns as they will be.
+        alteration.objects.iter().try_for_each(|object| connect::source(object).map(drop))?;
+        self.hub.request_unless(cancel, |reply| Request::Alter { alteration, bound, reply })
+    }
+
+    /// Drops objects, and describes the dependents that went with them.
+    pub fn drop_objects(&self, objects: Vec<ObjectId>, cascade: bool) -> Result<Vec<String>> {
+        self.request(|reply| Request::Drop { objects, cascade, reply })
+    }
+
+    /// Applies an alteration that was bound against `bound`, and describes what it dropped.
+    pub fn alter(&self, alteration: Alteration, bound: Arc<Catalog>) -> Result<Vec<String>> {
+        // A connector must be able to read the columns as they will be.
+        alteration.objects.iter().try_for_each(|object| connect::source(object).map(drop))?;
+        self.request(|reply| Request::Alter { alteration, bound, reply })
+    }
+
+    fn wait(
+        &self,
+        cancel: &Cancel,
+        mut is_done: impl FnMut(&Snapshot) -> Result<bool>,
+    ) -> Result<()> {
+        let mut snapshot = self.snapshot();
+        while !is_done(&snapshot)? {
+            cancel.check()?;
+            self.check()?;
+            snapshot = self.hub.snapshot_after(snapshot.epoch(), POLL);
+        }
+        Ok(())
+    }
+
+    fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
+        self.hub.request(request)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            tracing::error!("could not close the data directory: {error:#}");
+        }
+    }
+}
