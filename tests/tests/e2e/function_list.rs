@@ -7,7 +7,7 @@ use crate::support::{repository, start};
 const MARK: &str = "<!-- `make docs` writes what follows. -->\n";
 
 /// The subjects in the manual's order, each with its heading.
-const CHAPTERS: [(&str, &str); 9] = [
+const CHAPTERS: [(&str, &str); 11] = [
     ("comparisons", "Comparisons"),
     ("mathematics", "Mathematics"),
     ("strings", "Strings and bytes"),
@@ -17,6 +17,8 @@ const CHAPTERS: [(&str, &str); 9] = [
     ("series", "Series"),
     ("aggregates", "Aggregates"),
     ("windows", "Window functions"),
+    ("catalogs", "The catalog and the session"),
+    ("system", "Other system functions"),
 ];
 
 /// A table's rows for each subject. Three or more overloads that differ only in one type are written

@@ -10,6 +10,7 @@ mod copy;
 mod ddl;
 mod demo;
 mod docs;
+mod environment;
 mod function_list;
 mod fuzz;
 mod kafka_changes;

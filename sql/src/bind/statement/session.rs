@@ -6,15 +6,16 @@ use freshet_types::{DataType, Datum, Error, Result};
 use super::CLOCK;
 use crate::bind::Binder;
 use crate::bind::coerce::Operand;
+use crate::bind::expression::text;
 
-fn text(value: Option<&str>) -> Expr {
-    Expr::constant(value.map_or(Datum::Null, Datum::text), DataType::Text)
+fn name_constant(value: Option<&str>) -> Expr {
+    Expr::constant(value.map_or(Datum::Null, Datum::text), DataType::Name)
 }
 
 impl Binder<'_> {
     /// The value of such a function that takes no arguments.
     pub(in crate::bind) fn session_value(&mut self, name: &str) -> Result<Option<Expr>> {
-        let constant = |value| Ok(Some(text(value)));
+        let constant = |value| Ok(Some(name_constant(value)));
         let data_type = match name {
             "user" | "current_user" | "current_role" | "session_user" => {
                 return constant(Some(self.context.user));
@@ -23,7 +24,7 @@ impl Binder<'_> {
                 return constant(Some(self.context.catalog.database_name()));
             }
             "current_schema" => return constant(self.search_path().next()),
-            "version" => return constant(Some(self.context.version)),
+            "version" => return Ok(Some(text(self.context.version))),
             "current_time" => return Err(Error::unsupported(name).with_hint("Use localtime.")),
             "now" | "current_timestamp" | "statement_timestamp" | "transaction_timestamp" => {
                 DataType::Timestamptz
@@ -37,9 +38,11 @@ impl Binder<'_> {
         self.refuse_if_streaming(&format!("the current time ({name})"))
             .map_err(|error| error.with_hint("Compare with the time when you read the view."))?;
         self.reads_clock = true;
+        let is_own = name == "statement_timestamp";
+        let time = if is_own { self.context.statement_time } else { self.context.now };
         let now = match self.defining.is_stored {
             true => Expr::parameter(CLOCK, DataType::Timestamptz),
-            false => Expr::constant(Datum::Timestamptz(self.context.now), DataType::Timestamptz),
+            false => Expr::constant(Datum::Timestamptz(time), DataType::Timestamptz),
         };
         now.cast(&data_type, Coercion::Explicit, self.zone()).map(Some)
     }
@@ -52,10 +55,6 @@ impl Binder<'_> {
     ) -> Result<Option<Expr>> {
         match (name, operands) {
             ("current_schemas", [implicit]) => self.current_schemas(implicit).map(Some),
-            ("current_setting", [setting]) => self.current_setting(setting, None).map(Some),
-            ("current_setting", [setting, lenient]) => {
-                self.current_setting(setting, Some(lenient)).map(Some)
-            }
             _ => Ok(None),
         }
     }
@@ -64,37 +63,11 @@ impl Binder<'_> {
         let implicit = self.coerce(implicit.clone(), &DataType::Bool, Coercion::Implicit)?;
         let list = |first: Option<&'static str>| {
             let schemas = first.into_iter().chain(self.search_path());
-            Expr::array(schemas.map(|schema| text(Some(schema))).collect(), DataType::Text)
+            Expr::array(schemas.map(|schema| name_constant(Some(schema))).collect(), DataType::Name)
         };
         let (all, written) = (list(Some("pg_catalog")), list(None));
         let otherwise = Box::new(Expr::null(all.data_type().clone()));
         let is_false = self.copy_expr(&implicit)?.test(Test::IsFalse);
         Ok(Expr::Case { branches: vec![(implicit, all), (is_false, written)], otherwise })
-    }
-
-    fn current_setting(&mut self, setting: &Operand, lenient: Option<&Operand>) -> Result<Expr> {
-        self.refuse_if_streaming("current_setting")?;
-        if self.defining.is_stored {
-            return Err(Error::unsupported("current_setting in the definition of a column"));
-        }
-        let mut name = self.coerce(setting.clone(), &DataType::Text, Coercion::Implicit)?;
-        let mut lenient = match lenient {
-            Some(lenient) => self.coerce(lenient.clone(), &DataType::Bool, Coercion::Implicit)?,
-            None => Expr::boolean(false),
-        };
-        [&mut name, &mut lenient].into_iter().for_each(Expr::fold_constants);
-        match (name.as_constant(), lenient.as_constant()) {
-            (None, _) | (_, None) => {
-                Err(Error::unsupported("current_setting with an argument that is not a constant"))
-            }
-            (Some(Datum::Text(name)), Some(Datum::Bool(is_lenient))) => {
-                match (self.context.setting)(&String::from_utf8_lossy(name)) {
-                    // A view may be defined before its readers have set what it reads.
-                    Err(error) if !is_lenient && !self.defining.is_trial => Err(error),
-                    value => Ok(text(value.ok().as_deref())),
-                }
-            }
-            _ => Ok(text(None)),
-        }
     }
 }

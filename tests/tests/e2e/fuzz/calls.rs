@@ -20,9 +20,13 @@ fn functions_and_casts_agree_with_postgresql() {
     for sql in [&ours, &theirs] {
         sql.execute("SET TIME ZONE 'America/New_York'");
     }
+    // The answers that depend on what is in a catalog are compared in `catalog_functions.sql`.
     let listed = ours.rows(
         "SELECT DISTINCT name, kind, parameters FROM freshet.functions
-         WHERE NOT volatile AND kind !~ 'aggregate|window' ORDER BY 1, 2, 3",
+         WHERE NOT volatile AND kind !~ 'aggregate|window' AND subject <> 'catalogs'
+           AND name !~ '_is_visible|pg_tablespace_location|pg_get_keywords'
+           AND parameters || ' ' || result !~ 'reg[a-z]+|aclitem|pg_node_tree|void'
+         ORDER BY 1, 2, 3",
     );
     let picked = std::env::var("FUZZ_NAMES").ok();
     let mut generator = Generator::new(setting("FUZZ_SEED", 1));
@@ -107,6 +111,7 @@ impl Generator {
             _ if ["greatest", "least", "nullif"].contains(&name) => {
                 format!("{name}({})", arguments.join(", "))
             }
+            _ if name.contains('.') => format!("{name}({})", arguments.join(", ")),
             // Quoted, because some names are keywords with a syntax of their own.
             _ => format!("\"{name}\"({})", arguments.join(", ")),
         }

@@ -45,6 +45,9 @@ const DIFFERENCES: &[Difference] = &[
                 && ours[1] == theirs[1]
         })
     }),
+    ("an oidvector needs spaces between its numbers", "oidvector", |c| {
+        c.refuses("22P02", "for type oid") && c.theirs.is_ok()
+    }),
     ("junk is no time zone", "", |c| {
         JUNK_ZONES.iter().any(|zone| c.refuses("22023", &format!("zone \"{zone}\" not recognized")))
     }),

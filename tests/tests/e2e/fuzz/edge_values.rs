@@ -63,6 +63,11 @@ fn list(of: &str) -> &'static str {
             r#"$ ; $.a ; $.* ; $[*] ; $[last] ; $[0 to 1] ; strict $.a.b ; $.** ; $.a[*] ? (@ > 1) ; $.a == 1 ;
             $.size() ; $.type() ; -$[*] ; $[0] + 1 ; exists($.b) ; $ ? (@ starts with "a") ; $a"#
         }
+        "oid" | "xid" => "0 ; 1 ; 21 ; 23 ; 25 ; 701 ; 1042 ; 1043 ; 1082 ; 1184 ; 1186 ; 1700 ; 4294967295",
+        "name" => " ; a ; abc ; utf-8 ; 日本語 ; 1 ; -1 ; 010 ; 1 2 ; t ; 2024-02-29",
+        "\"char\"" => " ; a ; r ; t ; 1",
+        "int2vector" => " ; 0 ; 1 2 ; 2 -1 7 2",
+        "oidvector" => " ; 0 ; 1 23 ; 4294967295 25",
         _ => panic!("add edge values for the type {of}"),
     }
 }
