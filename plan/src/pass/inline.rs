@@ -19,6 +19,11 @@ pub(super) fn nodes(expr: &Expr) -> usize {
     1 + expr.children().map(nodes).sum::<usize>()
 }
 
+/// Whether it may take a lock or change a setting, and so must run even if nothing reads it.
+pub(super) fn has_effect(expr: &Expr) -> bool {
+    expr.any(&|node| node.needs_environment() && !node.is_immutable())
+}
+
 fn is_leaf(expr: &Expr) -> bool {
     match expr {
         Expr::Column { .. } | Expr::Parameter { .. } | Expr::Outer { .. } => true,

@@ -1,7 +1,7 @@
 //! Merges adjacent unions, and adjacent projections, dropping those that change nothing.
 //!
 //! Each projection packs a row. Two stay apart only if merging would compute something costly
-//! twice, or nest too deeply.
+//! twice, lose a call that has an effect, or nest too deeply.
 
 use freshet_expr::Expr;
 
@@ -33,6 +33,9 @@ pub(super) fn run(plan: &mut Plan) {
 fn may_merge(outer: &[Expr], inner: &[Expr]) -> bool {
     let mut uses = vec![0; inner.len()];
     outer.iter().for_each(|output| output.visit_columns(|column| uses[column] += 1));
+    if inner.iter().zip(&uses).any(|(output, &uses)| uses == 0 && inline::has_effect(output)) {
+        return false;
+    }
     let depths: Vec<usize> = inner.iter().map(Expr::depth).collect();
     outer.iter().all(|output| {
         let (nodes, depth) = (inline::nodes(output), output.depth());

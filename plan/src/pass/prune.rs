@@ -5,7 +5,7 @@
 
 use freshet_expr::Expr;
 
-use super::{Target, dynamic_filter};
+use super::{Target, dynamic_filter, inline};
 use crate::edit::Columns;
 use crate::{Apply, ApplyKind, Join, JoinKind, Plan};
 
@@ -60,6 +60,7 @@ impl Target {
                 kept
             }
             Plan::Project { input, outputs } => {
+                needed.extend((0..outputs.len()).filter(|&at| inline::has_effect(&outputs[at])));
                 retain(outputs, &needed, 0);
                 let kept = self.prune(input, outputs.iter().flat_map(Expr::columns).collect());
                 outputs.iter_mut().for_each(|output| kept.renumber(output));
