@@ -129,3 +129,18 @@ SELECT pg_get_serial_sequence('orders', 'missing');
 SELECT current_setting('missing');
 -- error
 SELECT set_config('missing', 'x', false);
+CREATE TABLE filled (
+  a bigint DEFAULT 0, b int DEFAULT -1, c numeric(5, 2) DEFAULT 1.5, d varchar(9) DEFAULT 'it''s',
+  e bool DEFAULT TRUE, f timestamptz DEFAULT now(), g date DEFAULT current_date, h jsonb DEFAULT '{}',
+  i uuid DEFAULT gen_random_uuid(), j int[] DEFAULT ARRAY[1, 2], k text DEFAULT NULL,
+  l char(3) DEFAULT 'x', m int GENERATED ALWAYS AS (b * 2) STORED, n int DEFAULT 1 + 2
+);
+-- no view
+SELECT adnum, pg_get_expr(adbin, adrelid), pg_get_expr(adbin, adrelid, true)
+FROM pg_attrdef WHERE adrelid = 'filled'::regclass;
+-- no view
+SELECT conrelid::regclass, pg_get_constraintdef(oid), pg_get_indexdef(conindid)
+FROM pg_constraint WHERE contype = 'p' AND conname = 'orders_pkey';
+-- no view
+SELECT attname, format_type(atttypid, atttypmod), atttypid::regtype
+FROM pg_attribute WHERE attrelid = 'filled'::regclass AND attnum > 0;

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use freshet_types::DataType::{self, *};
-use freshet_types::{Datum, Result};
+use freshet_types::{Datum, Result, error};
 
 use crate::function::Table;
 use crate::kernel::{Context, Value};
@@ -32,7 +32,11 @@ pub(super) fn register(table: &mut Table) {
         .infallible();
     let columns = [("option_name", Text), ("option_value", Text)];
     table.add_set("pg_options_to_table", [DataType::array(Text)], columns, |a, _, rows| {
-        for option in a[0].elements().filter(|option| !option.is_null()) {
+        for option in a[0].elements() {
+            if option.is_null() {
+                let message = "null array element not allowed in this context";
+                return Err(error!(NullValueNotAllowed, "{message}"));
+            }
             let parts = option.str().split_once('=').map(|(name, value)| [name, value]);
             rows.push_datums(parts.map_or([option, Datum::Null], |all| all.map(Datum::text)), 1);
         }

@@ -5,6 +5,7 @@ use freshet_types::Datum;
 
 use crate::function::{Parameter, Table};
 use crate::kernel::Value;
+use crate::scalar::fit_integer;
 
 /// What PostgreSQL adds to the modifier of a type of variable length.
 const HEADER_BYTES: i64 = 4;
@@ -22,13 +23,11 @@ pub(super) fn register(table: &mut Table) {
         ("information_schema._pg_datetime_precision", datetime_precision),
     ];
     for (name, measure) in measures {
-        table
-            .add(name, [Oid, Int4], Int4, move |a, _| {
-                let found = DataType::from_oid(a[0].oid()).and_then(|t| measure(t, a[1].int()));
-                let fitting = found.filter(|&number| i32::try_from(number).is_ok());
-                Ok(fitting.map_or(Datum::Null, Datum::Int))
-            })
-            .infallible();
+        table.add(name, [Oid, Int4], Int4, move |a, _| {
+            let found = DataType::from_oid(a[0].oid()).and_then(|t| measure(t, a[1].int()));
+            let Some(found) = found else { return Ok(Datum::Null) };
+            fit_integer(found, &Int4)
+        });
     }
     let columns = [("x", Parameter::Element), ("n", Int4.into())];
     table.add_set(

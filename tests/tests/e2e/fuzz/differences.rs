@@ -48,6 +48,12 @@ const DIFFERENCES: &[Difference] = &[
     ("an oidvector needs spaces between its numbers", "oidvector", |c| {
         c.refuses("22P02", "for type oid") && c.theirs.is_ok()
     }),
+    ("an encoding has no other names", "pg_char_to_encoding", |c| {
+        c.call.contains("'abc'") && c.value() == Some("-1")
+    }),
+    ("PostgreSQL overflows on the way", "", |c| {
+        c.call.contains("._pg_numeric_") && c.call.ends_with("'-2147483648'::int4)") && c.is_sound()
+    }),
     ("junk is no time zone", "", |c| {
         JUNK_ZONES.iter().any(|zone| c.refuses("22023", &format!("zone \"{zone}\" not recognized")))
     }),
