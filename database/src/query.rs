@@ -35,6 +35,6 @@ impl Attempt<'_> {
                 expr.bind_environment(environment.get_or_insert_with(answers));
             }
         });
-        Query::new(&plan, snapshot, &system_rows, options)
+        Ok(Query::new(&plan, snapshot, &system_rows, options)?.notifying(self.query_notices))
     }
 }
