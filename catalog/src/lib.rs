@@ -112,7 +112,7 @@ impl Catalog {
 
     /// The object with this id.
     pub fn get(&self, id: ObjectId) -> Option<&Arc<Object>> {
-        self.contents.objects.get(&id)
+        self.contents.objects.get(&id).or_else(|| postgres::relation(id))
     }
 
     /// The object with this id, which a statement has already looked up by name.
@@ -128,7 +128,9 @@ impl Catalog {
 
     /// The object that has this name among those that share their names with `kind`.
     pub fn find_of(&self, kind: Kind, schema: &str, name: &str) -> Option<&Arc<Object>> {
-        self.named(Name::new(self.database, kind, schema, name)).next()
+        let sought = Name::new(self.database, kind, schema, name);
+        let is_relation = sought.kind == Kind::Table;
+        self.named(sought).next().or_else(|| postgres::find(schema, name).filter(|_| is_relation))
     }
 
     /// The objects of a name in its database, and then those that all databases share.
@@ -163,7 +165,7 @@ impl Catalog {
         self.contents.indexes.range(range).filter_map(|(_, id)| self.get(*id))
     }
 
-    /// Every object of every database, the system's included.
+    /// Every object of every database. The system's are included, but for [`postgres::relations`].
     pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.contents.objects.values()
     }
