@@ -87,13 +87,13 @@ fn the_catalogs_cannot_be_changed() {
         "DROP SCHEMA rw_catalog CASCADE",
         "ALTER TABLE pg_class RENAME TO mine",
         "COMMENT ON TABLE pg_class IS 'mine'",
-        "GRANT SELECT ON pg_authid TO PUBLIC",
         "DELETE FROM pg_class",
         "CREATE INDEX ON pg_class (relname)",
     ] {
         let state = sql.error(statement).code().code().to_owned();
         assert!(matches!(&*state, "42501" | "42809" | "2BP01"), "{statement}: {state}");
     }
+    refused(&sql, "GRANT SELECT ON pg_authid TO PUBLIC", "0A000");
     refused(&sql, "CREATE MATERIALIZED VIEW v AS SELECT relname FROM pg_class", "0A000");
     assert_eq!(sql.lines("SELECT relname FROM pg_class WHERE oid >= 16384"), NOTHING);
 }
