@@ -48,7 +48,6 @@ pub(super) fn pg_class(reader: Reader, rows: &mut Rows) {
             relnamespace: reader.namespace(index.on),
             relowner: index.on.owner,
             relam: BTREE,
-            reltuples: -1,
             relpersistence: 'p',
             relkind: 'i',
             relnatts: index.columns.len(),
@@ -87,7 +86,11 @@ pub(super) fn pg_attribute(reader: Reader, rows: &mut Rows) {
     }
     for index in indexes::all(reader) {
         for (number, (_, column)) in (1..).zip(&index.columns) {
-            rows.add(attribute(index.oid, number, column));
+            let mut values = attribute(index.oid, number, column);
+            if number as usize > index.keys {
+                values.extend(values![attcollation: 0]);
+            }
+            rows.add(values);
         }
     }
 }

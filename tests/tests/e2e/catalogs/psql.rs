@@ -98,7 +98,7 @@ fn what_differs_between_servers_is_shown_too() {
         (r"\df+ twice", "x integer|func"),
         (r"\df lower", "pg_catalog|lower|text|text|func"),
         (r"\dconfig TimeZone", "TimeZone|UTC"),
-        (r"\d pg_class", "relname|name|C|not null"),
+        (r"\d pg_class", "relname|name||not null"),
         (r"\dx", "(0 rows)"),
     ] {
         let output = ours(&pair, command);

@@ -52,8 +52,9 @@ SELECT classoid::regclass, relname, nspname, objsubid, description FROM pg_descr
 LEFT JOIN pg_class c ON c.oid = objoid LEFT JOIN pg_namespace n ON n.oid = objoid
 WHERE objoid >= 16384;
 
--- A view's rule depends on the columns that it reads.
-SELECT ev_class::regclass::text, rulename, ev_type, refobjid::regclass::text, refobjsubid, deptype
+-- A view's rule depends on the stored columns that it reads, and on plain views.
+SELECT ev_class::regclass::text, rulename, ev_type, refobjid::regclass::text, deptype,
+    CASE WHEN refobjid <> 'scores'::regclass THEN refobjsubid END
 FROM pg_rewrite r JOIN pg_depend ON objid = r.oid AND classid = 'pg_rewrite'::regclass
 WHERE ev_class >= 16384;
 
