@@ -34,7 +34,7 @@ fn connected<'a>(reader: Reader, object: &'a Object, spec: &'a ConnectorSpec) ->
     values.extend(values![connector: spec.options.get("connector").map(str::to_uppercase)]);
     if reader.may_use(object) {
         values.extend(values![
-            connector_props: document(&spec.options),
+            connector_props: document(&Options(reader.catalog.shown_options(spec))),
             format_encode_options: spec.format.as_ref().map(|format| document(&format.options)),
         ]);
     }
