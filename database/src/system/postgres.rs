@@ -19,7 +19,7 @@ pub fn rows(id: ObjectId, attempt: &Attempt, snapshot: &Snapshot) -> Result<Batc
         "pg_settings" => settings(attempt, &mut rows),
         "pg_timezone_abbrevs" => abbreviations(&mut rows),
         "pg_timezone_names" => time_zones(&mut rows),
-        "rw_ddl_progress" => progress(reader, snapshot, &mut rows),
+        "rw_ddl_progress" => progress(attempt, reader, snapshot, &mut rows),
         _ => postgres::fill(reader, &mut rows),
     }
     Ok(rows.finish())
@@ -71,14 +71,12 @@ fn time_zones(rows: &mut Rows) {
     }
 }
 
-fn progress(reader: Reader, snapshot: &Snapshot, rows: &mut Rows) {
+fn progress(attempt: &Attempt, reader: Reader, snapshot: &Snapshot, rows: &mut Rows) {
     let jobs = reader.catalog.local_objects().filter(|o| o.status == Status::Backfilling);
     for job in jobs.filter(|job| !job.internal && reader.catalog.owns(reader.user, job)) {
-        // A sink's own query is its first job.
-        let query = reader.catalog.own_view(job).filter(|view| view.status == Status::Backfilling);
-        let progress = snapshot.progress(query.unwrap_or(job).id);
-        let done = progress.backfilled;
-        let text = match progress.backfill_total.filter(|&total| total > 0) {
+        let Some(progress) = attempt.engine.job(snapshot, job) else { continue };
+        let done = progress.rows_done;
+        let text = match progress.rows_total.filter(|&total| total > 0) {
             Some(total) => {
                 let percent = 100.0 * done.min(total) as f64 / total as f64;
                 format!("{percent:.2}% ({done}/{total})")
