@@ -1,5 +1,5 @@
 // Preloaded into a server under test, to make a connection panic as a bug would. Once the file
-// CLOCK_TRIGGER exists, the next connection to ask for the time gets an error, which Rust's
+// CLOCK_TRIGGER exists, the next connection to ask for the time of day gets an error, which Rust's
 // standard library turns into a panic.
 
 #define _GNU_SOURCE
@@ -16,7 +16,8 @@ static int (*real)(clockid_t, struct timespec *);
 int clock_gettime(clockid_t clock, struct timespec *time) {
     char thread[16] = "";
     prctl(PR_GET_NAME, thread);
-    if (strcmp(thread, "connection") == 0 && unlink(getenv("CLOCK_TRIGGER")) == 0) {
+    if (clock == CLOCK_REALTIME && strcmp(thread, "connection") == 0 &&
+        unlink(getenv("CLOCK_TRIGGER")) == 0) {
         errno = EINVAL;
         return -1;
     }
