@@ -4,8 +4,9 @@
 //! directory as a crash at that instant would leave it.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -144,6 +145,23 @@ impl Files {
             file.set_len(bytes).map(|()| file)
         })?;
         self.sync(&file, path)
+    }
+
+    /// Writes part of a file over itself. After a failed sync, the system may still show bytes that
+    /// it will never store unless they are written again.
+    pub fn rewrite(&self, path: &Path, range: Range<u64>) -> Result<()> {
+        const PIECE_BYTES: u64 = 256 << 10;
+        self.perform(FileOperation::Write, path, || {
+            let mut file = File::options().read(true).write(true).open(path)?;
+            file.seek(SeekFrom::Start(range.start))?;
+            let mut piece = Vec::new();
+            for start in range.clone().step_by(PIECE_BYTES as usize) {
+                piece.resize(PIECE_BYTES.min(range.end - start) as usize, 0);
+                file.read_exact_at(&mut piece, start)?;
+                file.write_all(&piece)?;
+            }
+            Ok(())
+        })
     }
 
     /// Renames a file of the root directory, durably. After an error it may have either name.

@@ -3,6 +3,7 @@
 //! Everything is read and verified before anything is written, so a damaged directory is left
 //! exactly as it was found.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::layer::Layer;
@@ -20,8 +21,8 @@ const MAX_LOG_FILES: usize = 16;
 /// The log, read back into memory.
 struct Replayed {
     version: Snapshot,
-    /// Where the last whole commit of the last file ends.
-    last_file_bytes: u64,
+    /// Where the last whole commit of the last file lies.
+    last_commit: Range<u64>,
     fold_wanted: bool,
 }
 
@@ -62,7 +63,7 @@ fn verify_tables(manifest: &Manifest) -> Result<()> {
 fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) -> Result<Replayed> {
     let mut active = Layer::default();
     let mut epoch = manifest.folded;
-    let mut last_file_bytes = 0;
+    let mut last_commit = 0..0;
     let mut fold_wanted = manifest.logs.len() >= MAX_LOG_FILES;
     for mut record in manifest.logs.iter().copied() {
         let path = shared.files.log_path(record.number);
@@ -70,7 +71,7 @@ fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) ->
             return Err(Error::damaged(&path, format!("it does not follow epoch {epoch}")));
         }
         record.closed_bytes = record.closed_bytes.or(committed_bytes);
-        last_file_bytes = log::replay(&path, record, |changes| {
+        last_commit = log::replay(&path, record, |changes| {
             fold_wanted |= changes.dropped.iter().any(|space| manifest.tables.contains_key(space));
             active.apply(&changes);
             epoch += 1;
@@ -78,7 +79,7 @@ fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) ->
     }
     let tables = manifest.tables.clone();
     let version = Snapshot { epoch, active: Arc::new(active), frozen: None, tables };
-    Ok(Replayed { version, last_file_bytes, fold_wanted })
+    Ok(Replayed { version, last_commit, fold_wanted })
 }
 
 /// Accepts writes again, even on a full disk.
@@ -90,13 +91,18 @@ fn resume(shared: &Shared, manifest: &Manifest, replayed: Replayed) -> Result<()
 
 /// Cuts the log to its last commit, and starts a fresh file.
 fn restart_log(shared: &Shared, manifest: &Manifest, replayed: Replayed) -> Result<()> {
-    let Replayed { version, last_file_bytes, fold_wanted } = replayed;
+    let Replayed { version, last_commit, fold_wanted } = replayed;
     let mut log = shared.log.lock();
     if let Some(open) = manifest.logs.last().filter(|log| log.closed_bytes.is_none()) {
-        // This also syncs a commit that a killed process wrote whole, before anyone can see it.
-        shared.files.cut(&shared.files.log_path(open.number), last_file_bytes)?;
+        // A killed process may have written its last commit whole, and not have synced it or have
+        // failed to. That commit must be durable before anyone sees it.
+        let path = shared.files.log_path(open.number);
+        if log.is_none() {
+            shared.files.rewrite(&path, last_commit.clone())?;
+        }
+        shared.files.cut(&path, last_commit.end)?;
     }
-    *log = Some(shared.start_log(last_file_bytes, version.epoch + 1)?);
+    *log = Some(shared.start_log(last_commit.end, version.epoch + 1)?);
     let mut state = shared.state.lock();
     let resumed = State {
         committed: version,

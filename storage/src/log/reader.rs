@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
 use super::{Frame, HEADER_BYTES, Header, LogRecord};
@@ -9,8 +10,12 @@ use crate::{Changes, Epoch, Error, Result, Run};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// Passes each whole commit to `apply`, in order, and returns where the last one ends.
-pub(crate) fn replay(path: &Path, log: LogRecord, mut apply: impl FnMut(Changes)) -> Result<u64> {
+/// Passes each whole commit to `apply`, in order, and returns where the last one lies.
+pub(crate) fn replay(
+    path: &Path,
+    log: LogRecord,
+    mut apply: impl FnMut(Changes),
+) -> Result<Range<u64>> {
     let failed = |cause| Error::reading(path, cause);
     let file = File::open(path).map_err(failed)?;
     let file_bytes = file.metadata().map_err(failed)?.len();
@@ -20,7 +25,7 @@ pub(crate) fn replay(path: &Path, log: LogRecord, mut apply: impl FnMut(Changes)
     }
     let input = BufReader::with_capacity(BUFFER_BYTES, file);
     let mut reader = Reader { input, salt: log.salt, position: 0, end };
-    let mut epoch = log.first_epoch;
+    let (mut epoch, mut last) = (log.first_epoch, 0..0);
     while reader.position < end {
         let start = reader.position;
         let Some(changes) = reader.read_commit(epoch).map_err(failed)? else {
@@ -29,12 +34,12 @@ pub(crate) fn replay(path: &Path, log: LogRecord, mut apply: impl FnMut(Changes)
                 return Err(Error::damaged(path, reason));
             }
             tracing::info!("ignoring an unfinished commit at byte {start} of {path:?}");
-            return Ok(start);
+            break;
         };
         apply(changes);
-        epoch += 1;
+        (epoch, last) = (epoch + 1, start..reader.position);
     }
-    Ok(end)
+    Ok(last)
 }
 
 struct Reader {

@@ -42,6 +42,8 @@ pub enum DiskCall {
     Write,
     /// A sync of a file, whose unsynced bytes are then never written, or of a directory.
     Sync,
+    /// A sync, as above, or a change of a file's length.
+    SyncOrResize,
 }
 
 /// A data directory on a simulated disk. It must outlive the servers that use it.
@@ -200,11 +202,15 @@ impl State {
         let is_ignored = self.ignored_syncs.as_ref().is_some_and(|part| path.contains(part));
         let path = Path::new(path);
         let errno = match operation {
-            "write" if self.fails(DiskCall::Write) => EIO,
+            "write" if self.fails(&[DiskCall::Write]) => EIO,
             "write" if !self.has_room(path, path.metadata()?.len() + bytes) => ENOSPC,
+            "rewrite" => self.platter.before_rewrite(path, bytes as usize).map(|()| 0)?,
             "create" if !self.has_room(path, 1) => ENOSPC,
+            "resize" if self.fails(&[DiskCall::SyncOrResize]) => EIO,
             "resize" if !self.has_room(path, bytes) => ENOSPC,
-            "sync" if self.fails(DiskCall::Sync) => self.platter.fail_sync(path).map(|()| EIO)?,
+            "sync" if self.fails(&[DiskCall::Sync, DiskCall::SyncOrResize]) => {
+                self.platter.fail_sync(path).map(|()| EIO)?
+            }
             "sync" if !is_ignored => self.platter.sync(path).map(|()| 0)?,
             "resize" => self.platter.before_resize(path, bytes as usize).map(|()| 0)?,
             "create" | "rename" | "remove" => {
@@ -216,8 +222,8 @@ impl State {
         Ok(errno)
     }
 
-    fn fails(&mut self, call: DiskCall) -> bool {
-        let Some(fault) = self.fault.as_mut().filter(|fault| fault.call == call) else {
+    fn fails(&mut self, calls: &[DiskCall]) -> bool {
+        let Some(fault) = self.fault.as_mut().filter(|fault| calls.contains(&fault.call)) else {
             return false;
         };
         let fails = fault.after == 0 && fault.count > 0;

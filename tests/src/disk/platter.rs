@@ -1,4 +1,4 @@
-//! What a power cut would leave of a directory tree whose files are only appended to or resized.
+//! What a power cut would leave of a directory tree.
 //!
 //! A file keeps what it held at its last sync, and a directory the names that it had at its last.
 //! As on Linux, a failed sync loses its bytes for good: reads still see them, but no later sync
@@ -50,6 +50,13 @@ impl Platter {
         Ok(())
     }
 
+    /// To be called before a file is written again from this byte on.
+    pub fn before_rewrite(&mut self, path: &Path, start: usize) -> io::Result<()> {
+        let contents = self.contents(path)?;
+        contents.clean_bytes = contents.clean_bytes.min(start);
+        Ok(())
+    }
+
     pub fn sync(&mut self, path: &Path) -> io::Result<()> {
         if path.is_dir() {
             let listing = self.list(path)?;
@@ -88,10 +95,11 @@ impl Platter {
             };
             let contents = self.files.get_mut(&inode).expect("every listed file is kept");
             if let Some(luck) = luck {
-                let (clean, all) = (contents.clean_bytes, contents.length()?);
+                let all = contents.length()?;
+                let least = contents.clean_bytes.max(contents.uncut_bytes).min(all);
                 match luck.random_range(0..3) {
                     0 => {}
-                    1 => contents.write_back(luck.random_range(clean.min(all)..=all))?,
+                    1 => contents.write_back(luck.random_range(least..=all))?,
                     _ => contents.write_back(all)?,
                 }
             }

@@ -118,6 +118,11 @@ ssize_t write(int file, const void *bytes, size_t count) {
     if (!find(file, path)) {
         return REAL(write)(file, bytes, count);
     }
+    struct stat status;
+    off_t offset = lseek(file, 0, SEEK_CUR);
+    if (fstat(file, &status) == 0 && offset < status.st_size) {
+        return GUARDED("rewrite", offset, path, REAL(write)(file, bytes, count));
+    }
     ssize_t written = GUARDED("write", count, path, REAL(write)(file, bytes, count));
     if (written < 0 && errno == EIO) {
         REAL(write)(file, bytes, count / 2);

@@ -92,6 +92,23 @@ fn writes_resume_after_a_failed_sync_and_survive_a_power_cut() {
     assert_holds(&server.client(), &[1, 3]);
 }
 
+/// The system still shows the bytes of a failed sync, and the server could not cut them off.
+#[test]
+fn a_commit_that_comes_back_after_a_failed_sync_and_a_kill_is_durable() {
+    let Some(disk) = Disk::new() else { return };
+    let (mut server, sql) = with_events(&disk);
+    disk.fail(DiskCall::SyncOrResize, 0, usize::MAX);
+    refused(&sql, &insert(1), "58030");
+    server.kill();
+    disk.heal();
+    server.restart();
+    assert_holds(&server.client(), &[1]);
+    server.kill();
+    disk.lose_power();
+    server.restart();
+    assert_holds(&server.client(), &[1]);
+}
+
 /// The checks above can fail.
 #[test]
 fn a_server_that_left_out_a_sync_would_be_caught() {
