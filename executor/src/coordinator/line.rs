@@ -56,6 +56,10 @@ impl Queued {
 
     /// Whether it brings no new data, and so may be served on a full disk.
     pub fn is_essential(&self) -> bool {
-        self.is_drop() || matches!(self.request, Request::Delivered { .. } | Request::Resync { .. })
+        self.is_drop()
+            || matches!(
+                self.request,
+                Request::Delivered { .. } | Request::Resync { .. } | Request::Pause { .. }
+            )
     }
 }
