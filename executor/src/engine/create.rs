@@ -74,7 +74,8 @@ impl Engine {
                     .with_detail("The creation goes on once the server takes writes again.");
             }
             // Someone else may have dropped it already.
-            let _ = self.drop_objects(vec![id], true);
+            let _ =
+                self.hub.request(|reply| Request::Drop { objects: vec![id], cascade: true, reply });
             error
         })
     }

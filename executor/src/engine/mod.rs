@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 pub use self::jobs::Job;
 use self::jobs::Jobs;
 use crate::connect;
-use crate::coordinator::{self, Reply, Request, WriteSet};
+use crate::coordinator::{self, Request, WriteSet};
 use crate::health::Health;
 use crate::hub::Hub;
 use crate::query::{QueryMemory, QueryOptions};
@@ -150,17 +150,13 @@ impl Engine {
         self.hub.health.get(&(object, owner)).map(|health| health.lock().clone())
     }
 
-    /// Applies a statement's changes, and returns once they are durable and in every view.
-    pub fn write(&self, write_sets: Vec<WriteSet>) -> Result<()> {
-        self.request(|reply| Request::Write(write_sets, reply))
-    }
-
-    /// As [`Engine::write`], unless it is cancelled before it has any effect.
+    /// Applies a statement's changes, and returns once they are durable and in every view. Like the
+    /// next two, it has no effect if it reports a cancel.
     pub fn write_unless(&self, write_sets: Vec<WriteSet>, cancel: &Cancel) -> Result<()> {
         self.hub.request_unless(cancel, |reply| Request::Write(write_sets, reply))
     }
 
-    /// As [`Engine::drop_objects`], unless it is cancelled before it has any effect.
+    /// Drops objects, and describes the dependents that went with them.
     pub fn drop_unless(
         &self,
         objects: Vec<ObjectId>,
@@ -170,7 +166,7 @@ impl Engine {
         self.hub.request_unless(cancel, |reply| Request::Drop { objects, cascade, reply })
     }
 
-    /// As [`Engine::alter`], unless it is cancelled before it has any effect.
+    /// Applies an alteration that was bound against `bound`, and describes what it dropped.
     pub fn alter_unless(
         &self,
         alteration: Alteration,
@@ -180,18 +176,6 @@ impl Engine {
         // A connector must be able to read the columns as they will be.
         alteration.objects.iter().try_for_each(|object| connect::source(object).map(drop))?;
         self.hub.request_unless(cancel, |reply| Request::Alter { alteration, bound, reply })
-    }
-
-    /// Drops objects, and describes the dependents that went with them.
-    pub fn drop_objects(&self, objects: Vec<ObjectId>, cascade: bool) -> Result<Vec<String>> {
-        self.request(|reply| Request::Drop { objects, cascade, reply })
-    }
-
-    /// Applies an alteration that was bound against `bound`, and describes what it dropped.
-    pub fn alter(&self, alteration: Alteration, bound: Arc<Catalog>) -> Result<Vec<String>> {
-        // A connector must be able to read the columns as they will be.
-        alteration.objects.iter().try_for_each(|object| connect::source(object).map(drop))?;
-        self.request(|reply| Request::Alter { alteration, bound, reply })
     }
 
     fn wait(
@@ -206,10 +190,6 @@ impl Engine {
             snapshot = self.hub.snapshot_after(snapshot.epoch(), POLL);
         }
         Ok(())
-    }
-
-    fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
-        self.hub.request(request)
     }
 }
 

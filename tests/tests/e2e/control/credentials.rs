@@ -68,6 +68,7 @@ fn a_source_connects_through_a_connection_and_its_secrets() {
         "SHOW CREATE CONNECTION brokers",
         "SHOW CREATE SOURCE s",
         "VALIDATE SOURCE s",
+        "SELECT * FROM rw_catalog.rw_sources",
     ];
     for secret in [Kafka::PASSWORD, "mistyped", "BEGIN CERTIFICATE"] {
         assert_hidden(secret, &server, &shown);

@@ -40,8 +40,8 @@ fn a_long_creation_tells_its_client_how_far_it_is() {
     let server = Server::options().flag("--memory-limit", TINY_MEMORY).start();
     let (sql, creator) = (server.client(), server.client());
     sql.execute("CREATE TABLE t (n int); INSERT INTO t SELECT generate_series(1, 100000)");
-    // It hashes a megabyte for each row, so it is cancelled long before it could end.
-    let create = "CREATE MATERIALIZED VIEW slow AS SELECT md5(repeat(n::text, 200000)) FROM t";
+    // It tests ten billion pairs, so it is cancelled long before it could end.
+    let create = "CREATE MATERIALIZED VIEW slow AS SELECT a.n FROM t a JOIN t b ON a.n + b.n < 0";
     let error = thread::scope(|scope| {
         let creating = scope.spawn(|| creator.error(create));
         let notice = wait_for("a notice", || {

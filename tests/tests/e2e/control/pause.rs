@@ -89,7 +89,9 @@ fn a_paused_sink_writes_nothing_and_keeps_its_backlog() {
 #[test]
 fn only_what_has_a_connector_can_be_controlled() {
     let (_server, sql) = start();
-    sql.execute("CREATE TABLE t (id int); CREATE TABLE u (id int); CREATE SINK k INTO u FROM t");
+    sql.execute(
+        "CREATE TABLE t (id int) APPEND ONLY; CREATE TABLE u (id int); CREATE SINK k INTO u FROM t",
+    );
     for statement in
         ["ALTER TABLE t PAUSE", "ALTER SINK k PAUSE", "ALTER SOURCE t RESUME", "VALIDATE TABLE t"]
     {
