@@ -36,7 +36,7 @@ fn a_source_connects_through_a_connection_and_its_secrets() {
          CREATE CONNECTION c WITH (type = 'kafka', properties.bootstrap.server = '{}',
              properties.security.protocol = 'SASL_SSL', properties.sasl.mechanism = 'PLAIN',
              properties.sasl.username = '{}', properties.sasl.password = SECRET password,
-             properties.ssl.ca.location = SECRET ca AS FILE)",
+             properties.ssl.ca.location = SECRET ca AS FILE, properties.sync.call.timeout = '30s')",
         Kafka::PASSWORD,
         kafka.address(Listener::SaslSsl),
         Kafka::USER
