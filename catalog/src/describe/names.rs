@@ -80,7 +80,9 @@ impl Describer {
                     }
                     _ => self.catalog.find(schema, &name).is_some(),
                 };
-                Some(self.path.iter().find(|schema| *schema == own || hides(schema)) == Some(own))
+                let first = self.path.iter().position(|schema| schema == own || hides(schema));
+                // The last schema is implicit, and psql would list its tables among the user's own.
+                Some(first.is_some_and(|at| self.path[at] == *own && at + 1 < self.path.len()))
             }
             Reg::Type => postgres::types::by_oid(oid).map(|_| true),
             _ => self.is_routine_visible(oid),

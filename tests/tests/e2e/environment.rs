@@ -72,6 +72,7 @@ fn nothing_stored_or_maintained_may_read_the_catalog() {
         ("CREATE TABLE u (a int DEFAULT pg_backend_pid())", "pg_backend_pid"),
         ("CREATE TABLE u (a text DEFAULT who(10))", "pg_get_userbyid"),
         ("CREATE TABLE u (a regclass[])", "regclass"),
+        ("CREATE TABLE u (a regtype)", "regtype"),
         ("CREATE TABLE u AS SELECT name FROM named", "regclass"),
         ("ALTER TABLE t ADD COLUMN owner regrole", "regrole"),
     ] {

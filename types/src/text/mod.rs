@@ -98,7 +98,7 @@ fn parse_any<'a>(
             return Err(error!(FeatureNotSupported, "cannot accept a value of type {data_type}"));
         }
         DataType::AclItem => AclItem::parse(refuse_nul(input)?).map(|_| Datum::text(input))?,
-        DataType::Void => Datum::text(""),
+        DataType::Void => refuse_nul(input).and(Ok(Datum::text("")))?,
     })
 }
 

@@ -67,7 +67,7 @@ fn register_encodings(table: &mut Table) {
 }
 
 /// What PostgreSQL answers where there are no standbys, temporary schemas, tablespaces, triggers,
-/// partitions or statistics objects, and no collations or operators but the system's.
+/// partitions, extensions or statistics objects, and no collations or operators but the system's.
 fn register_absences(table: &mut Table) {
     table.add("pg_is_in_recovery", NONE, Bool, |_, _| Ok(Datum::Bool(false))).infallible();
     table.add("pg_my_temp_schema", NONE, Oid, |_, _| Ok(Datum::Int(0))).infallible();
@@ -84,6 +84,8 @@ fn register_absences(table: &mut Table) {
         table.add(name, [Oid], Text, |_, _| Ok(Datum::Null)).infallible();
     }
     table.add("pg_get_triggerdef", [Oid, Bool], Text, |_, _| Ok(Datum::Null)).infallible();
+    let columns = [("name", Name), ("default_version", Text), ("comment", Text)];
+    table.add_set("pg_available_extensions", NONE, columns, |_, _, _| Ok(()));
     let regclass = Reg(freshet_types::Reg::Class);
     table.add_set("pg_partition_ancestors", [&regclass], [("relid", &regclass)], |_, _, _| Ok(()));
     for name in [

@@ -10,8 +10,6 @@ use freshet_types::{DataType, Datum, Error, Reg, Result};
 use crate::Command;
 use crate::bind::Binder;
 
-const USE_OID: &str = "Use oid or text.";
-
 fn renamable(data_type: &DataType) -> Option<&DataType> {
     data_type.find(&|part| matches!(part, DataType::Reg(reg) if *reg != Reg::Type))
 }
@@ -24,13 +22,17 @@ pub(in crate::bind) fn check_storable(command: &Command) -> Result<()> {
         _ => return Ok(()),
     };
     for object in objects.iter().filter(|object| !matches!(object.body, Body::PlainView(_))) {
-        for column in &object.relation.columns {
-            let is_refused = |part: &DataType| matches!(part, DataType::Void | DataType::NodeTree);
-            if let Some(found) = renamable(&column.data_type).or(column.data_type.find(&is_refused))
-            {
-                let feature = format!("type {found} in {}", object.kind().indefinite());
-                return Err(Error::unsupported(feature).with_hint(USE_OID));
-            }
+        // COPY and connectors would store a type's name without looking it up.
+        let is_loaded = matches!(object.body, Body::Table(_) | Body::Source(_));
+        let is_refused = |part: &DataType| match part {
+            DataType::Reg(Reg::Type) => is_loaded,
+            _ => matches!(part, DataType::Reg(_) | DataType::Void | DataType::NodeTree),
+        };
+        if let Some(found) =
+            object.relation.columns.iter().find_map(|c| c.data_type.find(&is_refused))
+        {
+            let feature = format!("type {found} in {}", object.kind().indefinite());
+            return Err(Error::unsupported(feature).with_hint("Use oid or text."));
         }
     }
     Ok(())

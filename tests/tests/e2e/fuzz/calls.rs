@@ -24,7 +24,7 @@ fn functions_and_casts_agree_with_postgresql() {
     let listed = ours.rows(
         "SELECT DISTINCT name, kind, parameters FROM freshet.functions
          WHERE NOT volatile AND kind !~ 'aggregate|window' AND subject <> 'catalogs'
-           AND name !~ '_is_visible|pg_tablespace_location|pg_get_keywords'
+           AND name !~ '_is_visible|pg_tablespace_location|pg_get_keywords|pg_available_ext'
            AND parameters || ' ' || result !~ 'reg[a-z]+|aclitem|pg_node_tree|void'
          ORDER BY 1, 2, 3",
     );
