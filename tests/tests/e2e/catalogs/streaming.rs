@@ -59,7 +59,17 @@ fn no_catalog_shows_a_credential() {
         "CREATE SINK cache FROM t WITH (connector = 'redis', primary_key = 'id', \
          redis.url = '{url}') FORMAT UPSERT ENCODE JSON"
     ));
-    assert_eq!(sql.value("SELECT connector_props #>> '{primary_key,value}' FROM rw_sinks"), "id");
+    sql.execute(&format!("CREATE SECRET address AS '{url}'"));
+    sql.execute(
+        "CREATE SINK copy FROM t WITH (connector = 'redis', primary_key = 'id', \
+         redis.url = SECRET address) FORMAT UPSERT ENCODE JSON",
+    );
+    assert_eq!(
+        sql.value(
+            "SELECT connector_props #>> '{redis.url,value}' FROM rw_sinks WHERE name = 'copy'"
+        ),
+        "SECRET public.address"
+    );
     let relations = "SELECT oid::regclass FROM pg_class WHERE oid < 16384 AND relkind <> 'i'";
     for relation in sql.lines(relations) {
         let all = sql.lines(&format!("SELECT * FROM {relation}")).concat();
