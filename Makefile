@@ -4,13 +4,14 @@ CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 INSTALL := scripts/services.sh install
 
-.PHONY: help build demo test fuzz bench lint docs
+.PHONY: help build demo test fuzz soak bench lint docs
 
 help:
 	@echo 'make demo    run a pipeline from Kafka through a view into Redis'
 	@echo 'make build   build $(TARGET)/release/freshet'
 	@echo 'make test    run every test, against real Kafka, Redis and PostgreSQL'
 	@echo 'make fuzz    compare 20,000 random queries, and every function, with PostgreSQL'
+	@echo 'make soak    check load and DDL against a model, through 500 crashes and outages'
 	@echo 'make bench   measure the pipeline beside Flink SQL'
 	@echo 'make lint    run the formatters and linters'
 	@echo 'make docs    list the functions in docs/functions.md anew'
@@ -35,6 +36,11 @@ fuzz: export TRANSFERS ?= 10000000
 fuzz: build
 	@FRESHET_BIN="$$(cd "$(TARGET)" && pwd)/release/freshet" CARGO="$(CARGO)" \
 	scripts/test.sh --test e2e -- --nocapture --test-threads 1 fuzz:: transfers::
+
+soak: export SOAK_FAULTS ?= 500
+soak: build
+	@FRESHET_BIN="$$(cd "$(TARGET)" && pwd)/release/freshet" CARGO="$(CARGO)" \
+	SOAK_SEED="$${SOAK_SEED:-$$(date +%s)}" CI=true scripts/test.sh --test e2e -- --nocapture soak::
 
 docs:
 	@WRITE_DOCS=1 CARGO="$(CARGO)" scripts/test.sh --test e2e function_list
