@@ -1,5 +1,8 @@
 //! Real clients: psql, and prepared statements from `tokio-postgres`.
 
+mod messages;
+pub mod transcript;
+
 use std::error::Error;
 use std::process::Command;
 
