@@ -66,7 +66,7 @@ pub fn writes(command: &Command) -> Option<&'static str> {
 pub fn defines(command: &Command) -> bool {
     match command {
         Command::Create { .. } | Command::Alter { .. } | Command::Drop { .. } => true,
-        Command::Control(control) => matches!(control, ControlCommand::Resync(_)),
+        Command::Control(control) => !matches!(control, ControlCommand::Validate(_)) && !control.targets().is_empty(),
         _ => false,
     }
 }
@@ -87,6 +87,9 @@ pub fn definition(command: &Command, catalog: &Catalog) -> Option<String> {
             alteration.objects.first().and_then(|object| catalog.get(object.id)).map(Arc::as_ref)
         }
         Command::Drop { ids, .. } => ids.first().and_then(|&id| catalog.get(id)).map(Arc::as_ref),
+        Command::Control(control) => {
+            control.targets().first().and_then(|&id| catalog.get(id)).map(Arc::as_ref)
+        }
         _ => None,
     };
     defines(command).then(|| match named {

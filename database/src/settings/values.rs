@@ -131,7 +131,8 @@ impl Values {
                 _ => return Err(invalid()),
             },
             Rule::User => {
-                if value != setting.default && Ok(value) != self.named("session_authorization") {
+                let is_default = value == setting.default && !value.is_empty();
+                if !is_default && Ok(value) != self.named("session_authorization") {
                     return Err(Error::unsupported("changing the user of a session")
                         .with_hint("Connect as that user."));
                 }

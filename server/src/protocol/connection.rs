@@ -135,6 +135,10 @@ impl<'w, 's> Connection<'w, 's> {
         }
         for (number, statement) in (1..).zip(&statements) {
             let is_last = number == statements.len();
+            // A cancel is for the whole message, even if it comes between two statements.
+            if number > 1 {
+                self.session.cancel_handle().check()?;
+            }
             let tag = match self.session.run_in_turn(statement, is_last, self.wire)? {
                 Outcome::Done(tag) => tag,
                 Outcome::Rows(mut rows) => {
