@@ -66,7 +66,9 @@ pub fn writes(command: &Command) -> Option<&'static str> {
 pub fn defines(command: &Command) -> bool {
     match command {
         Command::Create { .. } | Command::Alter { .. } | Command::Drop { .. } => true,
-        Command::Control(control) => !matches!(control, ControlCommand::Validate(_)) && !control.targets().is_empty(),
+        Command::Control(control) => {
+            !matches!(control, ControlCommand::Validate(_)) && !control.targets().is_empty()
+        }
         _ => false,
     }
 }
