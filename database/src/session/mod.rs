@@ -34,10 +34,6 @@ use crate::rows::Outcome;
 use crate::settings::Settings;
 use crate::{Client, Shared};
 
-/// How long an idle session may keep a snapshot, and with it old memory and files, unless
-/// `idle_in_transaction_session_timeout` says otherwise.
-const MAX_IDLE_WITH_SNAPSHOT: Duration = Duration::from_secs(3600);
-
 /// A client's transaction, settings, statements and cursors.
 pub struct Session {
     shared: Arc<Shared>,
@@ -57,6 +53,10 @@ pub struct Session {
 }
 
 impl Session {
+    /// How long a client that neither sends nor reads may keep a snapshot, and with it old memory
+    /// and files, unless a setting says otherwise.
+    pub const MAX_IDLE_WITH_SNAPSHOT: Duration = Duration::from_secs(3600);
+
     pub(crate) fn new(shared: Arc<Shared>, login: Login) -> Session {
         let snapshot = shared.engine.snapshot();
         let user = snapshot.catalog().get(login.user);
@@ -149,7 +149,7 @@ impl Session {
             true => "idle_in_transaction_session_timeout",
             false => "idle_session_timeout",
         });
-        timeout.or(holds_snapshot.then_some(MAX_IDLE_WITH_SNAPSHOT))
+        timeout.or(holds_snapshot.then_some(Self::MAX_IDLE_WITH_SNAPSHOT))
     }
 
     /// The error that ends a session whose client has been silent for longer than that.

@@ -2,7 +2,9 @@
 //!
 //! One batch is held at a time, and the next is asked for only when the socket has taken this one.
 
-use freshet_database::{Origin, Rows};
+use std::time::Instant;
+
+use freshet_database::{Origin, Rows, Session};
 use freshet_types::text::{self, Style};
 use freshet_types::{Field, Result, binary, error, row};
 use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
@@ -22,9 +24,12 @@ pub fn send(
 ) -> Result<u64, Failure> {
     let mut sent = 0;
     while let Some(batch) = rows.next_batch()? {
-        for (row, _) in batch.iter() {
-            wire.send_with(|out| write_row(out, row, rows.fields(), formats, style))?;
-        }
+        wire.transport().set_deadline(Some(Instant::now() + Session::MAX_IDLE_WITH_SNAPSHOT));
+        let outcome = batch.iter().try_for_each(|(row, _)| {
+            wire.send_with(|out| write_row(out, row, rows.fields(), formats, style))
+        });
+        wire.transport().set_deadline(None);
+        outcome?;
         sent += batch.len() as u64;
     }
     Ok(sent)
