@@ -184,6 +184,8 @@ impl Session {
         let portal = self.portals.get(cursor).ok_or_else(|| missing("cursor", cursor))?;
         let (is_binary, origins) =
             (portal.formats == [BINARY], portal.statement.origins().to_vec());
+        // Only DECLARE can make the rows of a FETCH binary.
+        let is_binary = is_binary && portal.statement.is_cursor();
         let is_utility = portal.statement.is(|command| !matches!(command, Command::Select { .. }));
         let started =
             if is_utility { None } else { Some(self.start_portal(cursor, false, client)?) };

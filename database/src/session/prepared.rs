@@ -62,6 +62,10 @@ impl Prepared {
         self.statement.as_ref().is_some_and(|(_, binding)| test(&binding.lock().bound.command))
     }
 
+    pub(super) fn is_cursor(&self) -> bool {
+        self.statement.is_none() && self.fields.is_some()
+    }
+
     /// What a cursor over these columns shows of itself.
     pub(super) fn of_cursor(fields: &[Field], origins: Vec<Origin>) -> Prepared {
         Prepared { fields: Some(fields.to_vec()), origins, ..Prepared::default() }
@@ -207,7 +211,6 @@ impl Session {
             role: self.login.user,
             user: self.login.user_name(catalog)?,
             version: settings::VERSION,
-            setting: &|name| self.settings.get(name),
         })
     }
 

@@ -38,7 +38,6 @@ impl Session {
                 role: freshet_catalog::ROOT,
                 user: "root",
                 version: "17",
-                setting: &|name| Ok(name.to_owned()),
             };
             let bound = bind(&statement, &context, &[])?;
             if let Command::Create { objects, .. } = &bound.command {

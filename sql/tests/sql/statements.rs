@@ -53,7 +53,7 @@ fn show_reads_the_catalog() {
         ("SHOW MATERIALIZED VIEWS", "public.v"),
         ("SHOW VIEWS", ""),
         ("SHOW SINKS", "public.out"),
-        ("SHOW SCHEMAS", "freshet; public"),
+        ("SHOW SCHEMAS", "freshet; information_schema; pg_catalog; public; rw_catalog"),
         (
             "SHOW COLUMNS FROM src",
             "x|integer|false|; _rw_kafka_timestamp|timestamp with time zone|true|; _row_id|bigint|true|",
@@ -79,18 +79,24 @@ fn utility_statements_become_commands() {
     for (sql, expected) in [
         (
             "SET DateStyle TO ISO, 'MDY'",
-            r#"Set { name: "datestyle", value: Some("iso, MDY"), is_local: false }"#,
+            r#"Session(Set { name: "datestyle", value: Some("iso, MDY"), is_local: false })"#,
         ),
         (
             "SET SESSION extra_float_digits=-3",
-            r#"Set { name: "extra_float_digits", value: Some("-3"), is_local: false }"#,
+            r#"Session(Set { name: "extra_float_digits", value: Some("-3"), is_local: false })"#,
         ),
-        ("SET TIME ZONE LOCAL", r#"Set { name: "timezone", value: None, is_local: false }"#),
-        ("RESET a.b", r#"Reset(Some("a.b"))"#),
-        ("RESET ALL", "Reset(None)"),
-        ("SHOW TRANSACTION ISOLATION LEVEL", r#"ShowVariable(Some("transaction_isolation"))"#),
-        ("SHOW ALL", "ShowVariable(None)"),
-        (";; FLUSH ALL; -- done", "Flush { all: true }"),
+        (
+            "SET TIME ZONE LOCAL",
+            r#"Session(Set { name: "timezone", value: None, is_local: false })"#,
+        ),
+        ("RESET a.b", r#"Session(Reset(Some("a.b")))"#),
+        ("RESET ALL", "Session(Reset(None))"),
+        (
+            "SHOW TRANSACTION ISOLATION LEVEL",
+            r#"Session(ShowVariable(Some("transaction_isolation")))"#,
+        ),
+        ("SHOW ALL", "Session(ShowVariable(None))"),
+        (";; FLUSH ALL; -- done", "Control(Flush { all: true })"),
         ("DROP SINK IF EXISTS nope", r#"Skip { tag: "DROP SINK" }"#),
         (
             "CREATE MATERIALIZED VIEW IF NOT EXISTS v AS SELECT nope",

@@ -295,9 +295,10 @@ fn sinks_merge_into_a_table_and_take_their_rows_back() {
     sql.execute(
         "CREATE TABLE history (name varchar) APPEND ONLY;
          CREATE SINK past INTO history AS SELECT name FROM people
-             WITH (type = 'append-only', force_append_only = 'true');
-         UPDATE people SET name = 'Anna B'; UPDATE people SET name = 'Anna'",
+             WITH (type = 'append-only', force_append_only = 'true')",
     );
+    sql.execute("UPDATE people SET name = 'Anna B'");
+    sql.execute("UPDATE people SET name = 'Anna'");
     assert_eq!(sql.lines("SELECT * FROM history"), ["Anna", "Anna B", "Anna"]);
     sql.execute("DROP TABLE people, orders CASCADE");
     assert_eq!(sql.lines("SHOW SINKS"), NOTHING);

@@ -52,8 +52,6 @@ pub struct Context<'a> {
     pub user: &'a str,
     /// The value of `version()`.
     pub version: &'a str,
-    /// Gives the value of `current_setting()`.
-    pub setting: &'a dyn Fn(&str) -> Result<String>,
 }
 
 /// How binding differs while a definition is being made, or inlined.

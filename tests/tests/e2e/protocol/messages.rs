@@ -129,7 +129,8 @@ fn sql_and_the_protocol_share_their_prepared_statements() {
 #[test]
 fn what_pools_and_tools_send_between_uses() {
     compare(
-        "CREATE TABLE t (id int); CREATE MATERIALIZED VIEW v AS SELECT * FROM t
+        "CREATE TABLE t (id int)
+         CREATE MATERIALIZED VIEW v AS SELECT * FROM t
          SET application_name = 'used'; SET app.tenant = 7; SET jit = off; SET work_mem = '64MB'
          SHOW jit; SHOW work_mem; SHOW app.tenant; SHOW max_identifier_length; SHOW role
          CLOSE ALL; UNLISTEN *; RESET ALL

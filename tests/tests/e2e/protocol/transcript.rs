@@ -143,6 +143,14 @@ pub fn compare(script: &str) {
         let other = line.strip_prefix("other: ");
         let (ours, theirs) = &mut connections[usize::from(other.is_some())];
         let [ours, theirs] = [ours, theirs].map(|client| client.say(other.unwrap_or(line)));
+        // Freshet fills a materialized view as it goes, and has no count for its tag.
+        let theirs: Vec<_> = match line.starts_with("CREATE MATERIALIZED VIEW") {
+            true => theirs
+                .iter()
+                .map(|one| one.replace("SELECT 0", "CREATE MATERIALIZED VIEW"))
+                .collect(),
+            false => theirs,
+        };
         if ours != theirs {
             differences.push(format!("{line}\n  Freshet:    {ours:?}\n  PostgreSQL: {theirs:?}"));
         }
