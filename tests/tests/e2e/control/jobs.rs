@@ -15,9 +15,9 @@ fn a_job_is_listed_until_it_is_cancelled() {
     let topic = kafka.create_topic("job", 1);
     kafka.produce(&topic, 0, ids(0..40));
     let (mut server, sql) = start();
+    sql.execute("CREATE TABLE t (id int); INSERT INTO t SELECT generate_series(1, 10)");
     sql.execute(&format!(
         "CREATE SOURCE s (id int) {}; ALTER SOURCE s PAUSE; SET BACKGROUND_DDL = true;
-         CREATE TABLE t (id int); INSERT INTO t SELECT generate_series(1, 10);
          CREATE SINK k AS SELECT id FROM s JOIN t USING (id) WITH (connector = 'blackhole')",
         from_topic(kafka, &topic, "")
     ));
