@@ -48,6 +48,9 @@ pub struct Object {
     pub references: Vec<Reference>,
     /// What COMMENT ON has said of it.
     pub comment: Option<String>,
+    /// When it was created, as a timestamp. A generator's rows depend on it.
+    #[serde(default)]
+    pub created_at: i64,
 }
 
 /// Whether an object can be used.
@@ -243,6 +246,7 @@ impl Object {
             index: None,
             references: Vec::new(),
             comment: None,
+            created_at: 0,
         }
     }
 
@@ -292,6 +296,12 @@ impl Object {
             Body::Source(connector) | Body::Table(Some(connector)) => Some(connector),
             _ => None,
         }
+    }
+
+    /// Whether it is fed by a connector that makes its own rows, and so reaches no other system.
+    pub fn has_generator(&self) -> bool {
+        let connector = self.source_connector().and_then(|spec| spec.options.get("connector"));
+        connector.is_some_and(|name| matches!(&*name.to_ascii_lowercase(), "datagen" | "nexmark"))
     }
 
     /// The options of a source, a sink, a connection or a table with a connector.

@@ -3,7 +3,7 @@
 //! A transport (Kafka, Redis) moves bytes, and a format (JSON, templates) turns bytes into rows or
 //! rows into bytes; neither looks inside the other. [`source()`] and [`sink()`] pair them as a
 //! statement's options ask, without any I/O, so that a database starts while every outside system
-//! is down.
+//! is down. A generator needs neither, and makes its rows directly.
 //!
 //! Every call blocks, and has a deadline. No error, log line or `Debug` output holds a credential.
 
@@ -11,6 +11,7 @@ mod blackhole;
 pub mod connection;
 mod diagnose;
 mod format;
+mod generator;
 mod kafka;
 mod options;
 mod redis;
@@ -36,7 +37,14 @@ pub use crate::source::{
 /// The source that `spec` describes, for rows of this shape. Checks the options and does no I/O.
 pub fn source(spec: &ConnectorSpec, shape: &SourceShape) -> Result<Arc<dyn Source>> {
     let mut with = OptionList::new("WITH", &spec.options);
-    expect_connector(&mut with, "source", "kafka")?;
+    let connector = with.require(&["connector"])?;
+    if let Some(generator) = generator::source(connector, spec, shape, &mut with)? {
+        return with.finish().map(|()| generator);
+    }
+    if !connector.eq_ignore_ascii_case("kafka") {
+        return Err(Error::unsupported(format_args!("source connector \"{connector}\""))
+            .with_hint("Only \"kafka\", \"datagen\" and \"nexmark\" are available."));
+    }
     let format = require_format(spec)?;
     let mut encode = OptionList::new("ENCODE", &format.options);
     let format = format::input(format, shape, &mut with, &mut encode)?;
@@ -68,14 +76,6 @@ pub fn sink(spec: &ConnectorSpec, input: SinkInput<'_>) -> Result<Arc<dyn Sink>>
     with.take_bool(&["force_compaction"])?;
     with.finish()?;
     Ok(sink)
-}
-
-fn expect_connector(with: &mut OptionList<'_>, role: &str, available: &str) -> Result<()> {
-    match with.require(&["connector"])? {
-        name if name.eq_ignore_ascii_case(available) => Ok(()),
-        name => Err(Error::unsupported(format_args!("{role} connector \"{name}\""))
-            .with_hint(format!("Only \"{available}\" is available."))),
-    }
 }
 
 fn require_format(spec: &ConnectorSpec) -> Result<&FormatSpec> {

@@ -1,6 +1,7 @@
 //! Reading an option list. Each option is taken once, and any that nobody takes is refused.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use freshet_types::{Error, Options, Result, error};
 
@@ -50,15 +51,16 @@ impl<'a> OptionList<'a> {
         names: &[&'static str],
         choices: &[(&str, T)],
     ) -> Result<Option<T>> {
-        let Some(value) = self.take(names)? else { return Ok(None) };
-        match choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value)) {
-            Some(&(_, choice)) => Ok(Some(choice)),
-            None => {
-                let words: Vec<&str> = choices.iter().map(|&(word, _)| word).collect();
-                Err(invalid(names[0], value)
-                    .with_hint(format!("Available values: {}.", words.join(", "))))
-            }
-        }
+        self.take(names)?.map(|value| parse_choice(names[0], value, choices)).transpose()
+    }
+
+    /// Takes an option that is a whole number within `range`.
+    pub fn take_integer(
+        &mut self,
+        names: &[&'static str],
+        range: RangeInclusive<i64>,
+    ) -> Result<Option<i64>> {
+        self.take(names)?.map(|value| parse_integer(names[0], value, range)).transpose()
     }
 
     /// Takes an option that is `true` or `false`.
@@ -92,6 +94,25 @@ impl<'a> OptionList<'a> {
             None => error,
         })
     }
+}
+
+/// The value of option `name` as one of a few words, in any case.
+pub(crate) fn parse_choice<T: Copy>(name: &str, value: &str, choices: &[(&str, T)]) -> Result<T> {
+    let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value));
+    chosen.map(|&(_, choice)| choice).ok_or_else(|| {
+        let words: Vec<&str> = choices.iter().map(|&(word, _)| word).collect();
+        invalid(name, value).with_hint(format!("Available values: {}.", words.join(", ")))
+    })
+}
+
+/// The value of option `name` as a whole number within `range`.
+pub(crate) fn parse_integer(name: &str, value: &str, range: RangeInclusive<i64>) -> Result<i64> {
+    value.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
+        invalid(name, value).with_hint(match range.into_inner() {
+            (low, i64::MAX) => format!("Give a whole number of at least {low}."),
+            (low, high) => format!("Give a whole number from {low} to {high}."),
+        })
+    })
 }
 
 /// Refuses an option's value, which is shown without any credential in it.

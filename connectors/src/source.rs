@@ -30,6 +30,8 @@ pub struct SourceShape {
     pub fields: Vec<SourceField>,
     /// Whether the rows go to a table in which they can be replaced and deleted by key.
     pub replaces_rows: bool,
+    /// When the source was created, as a timestamp.
+    pub created_at: i64,
 }
 
 /// A column that messages fill.
@@ -84,11 +86,18 @@ pub trait Source: Send + Sync {
     /// of some moment during this call.
     fn bounds(&self) -> Result<BTreeMap<Partition, Range<Offset>>>;
 
+    /// The bounds for a statement that waits until they are read, when the shared reader is at
+    /// `read`. They are less than the whole only in a log that may outgrow every reader.
+    fn bounds_to_await(&self, _read: &Offsets) -> Result<BTreeMap<Partition, Range<Offset>>> {
+        self.bounds()
+    }
+
     /// The offset of each partition's first message from this time on, in milliseconds since 1970.
     /// A partition that has none is left out.
     fn offsets_at(&self, time_ms: i64) -> Result<Offsets>;
 
-    /// The consumer group that the options name, or else their prefix joined to `suffix`.
+    /// The consumer group that the options name, or else their prefix joined to `suffix`. It is
+    /// empty if the log has no groups.
     fn consumer_group(&self, suffix: &str) -> String;
 
     /// Starts a reader. It does not wait for a connection: see [`Reader::trouble`].

@@ -24,7 +24,7 @@ fn source(brokers: &str, topic: &str, more: &[(&str, &str)]) -> Arc<dyn Source> 
     let base = [("connector", "kafka"), ("topic", topic), ("properties.bootstrap.server", brokers)];
     let spec = spec(&[&base, more].concat(), "PLAIN", None);
     let fields = vec![Field::new("v", DataType::Text).into()];
-    freshet_connectors::source(&spec, &SourceShape { fields, replaces_rows: false }).unwrap()
+    freshet_connectors::source(&spec, &SourceShape { fields, ..SourceShape::default() }).unwrap()
 }
 
 fn open(source: &dyn Source, from: Offsets, follow: bool) -> Box<dyn Reader> {

@@ -22,8 +22,14 @@ pub fn source(object: &Object) -> Result<Option<Arc<dyn Source>>> {
     let shape = SourceShape {
         fields: relation.writable().map(field).collect(),
         replaces_rows: relation.row_id().is_none() && !relation.append_only,
+        created_at: object.created_at,
     };
     freshet_connectors::source(spec, &shape).map(Some)
+}
+
+/// As [`source`], if that is a log in another system, which can lose messages.
+pub fn outside_source(object: &Object) -> Result<Option<Arc<dyn Source>>> {
+    if object.has_generator() { Ok(None) } else { source(object) }
 }
 
 /// The columns of the key, and those from which they are generated.
@@ -56,5 +62,6 @@ pub fn sink(object: &Object) -> Result<Option<Arc<dyn Sink>>> {
 
 /// The consumer group in which the offsets of a source, or of a table's connector, are shown.
 pub fn consumer_group(object: &Object) -> Option<String> {
-    Some(source(object).ok()??.consumer_group(&format!("{}-{}", object.name, object.id.0)))
+    let group = source(object).ok()??.consumer_group(&format!("{}-{}", object.name, object.id.0));
+    (!group.is_empty()).then_some(group)
 }

@@ -15,7 +15,10 @@ fn options(pairs: Pairs<'_>) -> Options {
 }
 
 fn shape(fields: &[Field]) -> SourceShape {
-    SourceShape { fields: fields.iter().cloned().map(Into::into).collect(), replaces_rows: false }
+    SourceShape {
+        fields: fields.iter().cloned().map(Into::into).collect(),
+        ..SourceShape::default()
+    }
 }
 
 /// `words` is the format, the encoding and perhaps the key's encoding, such as `PLAIN JSON`.

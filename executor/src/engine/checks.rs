@@ -59,6 +59,10 @@ impl Engine {
     ) -> Result<(Vec<Stage>, Inspection)> {
         let Some(spec) = object.connector().cloned() else { return Ok(Default::default()) };
         let (source, sink) = (connect::source(object)?, connect::sink(object)?);
+        if object.has_generator() {
+            let stage = Stage::new("options", "they are valid, and no other system is needed");
+            return Ok((vec![stage], Inspection::default()));
+        }
         self.ask(cancel, move || match (source, sink) {
             (Some(source), _) => connection::check_source(&spec, &*source),
             (_, Some(sink)) => Ok((connection::check_sink(&spec, &*sink)?, Inspection::default())),
@@ -75,7 +79,7 @@ impl Engine {
     ) -> Result<Vec<Stage>> {
         let (mut stages, inspection) = self.check_stages(object, cancel)?;
         notices.extend(inspection.warnings);
-        let Some(source) = connect::source(object)? else { return Ok(stages) };
+        let Some(source) = connect::outside_source(object)? else { return Ok(stages) };
         let bounds = self.ask(cancel, move || source.bounds())?;
         let snapshot = self.snapshot();
         if let Some(cause) = snapshot.stop(object, object.id) {

@@ -61,7 +61,7 @@ impl Engine {
     /// Has the readers of a source go on with what its log has now, and describes what they missed.
     pub fn accept_gap(&self, object: &Object, cancel: &Cancel) -> Result<Vec<String>> {
         object.check_readable()?;
-        let Some(source) = connect::source(object)? else { return Ok(Vec::new()) };
+        let Some(source) = connect::outside_source(object)? else { return Ok(Vec::new()) };
         let progress = self.snapshot().progress(object.id).clone();
         let stopped_at = progress.stops.contains_key(&object.id).then_some(progress.offsets);
         let (identity, bounds) =

@@ -23,11 +23,12 @@ impl Engine {
     /// still have the existing data to read, and `will_wait` says whether the caller waits for that.
     pub fn create(
         &self,
-        definition: Definition,
+        mut definition: Definition,
         will_wait: bool,
         cancel: &Cancel,
         notices: &mut Vec<String>,
     ) -> Result<ObjectId> {
+        definition.objects.iter_mut().for_each(|object| object.created_at = crate::now());
         let mut creation =
             Creation { definition, start: Offsets::new(), identity: None, ranges: BTreeMap::new() };
         self.consult_connectors(&mut creation, cancel, notices)?;
@@ -101,10 +102,11 @@ impl Engine {
                     continue;
                 }
                 let Some(source) = connect::source(input)? else { continue };
-                let name = input.to_string();
-                let mut ranges =
-                    self.ask(cancel, move || source.bounds().map_err(|error| error.context(name)))?;
                 let progress = self.snapshot().progress(input.id).clone();
+                let (name, read) = (input.to_string(), progress.offsets.clone());
+                let mut ranges = self.ask(cancel, move || {
+                    source.bounds_to_await(&read).map_err(|error| error.context(name))
+                })?;
                 let mut has_lost = false;
                 for (partition, range) in &mut ranges {
                     let start = progress.start.get(partition).copied().unwrap_or(0);

@@ -40,7 +40,10 @@ impl Engine {
             {
                 check_not_stopped(&self.snapshot(), object)?;
                 let name = Arc::clone(object);
-                let bounds = move || source.bounds().map_err(|error| unflushable(&name, error));
+                let read = self.snapshot().progress(object.id).offsets.clone();
+                let bounds = move || {
+                    source.bounds_to_await(&read).map_err(|error| unflushable(&name, error))
+                };
                 let bounds = self.ask(cancel, bounds)?.into_iter().filter(|(_, r)| !r.is_empty());
                 ends.push((object, bounds.map(|(at, range)| (at, range.end)).collect::<Offsets>()));
             }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::{Included, Object, ObjectId, Relation};
 use freshet_connectors::{
-    Chunk, Offset, Partition, ProblemKind, ReadError, ReadRequest, Reader, Source,
+    Chunk, Offset, Offsets, Partition, ProblemKind, ReadError, ReadRequest, Reader, Source,
 };
 use freshet_expr::{Comparison, Expr, OnError};
 use freshet_plan::Scan;
@@ -100,6 +100,7 @@ impl SourceScan {
         let task = Task {
             object: Arc::clone(object),
             source: connect::source(object)?.expect("a source has a connector"),
+            read: scope.whole.snapshot.progress(object.id).offsets.clone(),
             used,
             width: scan.fields.len(),
             since_ms: filter.and_then(|filter| earliest_time_ms(filter, &object.relation)),
@@ -180,6 +181,8 @@ impl Drop for SourceScan {
 struct Task {
     object: Arc<Object>,
     source: Arc<dyn Source>,
+    /// Where the source's shared reader is.
+    read: Offsets,
     used: Vec<bool>,
     /// How many columns the plan knows of.
     width: usize,
@@ -235,7 +238,7 @@ impl Task {
     /// What there is to read in each partition that has any.
     fn ranges(&self) -> Result<Bounds> {
         let known = self.bounds.lock().get(&self.object.id).cloned();
-        let bounds = known.map_or_else(|| self.source.bounds(), Ok)?;
+        let bounds = known.map_or_else(|| self.source.bounds_to_await(&self.read), Ok)?;
         let mut ranges = self.bounds.lock().entry(self.object.id).or_insert(bounds).clone();
         if let Some(since_ms) = self.since_ms {
             let starts = self.source.offsets_at(since_ms)?;

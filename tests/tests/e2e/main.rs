@@ -13,6 +13,7 @@ mod docs;
 mod environment;
 mod function_list;
 mod fuzz;
+mod generators;
 mod kafka_changes;
 mod kafka_diagnosis;
 mod kafka_formats;

@@ -170,7 +170,7 @@ impl Binder<'_> {
             _ => object.source_connector(),
         };
         let Some(spec) = spec else { return Ok(()) };
-        if !catalog.has_attribute(user, |role| role.creates_connectors) {
+        if !object.has_generator() && !catalog.has_attribute(user, |role| role.creates_connectors) {
             return Err(error!(InsufficientPrivilege, "permission denied to use a connector")
                 .with_hint("It takes a user with CREATECONNECTOR."));
         }
