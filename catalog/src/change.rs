@@ -52,7 +52,7 @@ impl Catalog {
             }
             self.check_name(object)?;
             self.check_dependencies(object, bound)?;
-            inputs.extend(object.inputs().into_iter().filter(|&input| input != UNASSIGNED));
+            inputs.extend(object.reads().into_iter().filter(|&input| input != UNASSIGNED));
         }
         let target = objects.iter().find_map(Object::target);
         for &id in inputs.iter().chain(&target) {

@@ -3,17 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use freshet_plan::{Plan, TemporalJoin};
 use freshet_types::{Error, Result, error};
 
 use crate::{Body, Catalog, Object, ObjectId, UNASSIGNED, concurrent_change};
 
+impl Object {
+    /// The objects in whose stored rows it looks rows up, without following their changes.
+    pub fn looked_up(&self) -> BTreeSet<ObjectId> {
+        let joins = self.plan().map(Plan::temporal_joins).unwrap_or_default();
+        joins.into_iter().flat_map(TemporalJoin::objects).collect()
+    }
+
+    /// Its inputs, and what it looks rows up in.
+    pub fn reads(&self) -> BTreeSet<ObjectId> {
+        self.inputs().into_iter().chain(self.looked_up()).collect()
+    }
+}
+
 impl Catalog {
-    /// The objects that follow the changes of `id`, directly or through others, each after those
+    /// The objects that read the rows of `id`, directly or through others, each after those
     /// that it reads.
     pub fn readers(&self, id: ObjectId) -> Vec<&Arc<Object>> {
         let mut reached = BTreeSet::from([id]);
         self.user_objects()
-            .filter(|object| !object.inputs().is_disjoint(&reached) && reached.insert(object.id))
+            .filter(|object| !object.reads().is_disjoint(&reached) && reached.insert(object.id))
             .collect()
     }
 
@@ -60,7 +74,7 @@ impl Catalog {
                 let sinks = self.user_objects().filter(|sink| sink.target() == Some(object.id));
                 sinks.map(|sink| sink.id).collect()
             }
-            _ => object.inputs(),
+            _ => object.reads(),
         })
     }
 

@@ -109,6 +109,7 @@ impl Plan {
             Plan::Filter { predicate, .. } => Box::new(std::iter::once(predicate)),
             Plan::Project { outputs, .. } => Box::new(outputs.iter()),
             Plan::Join(join) => Box::new(join.residual.iter()),
+            Plan::TemporalJoin(join) => Box::new(join.residual.iter()),
             Plan::Limit { limit, offset, .. } => Box::new(limit.iter().chain(offset)),
             Plan::Apply(apply) => Box::new(apply.arguments.iter().chain(&apply.guard)),
             Plan::Window(window) => {

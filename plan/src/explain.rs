@@ -6,8 +6,9 @@ use std::ops::Bound;
 use freshet_expr::{Comparison, Expr};
 
 use crate::{
-    Aggregate, AggregateCall, Apply, ApplyKind, Frame, FrameBound, FrameExclusion, FrameUnits,
-    Join, JoinKind, Plan, Scan, SetCall, SortKey, TopN, Window, WindowCall, WindowFunction,
+    Aggregate, AggregateCall, Apply, ApplyKind, AsOfJoin, Frame, FrameBound, FrameExclusion,
+    FrameUnits, Join, JoinKind, Plan, Scan, SetCall, SortKey, TemporalJoin, TopN, Window,
+    WindowCall, WindowFunction,
 };
 
 /// A computed column is named by its expression, cut to this many characters.
@@ -114,6 +115,10 @@ impl Names<'_> {
                 let earlier = self.columns.iter().filter(|name| name.starts_with("found")).count();
                 vec![if earlier == 0 { "found".into() } else { format!("found{}", earlier + 1) }]
             }
+            Plan::TemporalJoin(join) => {
+                let stored = Names { columns: stored_names(join), arguments: &[], alias: None };
+                join.outputs.iter().map(|output| stored.of(output)).collect()
+            }
             Plan::With { value, .. } => return self.columns.split_off(value.width()),
             _ => {
                 self.columns.truncate(plan.width());
@@ -138,6 +143,8 @@ impl Names<'_> {
             Plan::Filter { predicate, .. } => format!("Filter: {}", self.show(predicate)),
             Plan::Project { outputs, .. } => format!("Project: {}", self.show_all(outputs)),
             Plan::Join(join) => self.join(join),
+            Plan::AsOfJoin(join) => self.as_of_join(join),
+            Plan::TemporalJoin(join) => self.temporal_join(join),
             Plan::Aggregate(Aggregate { group, calls, .. }) => {
                 let calls = list(calls.iter().map(|call| self.aggregate_call(call)));
                 format!("Aggregate{}: {calls}", clause(" by ", self.list(group)))
@@ -217,6 +224,32 @@ impl Names<'_> {
             if join.keys.is_empty() { "without keys".into() } else { format!("on {}", list(keys)) };
         let residual = join.residual.as_ref().map(|residual| self.show(residual));
         format!("{:?} Join {keys}: {}", join.kind, residual.unwrap_or_default())
+    }
+
+    fn as_of_join(&self, join: &AsOfJoin) -> String {
+        let (left, right) = self.columns.split_at(join.left.width());
+        let test = |l: usize, symbol: &str, r: usize| format!("{} {symbol} {}", left[l], right[r]);
+        let keys = join.keys[0].iter().zip(&join.keys[1]).map(|(&l, &r)| test(l, "=", r));
+        let nearest = test(join.times[0], symbol(join.comparison), join.times[1]);
+        format!("{:?} ASOF Join{}: {nearest}", join.kind, clause(" on ", list(keys)))
+    }
+
+    fn temporal_join(&self, join: &TemporalJoin) -> String {
+        let columns = [stored_names(join), self.columns.clone()].concat();
+        let pair = Names { columns, arguments: self.arguments, alias: None };
+        let keys = join.path().key.iter().zip(&join.keys).map(|(&stored, &own)| {
+            let sought = join.index.as_ref().map(|index| pair.of(&index.columns[stored]));
+            format!("{} = {}", self.columns[own], sought.unwrap_or_else(|| pair.list(&[stored])))
+        });
+        let index = join.index.as_ref().map(|index| index.scan.name.clone());
+        format!(
+            "{:?} Temporal Join with {}{}{}: {}",
+            join.kind,
+            join.relation.name,
+            clause(" through ", index.unwrap_or_default()),
+            clause(" on ", list(keys)),
+            join.residual.as_ref().map(|residual| pair.show(residual)).unwrap_or_default()
+        )
     }
 
     fn aggregate_call(&self, call: &AggregateCall) -> String {
@@ -329,6 +362,12 @@ impl Names<'_> {
     fn list(&self, columns: &[usize]) -> String {
         list(columns.iter().map(|&column| self.columns[column].clone()))
     }
+}
+
+/// The columns of the relation in which `join` looks rows up.
+fn stored_names(join: &TemporalJoin) -> Vec<String> {
+    let Scan { name, fields, .. } = &*join.relation;
+    fields.iter().map(|field| format!("{name}.{}", field.name)).collect()
 }
 
 /// The name by which `plan` reads the rows that have this id.

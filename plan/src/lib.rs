@@ -3,13 +3,17 @@
 //! The binder builds a [`Plan`] that follows the text. [`optimize`] or [`optimize_view`] turns it
 //! into the one that runs. Walks recurse, so whoever builds a plan bounds its depth.
 
+mod as_of_join;
 mod edit;
 mod explain;
 mod node;
 mod pass;
+mod temporal_join;
 mod tree;
 mod window;
 
+pub use as_of_join::AsOfJoin;
 pub use node::*;
 pub use pass::{ViewPlan, mark_used_columns, optimize, optimize_view};
+pub use temporal_join::TemporalJoin;
 pub use window::*;

@@ -46,6 +46,10 @@ pub enum Plan {
     },
     /// The left input's columns followed by the right input's.
     Join(Join),
+    /// Each left row with the right row that is nearest to it in time.
+    AsOfJoin(crate::AsOfJoin),
+    /// Each row with what a relation holds for it when it arrives. Only in views.
+    TemporalJoin(crate::TemporalJoin),
     /// The grouping columns followed by one column for each call.
     Aggregate(Aggregate),
     /// The input in order. Not in views.

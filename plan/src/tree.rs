@@ -6,8 +6,8 @@ use freshet_expr::Expr;
 use freshet_types::DataType;
 
 use crate::{
-    Aggregate, Apply, ApplyKind, DynamicFilter, FrameBound, Join, JoinKind, Plan, Scan, TopN,
-    Window,
+    Aggregate, Apply, ApplyKind, AsOfJoin, DynamicFilter, FrameBound, Join, JoinKind, Plan, Scan,
+    TemporalJoin, TopN, Window,
 };
 
 impl Plan {
@@ -65,6 +65,11 @@ impl Plan {
             Plan::Join(Join { left, right, .. }) | Plan::Apply(Apply { left, right, .. }) => {
                 [left.types(), right.types()].concat()
             }
+            Plan::AsOfJoin(join) => [join.left.types(), join.right.types()].concat(),
+            Plan::TemporalJoin(join) => {
+                let added = join.outputs.iter().map(|output| output.data_type().clone());
+                join.input.types().into_iter().chain(added).collect()
+            }
             Plan::Union(inputs) => inputs[0].types(),
             Plan::ProjectSet { input, calls } => {
                 let mut types = input.types();
@@ -111,6 +116,8 @@ impl Plan {
                 left.width() + 1
             }
             Plan::Apply(apply) => apply.left.width() + apply.right.width(),
+            Plan::AsOfJoin(join) => join.left.width() + join.right.width(),
+            Plan::TemporalJoin(join) => join.input.width() + join.outputs.len(),
             Plan::Union(inputs) => inputs[0].width(),
             Plan::ProjectSet { input, calls } => {
                 input.width()
@@ -136,11 +143,13 @@ impl Plan {
             Plan::Join(Join { left, right, .. })
             | Plan::Apply(Apply { left, right, .. })
             | Plan::DynamicFilter(DynamicFilter { input: left, bound: right, .. })
+            | Plan::AsOfJoin(AsOfJoin { left, right, .. })
             | Plan::With { value: left, body: right, .. }
             | Plan::Recursive { start: left, step: right, .. } => vec![left, right],
             Plan::ProjectSet { input, .. }
             | Plan::TopN(TopN { input, .. })
             | Plan::Window(Window { input, .. })
+            | Plan::TemporalJoin(TemporalJoin { input, .. })
             | Plan::Filter { input, .. }
             | Plan::Project { input, .. }
             | Plan::Aggregate(Aggregate { input, .. })
@@ -157,11 +166,13 @@ impl Plan {
             Plan::Join(Join { left, right, .. })
             | Plan::Apply(Apply { left, right, .. })
             | Plan::DynamicFilter(DynamicFilter { input: left, bound: right, .. })
+            | Plan::AsOfJoin(AsOfJoin { left, right, .. })
             | Plan::With { value: left, body: right, .. }
             | Plan::Recursive { start: left, step: right, .. } => vec![left, right],
             Plan::ProjectSet { input, .. }
             | Plan::TopN(TopN { input, .. })
             | Plan::Window(Window { input, .. })
+            | Plan::TemporalJoin(TemporalJoin { input, .. })
             | Plan::Filter { input, .. }
             | Plan::Project { input, .. }
             | Plan::Aggregate(Aggregate { input, .. })
@@ -192,6 +203,7 @@ impl Plan {
             | Plan::Project { .. }
             | Plan::ProjectSet { .. }
             | Plan::Sort { .. }
+            | Plan::TemporalJoin(_)
             | Plan::Union(_)
             | Plan::Join(Join { kind: JoinKind::Inner | JoinKind::Semi, .. }) => {
                 self.inputs().into_iter().all(Plan::append_only)
@@ -266,7 +278,10 @@ impl Plan {
             Plan::Values { rows, .. } => rows.iter_mut().flatten().for_each(&mut *visit),
             Plan::Filter { predicate, .. } => visit(predicate),
             Plan::Project { outputs, .. } => outputs.iter_mut().for_each(&mut *visit),
-            Plan::Join(join) => join.residual.iter_mut().for_each(&mut *visit),
+            Plan::Join(Join { residual, .. })
+            | Plan::TemporalJoin(TemporalJoin { residual, .. }) => {
+                residual.iter_mut().for_each(&mut *visit);
+            }
             Plan::Limit { limit, offset, .. } => {
                 limit.iter_mut().chain(offset).for_each(&mut *visit);
             }

@@ -52,6 +52,11 @@ impl Changes {
         }
     }
 
+    /// The runs that have been added, in order.
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
     /// Deletes a whole space, including its runs in this set, whenever they are added.
     pub fn drop_space(&mut self, space: Space) {
         self.dropped.push(space);

@@ -149,6 +149,7 @@ impl Runtime {
                 fresh,
                 durable: true,
                 worker,
+                workers: self.workers.count(),
                 max_fan_out: self.hub.limits.max_fan_out,
             })
             .collect();

@@ -3,12 +3,14 @@
 //! The coordinator writes the tables and the workers run the dataflows, so a sink into a table
 //! divides an epoch into *stages*: a table is in a later stage than the sinks that feed it, and a
 //! dataflow in the latest stage of its inputs. Each still runs at most once, on all of the epoch's
-//! changes, and all stages share one commit. Without such sinks there is one stage.
+//! changes, and all stages share one commit. A temporal join reads a view's stored rows once
+//! they are final, so it is a stage after that view. Without either there is one stage.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use freshet_catalog::{Object, ObjectId};
+use freshet_catalog::{Body, Object, ObjectId};
+use freshet_storage::Run;
 use freshet_types::{Batch, Result, row};
 
 use super::Coordinator;
@@ -17,23 +19,36 @@ use crate::dataflow::{Gate, Input, Round, Subscription, Task};
 use crate::operators::Allowance;
 use crate::progress::Cursor;
 use crate::snapshot::State;
+use crate::state::layout;
 
-/// The stage of each object that is not in the first.
+/// When in an epoch each object's turn comes.
 #[derive(Default)]
-pub struct Stages(BTreeMap<ObjectId, usize>);
+pub struct Stages {
+    /// The stage of each object that is not in the first.
+    later: BTreeMap<ObjectId, usize>,
+    /// What each object with a temporal join looks rows up in.
+    looked_up: BTreeMap<ObjectId, BTreeSet<ObjectId>>,
+}
 
 impl Stages {
     /// The catalog has refused any cycle among `objects`, each of which follows its inputs.
     pub fn new(objects: &[&Arc<Object>]) -> Stages {
-        let mut stages = Stages::default();
-        let mut is_settled = objects.iter().all(|object| object.target().is_none());
+        let looked_up = objects.iter().map(|object| (object.id, object.looked_up()));
+        let looked_up = looked_up.filter(|(_, relations)| !relations.is_empty()).collect();
+        let mut stages = Stages { looked_up, ..Stages::default() };
+        let views = objects.iter().filter(|object| matches!(object.body, Body::View(_)));
+        let views: BTreeSet<ObjectId> = views.map(|view| view.id).collect();
+        let mut is_settled =
+            stages.looked_up.is_empty() && objects.iter().all(|object| object.target().is_none());
         while !std::mem::replace(&mut is_settled, true) {
             for object in objects {
-                let stage = object.inputs().into_iter().map(|input| stages.of(input)).max();
+                let looked_up = stages.looked_up.get(&object.id).into_iter().flatten();
+                let after = looked_up.map(|id| stages.of(*id) + usize::from(views.contains(id)));
+                let stage = object.inputs().into_iter().map(|id| stages.of(id)).chain(after).max();
                 let Some(stage) = stage.or(object.target().map(|_| 0)) else { continue };
-                stages.0.insert(object.id, stage);
+                stages.later.insert(object.id, stage);
                 if let Some(table) = object.target().filter(|&table| stages.of(table) <= stage) {
-                    stages.0.insert(table, stage + 1);
+                    stages.later.insert(table, stage + 1);
                     is_settled = false;
                 }
             }
@@ -42,11 +57,18 @@ impl Stages {
     }
 
     fn of(&self, object: ObjectId) -> usize {
-        self.0.get(&object).copied().unwrap_or(0)
+        self.later.get(&object).copied().unwrap_or(0)
+    }
+
+    /// Those of `runs` that change what `object` looks rows up in.
+    fn changes_seen_by(&self, object: ObjectId, runs: &[Run]) -> Vec<Run> {
+        let Some(relations) = self.looked_up.get(&object) else { return Vec::new() };
+        let is_seen = |run: &&Run| relations.contains(&layout::object_of(run.space()));
+        runs.iter().filter(is_seen).cloned().collect()
     }
 
     fn last(&self) -> usize {
-        self.0.values().copied().max().unwrap_or(0)
+        self.later.values().copied().max().unwrap_or(0)
     }
 }
 
@@ -116,6 +138,7 @@ impl Coordinator {
                 object,
                 rows,
                 subscriptions,
+                looked_up: stages.changes_seen_by(object, draft.changes.runs()),
                 has_subscribers,
                 feeds_table,
                 allowance,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use freshet_catalog::{Body, Catalog, Object};
 use freshet_connectors::{Queueing, Sink};
 use freshet_expr::Expr;
-use freshet_plan::{Aggregate, DynamicFilter, Join, JoinKind, Plan, Scan};
+use freshet_plan::{Aggregate, AsOfJoin, DynamicFilter, Join, JoinKind, Plan, Scan, TemporalJoin};
 use freshet_types::{Result, error};
 
 use super::fragment::{Fragment, Inlets, Input};
@@ -18,7 +18,7 @@ use crate::operators::sink_log::{Discarder, SinkLog};
 use crate::operators::sink_queue::{SinkKeyer, SinkQueue};
 use crate::operators::{
     Aggregator, Constants, Expander, Joiner, Materializer, Netter, Operator, Setup, map_operators,
-    ordered, split_map,
+    ordered, split_map, temporal,
 };
 use crate::state::layout;
 
@@ -139,6 +139,8 @@ impl Builder<'_> {
             }
             Plan::Filter { .. } | Plan::Project { .. } => self.map(plan),
             Plan::Join(join) => self.join(join),
+            Plan::AsOfJoin(join) => self.as_of_join(join),
+            Plan::TemporalJoin(join) => self.temporal_join(join),
             Plan::Aggregate(aggregate) => self.aggregate(aggregate),
             Plan::Union(inputs) => self.union(inputs),
             Plan::ProjectSet { input, calls } => {
@@ -206,6 +208,30 @@ impl Builder<'_> {
         if matches!(join.kind, JoinKind::Inner | JoinKind::Right) {
             flow.placements.push(right_key.iter().map(|at| at + join.left.width()).collect());
         }
+        Ok(flow)
+    }
+
+    fn as_of_join(&mut self, join: &AsOfJoin) -> Result<Flow> {
+        let mut side = |plan: &Plan, key: &[usize]| -> Result<Fragment> {
+            let flow = self.build(plan)?;
+            let in_place = flow.is_placed_by(|columns| columns == key);
+            Ok(flow.routed(key, in_place))
+        };
+        let [left_key, right_key] = &join.keys;
+        let mut flow = Flow::after([side(&join.left, left_key)?, side(&join.right, right_key)?]);
+        flow.fragment.operators.push(ordered::as_of_join(join, self.setup));
+        flow.placements.push(left_key.clone());
+        Ok(flow)
+    }
+
+    /// Every worker can read the stored rows, so append-only rows are looked up where they are.
+    fn temporal_join(&mut self, join: &TemporalJoin) -> Result<Flow> {
+        let mut flow = match join.input.append_only() {
+            true => self.build(&join.input)?,
+            false => self.grouped(&join.input, &join.ties)?,
+        };
+        flow.resolve_lists();
+        flow.fragment.operators.push(temporal::join(join, self.catalog, self.setup)?);
         Ok(flow)
     }
 

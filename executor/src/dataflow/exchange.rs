@@ -11,6 +11,14 @@ use xxhash_rust::xxh3::xxh3_64;
 /// owner and is no part of a stored key, so the number of workers can change between runs.
 const BUCKETS: u64 = 1024;
 
+/// The worker to which an exchange sends the rows with this key; the first for a key of no columns.
+#[inline]
+pub fn owner(key: &[u8], workers: usize) -> usize {
+    // The high bits, because the operators' hash tables place keys by the low ones.
+    let bucket = if key.is_empty() { 0 } else { (xxh3_64(key) >> 32) % BUCKETS };
+    (bucket * workers as u64 / BUCKETS) as usize
+}
+
 /// A batch on its way from one operator to another.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Parcel {
@@ -72,9 +80,7 @@ impl Outlet {
         for (row, weight) in rows.iter() {
             self.key.clear();
             key::push_columns(&mut self.key, row, route);
-            // The high bits, because the operators' hash tables place keys by the low ones.
-            let bucket = (xxh3_64(&self.key) >> 32) % BUCKETS;
-            parts[(bucket * self.workers as u64 / BUCKETS) as usize].push(row, weight);
+            parts[owner(&self.key, self.workers)].push(row, weight);
         }
         let parts = parts.into_iter().enumerate().filter(|(_, part)| !part.is_empty());
         parts.map(|(worker, part)| self.parcel(worker, Arc::new(part))).collect()

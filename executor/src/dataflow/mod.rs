@@ -11,5 +11,6 @@ mod exchange;
 mod fragment;
 mod worker;
 
+pub use exchange::owner;
 pub use fragment::Input;
 pub use worker::{Gate, Report, Round, Subscription, Task, Workers};

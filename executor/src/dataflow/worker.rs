@@ -34,6 +34,8 @@ pub struct Task {
     pub rows: Vec<(Input, usize, Arc<Batch>)>,
     /// The views that it reads and that change in this epoch.
     pub subscriptions: Vec<Subscription>,
+    /// What this epoch has changed in the relations in which it looks rows up.
+    pub looked_up: Vec<Run>,
     /// Whether any view or sink takes its changes.
     pub has_subscribers: bool,
     /// Whether its changes go back to the coordinator.
@@ -186,6 +188,7 @@ impl Worker {
         let mut ended = earlier.map(|(_, ended)| ended).unwrap_or_default();
         for task in &round.tasks {
             let mut context = Context::for_epoch(round.before.clone(), task.cancel.clone());
+            context.looked_up = round.before.with(&task.looked_up);
             context.allowance = Some(task.allowance.clone());
             self.dataflow(task).begin(context, task.has_subscribers);
         }

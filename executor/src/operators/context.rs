@@ -17,6 +17,8 @@ pub struct Context {
     pub before: Version,
     /// `before`, with the lists that this epoch has changed on this worker so far.
     pub after: Version,
+    /// `before`, but with what the view looks rows up in as this epoch leaves it.
+    pub looked_up: Version,
     /// A failing expression raises its error, as in a query, rather than giving NULL.
     raises: bool,
     /// Something in this epoch must learn of changed lists. If not, a row whose list grows is
@@ -48,6 +50,7 @@ impl Context {
     pub fn for_epoch(before: Version, cancel: Cancel) -> Context {
         Context {
             after: before.clone(),
+            looked_up: before.clone(),
             before,
             raises: false,
             lists_are_watched: true,

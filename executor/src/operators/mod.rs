@@ -17,6 +17,7 @@ mod net;
 pub mod ordered;
 pub mod sink_log;
 pub mod sink_queue;
+pub mod temporal;
 
 use std::sync::Arc;
 
@@ -76,6 +77,8 @@ pub struct Setup {
     /// The state outlives the first epoch. A query's does not.
     pub durable: bool,
     pub worker: usize,
+    /// How many workers there are.
+    pub workers: usize,
     /// The most changes that one key of a join, or one call of a function, may produce in an epoch.
     pub max_fan_out: usize,
 }
@@ -90,6 +93,7 @@ impl Setup {
             fresh: true,
             durable: false,
             worker: 0,
+            workers: 1,
             max_fan_out: usize::MAX,
         }
     }

@@ -71,6 +71,12 @@ impl Builder {
             }
             Plan::Filter { .. } | Plan::Project { .. } => self.map(plan, needed),
             Plan::Join(join) => self.join(join),
+            Plan::AsOfJoin(join) => {
+                let inputs =
+                    vec![(1, self.resolved(&join.right)?), (0, self.resolved(&join.left)?)];
+                let operator = ordered::as_of_join(join, &mut self.setup);
+                Ok(Rows::new(self.drive(operator, inputs).unless_last_is_empty()))
+            }
             Plan::Aggregate(aggregate) => {
                 let aggregator = Aggregator::new(aggregate, &mut self.setup);
                 let lists = aggregator.list_columns();
@@ -110,7 +116,9 @@ impl Builder {
                 let missing = || error!(InternalError, "WITH query \"{name}\" is out of scope");
                 Ok(Rows::new(found.ok_or_else(missing)?.1.reader()))
             }
-            Plan::DynamicFilter(_) => Err(error!(InternalError, "a query has a view's operator")),
+            Plan::DynamicFilter(_) | Plan::TemporalJoin(_) => {
+                Err(error!(InternalError, "a query has a view's operator"))
+            }
         }
     }
 

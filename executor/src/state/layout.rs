@@ -29,6 +29,11 @@ pub fn errors(object: ObjectId) -> Space {
     plain(object, 1)
 }
 
+/// The object that a space belongs to.
+pub fn object_of(space: Space) -> ObjectId {
+    ObjectId((space.id() >> 32) as u32)
+}
+
 fn plain(object: ObjectId, number: u32) -> Space {
     Space::plain(u64::from(object.0) << 32 | u64::from(number) << 1)
 }

@@ -20,6 +20,14 @@ pub(super) fn has_exactly_one_row(plan: &Plan) -> bool {
     never_empty(plan) && has_at_most_one_row(plan)
 }
 
+/// Columns in which no two rows agree; none if there are none.
+pub(crate) fn any_key(plan: &Plan) -> Vec<usize> {
+    match plan {
+        Plan::Scan(scan) => scan.key.clone(),
+        _ => keys(plan).into_iter().next().map_or(Vec::new(), Vec::from_iter),
+    }
+}
+
 fn never_empty(plan: &Plan) -> bool {
     match plan {
         Plan::Values { rows, .. } => !rows.is_empty(),
@@ -61,6 +69,7 @@ fn keys(plan: &Plan) -> Vec<Columns> {
         | Plan::TopN(_)
         | Plan::Window(_)
         | Plan::DynamicFilter(_)
+        | Plan::AsOfJoin(_)
         | Plan::Apply(Apply {
             kind: ApplyKind::Scalar | ApplyKind::Exists | ApplyKind::Any, ..
         }) => keys(plan.inputs()[0]),

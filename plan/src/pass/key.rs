@@ -8,7 +8,7 @@ use freshet_expr::Expr;
 use freshet_types::{DataType, Datum};
 
 use crate::edit::Columns;
-use crate::{DynamicFilter, Join, JoinKind, Plan, TopN, Window};
+use crate::{AsOfJoin, DynamicFilter, Join, JoinKind, Plan, TemporalJoin, TopN, Window};
 
 /// Returns the key, having added after the plan's columns those of the key that it lacked.
 pub(super) fn run(plan: &mut Plan) -> Vec<usize> {
@@ -20,9 +20,20 @@ pub(super) fn run(plan: &mut Plan) -> Vec<usize> {
 }
 
 fn break_ties(plan: &mut Plan) {
-    let (Plan::TopN(TopN { input, ties, .. }) | Plan::Window(Window { input, ties, .. })) = plan
-    else {
-        return;
+    let (input, ties) = match plan {
+        Plan::TopN(TopN { input, ties, .. }) | Plan::Window(Window { input, ties, .. }) => {
+            (input, ties)
+        }
+        Plan::TemporalJoin(TemporalJoin { input, ties, .. }) if !input.append_only() => {
+            (input, ties)
+        }
+        Plan::AsOfJoin(AsOfJoin { left, right, ties, .. }) => {
+            let width = left.width() + right.width();
+            *ties = expose(right);
+            *plan = plan.take().select(0..width);
+            return;
+        }
+        _ => return,
     };
     let width = input.width();
     *ties = expose(input);
@@ -53,7 +64,9 @@ fn expose(plan: &mut Plan) -> Vec<usize> {
         }
         Plan::TopN(TopN { ties, .. }) | Plan::Window(Window { ties, .. }) => ties.clone(),
         Plan::Union(inputs) => expose_union(inputs),
-        Plan::Join(_) | Plan::ProjectSet { .. } => expose_and_reorder(plan),
+        Plan::Join(_) | Plan::AsOfJoin(_) | Plan::TemporalJoin(_) | Plan::ProjectSet { .. } => {
+            expose_and_reorder(plan)
+        }
         Plan::Sort { .. }
         | Plan::Limit { .. }
         | Plan::Apply(_)
@@ -125,6 +138,8 @@ fn expose_and_reorder(plan: &mut Plan) -> Vec<usize> {
     let (width, first) = (plan.width(), plan.first_input().width());
     let key = match plan {
         Plan::Join(join) => expose_join(join),
+        Plan::AsOfJoin(join) => expose(&mut join.left),
+        Plan::TemporalJoin(join) => expose_temporal_join(join),
         _ => [expose(plan.first_input()), vec![plan.width() - 1]].concat(),
     };
     let boundary = plan.first_input().width();
@@ -165,6 +180,16 @@ fn expose_join(join: &mut Join) -> Vec<usize> {
     } else {
         left_key.into_iter().chain(right_key).collect()
     }
+}
+
+fn expose_temporal_join(join: &mut TemporalJoin) -> Vec<usize> {
+    let mut key = if join.ties.is_empty() { expose(&mut join.input) } else { join.ties.clone() };
+    if !join.finds_one() {
+        let stored = Plan::Scan(*join.relation.clone());
+        let added = carry(&stored, &mut join.outputs, join.relation.key.iter().copied());
+        key.extend(added.into_iter().map(|column| join.input.width() + column));
+    }
+    key
 }
 
 fn bigint(value: i64) -> Expr {

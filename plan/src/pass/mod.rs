@@ -22,6 +22,8 @@ mod sink;
 
 use freshet_types::{Error, Result};
 
+pub(crate) use self::facts::any_key;
+pub(crate) use self::predicate::compared;
 use self::pushdown::Stage;
 use crate::Plan;
 

@@ -33,7 +33,7 @@ pub(super) fn equated(predicate: &Expr) -> Option<[&Expr; 2]> {
 }
 
 /// An inequality, read from the left and from the right.
-pub(super) fn compared(predicate: &Expr) -> impl Iterator<Item = (&Expr, Comparison, &Expr)> {
+pub(crate) fn compared(predicate: &Expr) -> impl Iterator<Item = (&Expr, Comparison, &Expr)> {
     predicate.as_comparison().into_iter().flat_map(|(a, comparison, b)| {
         let mirrored = match comparison {
             Comparison::Less => Comparison::Greater,

@@ -7,7 +7,7 @@ use freshet_expr::Expr;
 
 use super::{Target, dynamic_filter, inline};
 use crate::edit::Columns;
-use crate::{Apply, ApplyKind, Join, JoinKind, Plan};
+use crate::{Apply, ApplyKind, AsOfJoin, Join, JoinKind, Plan, TemporalJoin};
 
 pub(super) fn run(plan: &mut Plan, target: Target) {
     target.keep_all(plan);
@@ -67,6 +67,8 @@ impl Target {
                 Kept(Vec::from_iter(needed))
             }
             Plan::Join(join) => self.prune_join(join, needed),
+            Plan::AsOfJoin(join) => self.prune_as_of_join(join, needed),
+            Plan::TemporalJoin(join) => self.prune_temporal_join(join, needed),
             Plan::Apply(apply) => self.prune_apply(apply, needed),
             Plan::Union(inputs) => {
                 inputs.iter_mut().for_each(|input| _ = self.narrow(input, needed.clone()));
@@ -148,6 +150,46 @@ impl Target {
         join.residual.iter_mut().for_each(|residual| pairs.renumber(residual));
         left.0.extend((join.kind == JoinKind::Mark).then_some(boundary));
         if join.kind.gives_pairs() { pairs } else { left }
+    }
+
+    fn prune_as_of_join(self, join: &mut AsOfJoin, mut needed: Columns) -> Kept {
+        let AsOfJoin { left, right, keys: [left_keys, right_keys], times, ties, .. } = join;
+        let (boundary, [left_time, right_time]) = (left.width(), times);
+        let on_right = needed.split_off(&boundary).into_iter().map(|column| column - boundary);
+        let mut kept = self.narrow_with(left, needed, left_keys.iter_mut().chain([left_time]));
+        let named = right_keys.iter_mut().chain([right_time]).chain(ties);
+        let on_right = self.narrow_with(right, on_right.collect(), named);
+        kept.0.extend(on_right.0.into_iter().map(|column| boundary + column));
+        kept
+    }
+
+    fn prune_temporal_join(self, join: &mut TemporalJoin, mut needed: Columns) -> Kept {
+        let (boundary, stored) = (join.input.width(), join.relation.fields.len());
+        let added = needed.split_off(&boundary);
+        retain(&mut join.outputs, &added, boundary);
+        join.mark_used_columns();
+        let tested = join.residual.iter().flat_map(Expr::columns);
+        needed.extend(tested.filter_map(|column| column.checked_sub(stored)));
+        let named = join.keys.iter_mut().chain(&mut join.ties);
+        let mut kept = self.narrow_with(&mut join.input, needed, named);
+        let moved = |c: usize| c.checked_sub(stored).map_or(c, |own| stored + kept.position(own));
+        join.residual.iter_mut().for_each(|residual| residual.remap_columns(moved));
+        kept.0.extend(added);
+        kept
+    }
+
+    /// As [`Target::narrow`], but keeps the `named` columns too, and renumbers them.
+    fn narrow_with<'c>(
+        self,
+        plan: &mut Plan,
+        mut needed: Columns,
+        named: impl Iterator<Item = &'c mut usize>,
+    ) -> Kept {
+        let named: Vec<&mut usize> = named.collect();
+        needed.extend(named.iter().map(|column| **column));
+        let kept = self.narrow(plan, needed);
+        named.into_iter().for_each(|column| *column = kept.position(*column));
+        kept
     }
 
     fn prune_apply(self, apply: &mut Apply, mut needed: Columns) -> Kept {

@@ -75,7 +75,9 @@ impl Interpreter<'_> {
                 Interpreter { shared: Some(&self.run(value)), ..self }.run(body)?
             }
             Plan::Shared { .. } => self.shared.unwrap().clone()?,
-            Plan::Recursive { .. } => unreachable!("none is generated"),
+            Plan::Recursive { .. } | Plan::AsOfJoin(_) | Plan::TemporalJoin(_) => {
+                unreachable!("none is generated")
+            }
         };
         rows.sort();
         Ok(rows)

@@ -134,7 +134,7 @@ impl Operator for Joiner {
 }
 
 #[cold]
-fn too_much_fan_out(row: &[u8], key: &[usize], limit: usize) -> Error {
+pub(super) fn too_much_fan_out(row: &[u8], key: &[usize], limit: usize) -> Error {
     let key = show_columns(row, key);
     error!(ProgramLimitExceeded, "join key {key} produced more than {limit} rows at once")
         .with_hint(

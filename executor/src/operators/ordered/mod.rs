@@ -1,10 +1,11 @@
-//! The operators that keep rows in order: top-N, window functions and dynamic filters.
+//! The operators that keep rows in order: top-N, window functions, dynamic filters and ASOF joins.
 //!
 //! Each turns a row into a [`record`], whose bytes sort as the row does, and holds an epoch's
 //! changes back until the epoch ends. A view then merges them into each partition's [`tree`], which
 //! finds a row by its value or by its position in logarithmic time. A query sorts them and is done.
 //! Either way the partition is read as a [`sequence`].
 
+mod as_of;
 mod dynamic_filter;
 mod page;
 mod record;
@@ -17,6 +18,7 @@ mod window;
 
 use freshet_plan::{DynamicFilter, TopN, Window};
 
+pub use self::as_of::as_of_join;
 use super::{Operator, Setup};
 
 /// Computes a [`TopN`].

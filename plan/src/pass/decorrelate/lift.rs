@@ -45,6 +45,10 @@ impl Subquery<'_> {
             Plan::Aggregate(_) => Ok(self.lift_groups(plan)?.0),
             Plan::Limit { .. } | Plan::Window(_) => self.lift_ordered(plan),
             Plan::TopN(_) | Plan::ProjectSet { .. } | Plan::Apply(_) => self.lift_extending(plan),
+            Plan::AsOfJoin(_) | Plan::TemporalJoin(_) => {
+                Err(Error::unsupported("an ASOF or temporal join that depends on an outer query")
+                    .with_hint("Refer to the outer query only in the subquery's WHERE."))
+            }
             _ => Err(better_per_row()),
         }
     }

@@ -10,7 +10,7 @@ use freshet_expr::Expr;
 
 use super::{inline, predicate};
 use crate::edit::{is_correlated, reads_only, remapped, substituted};
-use crate::{Aggregate, Apply, ApplyKind, Plan, TopN, Window};
+use crate::{Aggregate, Apply, ApplyKind, AsOfJoin, Plan, TemporalJoin, TopN, Window};
 
 /// A larger predicate is not copied into each branch of a union.
 const MAX_COPIED_NODES: usize = 256;
@@ -78,7 +78,9 @@ impl Stage {
             Plan::TopN(TopN { partition, .. }) | Plan::Window(Window { partition, .. }) => {
                 extract(predicates, |p| is_for_whole_groups(p, &|c| partition.contains(&c)))
             }
-            Plan::ProjectSet { input, .. } => {
+            Plan::ProjectSet { input, .. }
+            | Plan::AsOfJoin(AsOfJoin { left: input, .. })
+            | Plan::TemporalJoin(TemporalJoin { input, .. }) => {
                 let width = input.width();
                 extract(predicates, |p| self.may_bury(p) && reads_only(p, |c| c < width))
             }

@@ -5,7 +5,7 @@ use freshet_plan::JoinKind;
 use freshet_types::{Error, Result, error};
 use sqlparser::ast::{self, JoinConstraint, JoinOperator};
 
-use super::Input;
+use super::{Input, Method};
 use crate::bind::expression::Site;
 use crate::bind::scope::{Column, Scope, Table};
 use crate::bind::{Binder, check_depth, name};
@@ -18,6 +18,7 @@ impl<'a> Binder<'a> {
         kind: JoinKind,
         mut right: Input,
         constraint: &'a JoinConstraint,
+        method: Method,
     ) -> Result<Input> {
         let [pads_right, pads_left] = kind.preserves();
         if pads_left && let Some(column) = self.outer.column_read_by(&mut right.plan) {
@@ -49,7 +50,7 @@ impl<'a> Binder<'a> {
                 Some(self.using(&mut scope, boundary, kind, names)?)
             }
         };
-        let plan = self.pair(left.plan, kind, right.plan, condition)?;
+        let plan = self.pair_by(method, [left.plan, right.plan], kind, condition)?;
         check_depth(&plan).map(|()| Input { plan, scope })
     }
 
@@ -157,7 +158,7 @@ pub(super) fn join_kind(operator: &JoinOperator) -> Result<(JoinKind, &JoinConst
         Semi(_) | LeftSemi(_) | RightSemi(_) => return instead("SEMI JOIN", "Use EXISTS."),
         Anti(_) | LeftAnti(_) | RightAnti(_) => return instead("ANTI JOIN", "Use NOT EXISTS."),
         CrossApply | OuterApply => return instead("APPLY", "Use LATERAL."),
-        AsOf { .. } => return instead("ASOF JOIN", "Use LATERAL with ORDER BY and LIMIT 1."),
+        AsOf { .. } => return instead("MATCH_CONDITION", "Put the inequality in ON."),
         StraightJoin(_) => return refused("STRAIGHT_JOIN"),
         ArrayJoin | LeftArrayJoin | InnerArrayJoin => return refused("ARRAY JOIN"),
     };

@@ -3,6 +3,7 @@
 mod function;
 mod join;
 mod pair;
+mod time_join;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use freshet_types::{Error, Result, error};
 use sqlparser::ast::{self, JoinConstraint, TableFactor};
 
 use self::function::Function;
+use self::time_join::Method;
 use super::scope::Scope;
 use super::{Binder, name, refuse};
 use crate::parse::syntax::{Name, Path};
@@ -60,12 +62,22 @@ pub(super) fn too_many_aliases(kind: &str, name: &str, available: usize, given: 
 pub(super) fn named_relation(
     factor: &TableFactor,
 ) -> Result<Option<(Path, Option<&ast::TableAlias>)>> {
+    match (versioned_relation(factor)?, factor) {
+        (Some((path, _)), TableFactor::Table { version: Some(_), .. }) => {
+            Err(time_join::misplaced().at(name::start(&path)))
+        }
+        (relation, _) => Ok(relation),
+    }
+}
+
+/// As [`named_relation`], but leaves any FOR SYSTEM_TIME to the caller.
+fn versioned_relation(factor: &TableFactor) -> Result<Option<(Path, Option<&ast::TableAlias>)>> {
     let TableFactor::Table {
         name,
         alias,
         args,
         with_hints,
-        version,
+        version: _,
         with_ordinality,
         partitions,
         json_path,
@@ -81,7 +93,6 @@ pub(super) fn named_relation(
     refuse(&[
         (args.is_some(), &format!("function {} here", name::dotted(&path))),
         (!with_hints.is_empty() || !index_directives.is_empty(), "a table hint"),
-        (version.is_some(), "FOR SYSTEM_TIME"),
         (*with_ordinality, "WITH ORDINALITY"),
         (!partitions.is_empty(), "PARTITION"),
         (json_path.is_some(), "a JSON path in FROM"),
@@ -110,7 +121,7 @@ impl<'a> Binder<'a> {
         let base = self.outer.depth();
         for item in items {
             let right = self.beside(&mut left.scope, base, |binder| binder.joined(item, base))?;
-            left = self.join(left, JoinKind::Inner, right, &JoinConstraint::None)?;
+            left = self.join(left, JoinKind::Inner, right, &JoinConstraint::None, Method::Plain)?;
         }
         Ok(left)
     }
@@ -119,12 +130,11 @@ impl<'a> Binder<'a> {
     fn joined(&mut self, item: &'a ast::TableWithJoins, base: usize) -> Result<Input> {
         let ast::TableWithJoins { relation, joins } = item;
         let mut left = self.factor(relation, base)?;
-        for ast::Join { relation, global, join_operator } in joins {
-            refuse(&[(*global, "GLOBAL JOIN")])?;
-            let (kind, constraint) = join::join_kind(join_operator)?;
-            let right =
-                self.beside(&mut left.scope, base, |binder| binder.factor(relation, base))?;
-            left = self.join(left, kind, right, constraint)?;
+        for join in joins {
+            let (kind, constraint) = join::join_kind(&join.join_operator)?;
+            let (right, method) =
+                self.beside(&mut left.scope, base, |binder| binder.right_side(join, kind, base))?;
+            left = self.join(left, kind, right, constraint, method)?;
         }
         Ok(left)
     }
@@ -137,6 +147,7 @@ impl<'a> Binder<'a> {
                 with_ordinality,
                 alias,
                 sample: None,
+                version: None,
                 with_hints,
                 ..
             } if call.settings.is_none() && with_hints.is_empty() => Function {

@@ -96,7 +96,25 @@ fn retag_word(before: &[TokenWithSpan], rest: &mut [TokenWithSpan]) {
         if is_name(last) && *token(last + 1) == Token::RParen {
             set_aside(&mut rest[..last + 2]);
         }
+    } else if let [TokenWithSpan { token: Token::Word(word), .. }, after @ ..] = rest {
+        retag_for_time_joins(word, after.first().map_or(&Token::EOF, |next| &next.token));
     }
+}
+
+/// sqlparser's ASOF JOIN is another dialect's, so ours takes the place of its GLOBAL JOIN. And with
+/// FOR SYSTEM_TIME it would take some ordinary aliases for that dialect's clauses.
+fn retag_for_time_joins(word: &mut Word, next: &Token) {
+    let starts_join = || {
+        let words = ["join", "inner", "left", "right", "full", "cross", "natural"];
+        words.iter().any(|word| is_word(next, word))
+    };
+    word.keyword = match word.keyword {
+        Keyword::ASOF if starts_join() => Keyword::GLOBAL,
+        Keyword::GLOBAL if starts_join() => Keyword::NoKeyword,
+        Keyword::AT if !is_word(next, "time") => Keyword::NoKeyword,
+        Keyword::BEFORE | Keyword::CHANGES => Keyword::NoKeyword,
+        other => other,
+    };
 }
 
 /// An unquoted word that is no keyword. With a space or a star in it, no text can spell it.

@@ -1,0 +1,4 @@
+//! Time: watermarks, windows, and the joins and filters that depend on it.
+
+mod as_of_join;
+mod temporal_join;
