@@ -393,7 +393,7 @@ impl Object {
 
     /// The objects without which it cannot exist, apart from its schema.
     pub fn dependencies(&self) -> BTreeSet<ObjectId> {
-        let mut all = self.inputs();
+        let mut all = self.reads();
         all.extend(self.references.iter().map(|reference| reference.object));
         let links = self.connector().into_iter().flat_map(|spec| spec.links.objects.values());
         all.extend(links.copied().map(ObjectId));
@@ -423,7 +423,9 @@ impl Object {
                 *from == relation && column < self.relation.columns.len()
             }
             (_, Some(plan)) if self.index.is_none() => {
-                plan.scans().iter().any(|scan| scan.relation == relation && is_used(&scan.used))
+                let looked_up = plan.temporal_joins().into_iter().map(|join| &*join.relation);
+                let mut scans = plan.scans().into_iter().chain(looked_up);
+                scans.any(|scan| scan.relation == relation && is_used(&scan.used))
             }
             _ => false,
         };

@@ -28,6 +28,7 @@ impl Engine {
         cancel: &Cancel,
         notices: &mut Vec<String>,
     ) -> Result<ObjectId> {
+        self.wait_for_looked_up(&definition, cancel)?;
         definition.objects.iter_mut().for_each(|object| object.created_at = crate::now());
         let mut creation =
             Creation { definition, start: Offsets::new(), identity: None, ranges: BTreeMap::new() };
@@ -79,6 +80,18 @@ impl Engine {
                 self.hub.request(|reply| Request::Drop { objects: vec![id], cascade: true, reply });
             error
         })
+    }
+
+    /// A row is looked up only once, so what it is looked up in must be whole from the start.
+    fn wait_for_looked_up(&self, definition: &Definition, cancel: &Cancel) -> Result<()> {
+        for id in definition.objects.iter().flat_map(Object::looked_up) {
+            // If it has been dropped, the creation is refused.
+            self.wait(cancel, |snapshot| match snapshot.catalog().get(id) {
+                Some(object) => is_backfilled(snapshot, object),
+                None => Ok(true),
+            })?;
+        }
+        Ok(())
     }
 
     fn consult_connectors(

@@ -37,5 +37,6 @@ mod soak;
 mod statements;
 mod support;
 mod tables;
+mod time;
 mod transactions;
 mod transfers;

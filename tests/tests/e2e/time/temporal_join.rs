@@ -1,6 +1,6 @@
 //! Temporal joins: each row is looked up once, in what the other relation holds when it arrives.
 
-use freshet_tests::{Postgres, Server};
+use freshet_tests::{Postgres, Server, Sql};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -175,7 +175,7 @@ fn a_view_that_is_still_being_created_is_waited_for() {
 
 #[test]
 fn what_cannot_be_looked_up_is_refused() {
-    let (_server, sql) = start();
+    let (server, sql) = start();
     sql.execute("CREATE TABLE s (k int)");
     sql.execute("CREATE TABLE d (k int PRIMARY KEY)");
     sql.execute("CREATE VIEW plain AS SELECT * FROM d");
@@ -196,7 +196,7 @@ fn what_cannot_be_looked_up_is_refused() {
     sql.execute("CREATE USER guest");
     sql.execute("GRANT CREATE ON SCHEMA public TO guest");
     sql.execute("GRANT SELECT ON s TO guest");
-    sql.execute("SET ROLE guest");
+    let sql = Sql::connect(server.config().user("guest")).unwrap();
     let error = refused(&sql, &format!("CREATE MATERIALIZED VIEW v AS {query}"), "42501");
     assert_eq!(error.message(), "permission denied for table d");
 }
