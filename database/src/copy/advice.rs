@@ -67,6 +67,21 @@ pub fn for_first_line<'a>(
     }
 }
 
+/// A notice about lines of CSV that a stray quote, as in `5" disk`, may have made into one row.
+pub fn for_joined_lines<'a>(
+    mut written: impl Iterator<Item = &'a [u8]>,
+    number: u64,
+    options: &Options,
+) -> Option<String> {
+    let is_stray = |field: &[u8]| field.contains(&b'\n') && field.first() != Some(&options.quote);
+    (options.format == Format::Csv && written.any(is_stray)).then(|| {
+        format!(
+            "line {number} has a quote in the middle of a field, which joins the next line to it; \
+             put such a value in quotes, and double the one inside"
+        )
+    })
+}
+
 /// Advises on a line with the wrong fields.
 pub fn for_line(
     error: Error,
@@ -140,6 +155,7 @@ pub fn for_value(
     let is_csv = options.format == Format::Csv;
     let hint = match error.state {
         SqlState::CharacterNotInRepertoire => return for_encoding(error),
+        SqlState::BadCopyFileFormat => return error,
         SqlState::StringDataRightTruncation | SqlState::NumericValueOutOfRange => {
             format!(
                 "The column is of type {}. Shorten the value, or use a wider type.",
@@ -166,6 +182,9 @@ pub fn for_value(
             "Write numbers with a decimal point \
              rather than a decimal comma, and with no separator between thousands."
                 .into()
+        }
+        _ if is_number && value.parse::<f64>().is_ok() => {
+            "Write a whole number without a decimal point, or use a numeric column.".into()
         }
         _ if is_number && has_digits => format!(
             "Write a plain {}, with no unit, currency sign or separator between thousands.",

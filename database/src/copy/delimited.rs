@@ -48,6 +48,10 @@ impl Decoder for DelimitedDecoder<'_> {
             return Ok(None);
         };
         self.read_line(line.text, chunk)?;
+        if line.height > 1 && chunk.notices.is_empty() {
+            let fields = self.fields.of(line.text).map(|field| field.written);
+            chunk.notices.extend(advice::for_joined_lines(fields, self.line, self.options));
+        }
         self.line += line.height;
         Ok(Some(line.length))
     }
@@ -133,6 +137,11 @@ impl<'a> DelimitedDecoder<'a> {
             true => !force_not_null[index],
             false => force_null[index] && field.value == null.as_bytes(),
         };
+        if is_default && column.default.is_none() {
+            return Err(error!(BadCopyFileFormat, "unexpected default marker in COPY data")
+                .with_detail(format!("Column \"{}\" has no default value.", column.name))
+                .with_hint("Give it a value, or NULL."));
+        }
         if is_null || is_default {
             row::push(out, Datum::Null);
         } else {

@@ -98,11 +98,11 @@ impl Attempt<'_> {
         self.client.start_copy_in(options.format == Format::Binary, columns.len())?;
         let (mut write_set, mut chunk) = (WriteSet::new(&write.table), Chunk::default());
         let read = self.read_rows(&mut *decoder, write, to, &mut chunk, &mut write_set.inserted);
+        self.notices.append(&mut chunk.notices);
         // The rows before a line that cannot be read may have an earlier error.
         if read.is_ok() || !self.cancel.is_cancelled() {
             self.complete_chunk(write, to, &mut chunk, &mut write_set.inserted)?;
         }
-        self.notices.append(&mut chunk.notices);
         read?;
         if let Some(snapshot) = snapshot {
             let given = write_set.inserted;

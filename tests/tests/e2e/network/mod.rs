@@ -1,1 +1,7 @@
-//! The tests of network.
+//! The server as the network meets it: encryption, logins, limits and malformed messages.
+
+mod limits;
+mod login;
+mod malformed;
+pub mod raw;
+mod tls;
