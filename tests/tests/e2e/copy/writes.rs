@@ -20,7 +20,7 @@ fn messages_flow_as_in_postgresql() {
         &[&prepared, &data("6\n"), &done, &sync],
         &[&prepared, &data("7\n"), &fail, &sync],
         &[&prepared, &data("x\n"), &data("8\n"), &done, &sync],
-        &[&query("COPY t FROM STDIN; SELECT 1 / 0"), &data("9\n"), &done],
+        &[&query("COPY t FROM STDIN; INSERT INTO t VALUES (1 / 0)"), &data("9\n"), &done],
         &[&query("BEGIN; COPY t FROM STDIN; SELECT * FROM t; ROLLBACK"), &data("10\n"), &done],
         &[&extended("COPY t TO STDOUT", &[]).concat()],
     ];

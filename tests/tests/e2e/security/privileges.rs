@@ -182,7 +182,6 @@ fn indexes_sinks_and_error_rows_are_no_way_round() {
         "CREATE SINK s INTO own FROM t",
         "CREATE SINK s INTO own AS SELECT * FROM by_v",
         "CREATE SINK s INTO t FROM own",
-        "ALTER SINK copier PAUSE",
         "DROP SINK copier",
         "ALTER TABLE own SWAP WITH t",
         "EXPLAIN CREATE MATERIALIZED VIEW m AS SELECT * FROM t",
@@ -206,9 +205,13 @@ fn connectors_files_and_credentials_each_take_a_privilege() {
     root.execute("CREATE USER ann; GRANT CREATE ON SCHEMA public TO ann");
     root.execute(&format!("CREATE SECRET url WITH (backend = 'meta') AS '{}'", redis.url()));
     let ann = as_user(&server, "ann");
-    ann.execute("CREATE TABLE t (k int PRIMARY KEY)");
+    ann.execute("CREATE TABLE t (id int PRIMARY KEY)");
     let format = "FORMAT UPSERT ENCODE JSON";
-    let sink = format!("CREATE SINK s FROM t WITH ({}) {format}", into_redis(&redis));
+    root.execute(&format!("CREATE SINK roots FROM t {} {format}", into_redis(&redis)));
+    for action in ["ALTER SINK roots PAUSE", "ALTER SINK roots RESYNC", "VALIDATE SINK roots"] {
+        refused(&ann, action, "42501");
+    }
+    let sink = format!("CREATE SINK s FROM t {} {format}", into_redis(&redis));
     let closed = freshet_tests::Port::reserve();
     let kafka = format!("properties.bootstrap.server = '127.0.0.1:{}'", closed.number());
     let source = |more: &str| {
