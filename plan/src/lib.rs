@@ -10,10 +10,12 @@ mod node;
 mod pass;
 mod temporal_join;
 mod tree;
+mod watermark;
 mod window;
 
 pub use as_of_join::AsOfJoin;
 pub use node::*;
 pub use pass::{ViewPlan, mark_used_columns, optimize, optimize_view};
 pub use temporal_join::TemporalJoin;
+pub use watermark::{Watermark, Watermarks};
 pub use window::*;

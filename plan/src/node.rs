@@ -208,6 +208,9 @@ pub struct Scan {
     pub key: Vec<usize>,
     /// Whether its rows are never updated or deleted.
     pub append_only: bool,
+    /// The columns that have a watermark.
+    #[serde(default)]
+    pub watermarked: Vec<usize>,
     /// Which columns the plan reads. The others may arrive as NULL.
     pub used: Vec<bool>,
     /// Values for the first columns of `key`, each referring to no column and packed as its key

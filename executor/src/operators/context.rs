@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use freshet_expr::{Failure, OnError};
+use freshet_plan::Watermarks;
 use freshet_storage::{Epoch, Run, RunBuilder, Snapshot as Version, Space};
 use freshet_types::{Batch, Error, Result};
 
@@ -19,6 +20,10 @@ pub struct Context {
     pub after: Version,
     /// `before`, but with what the view looks rows up in as this epoch leaves it.
     pub looked_up: Version,
+    /// The watermarks of what the view reads, as this epoch leaves them.
+    pub watermarks: Arc<Watermarks>,
+    /// The same, as the previous epoch left them. No row of this epoch is below them.
+    pub watermarks_before: Arc<Watermarks>,
     /// A failing expression raises its error, as in a query, rather than giving NULL.
     raises: bool,
     /// Something in this epoch must learn of changed lists. If not, a row whose list grows is
@@ -52,6 +57,8 @@ impl Context {
             after: before.clone(),
             looked_up: before.clone(),
             before,
+            watermarks: Arc::default(),
+            watermarks_before: Arc::default(),
             raises: false,
             lists_are_watched: true,
             cancel,

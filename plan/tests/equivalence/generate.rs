@@ -271,6 +271,7 @@ fn scan(relation: usize, names: &[&str], key: &[usize]) -> Scan {
         fields: names.iter().map(|name| Field::new(*name, Int8)).collect(),
         key: key.to_vec(),
         append_only: false,
+        watermarked: Vec::new(),
         used: vec![true; names.len()],
         lookup: Vec::new(),
         range: [Unbounded, Unbounded],

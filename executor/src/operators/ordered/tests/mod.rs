@@ -53,6 +53,7 @@ fn input(append_only: bool) -> Box<Plan> {
         fields: types.into_iter().map(|data_type| Field::new("c", data_type)).collect(),
         key: Vec::new(),
         append_only,
+        watermarked: Vec::new(),
         lookup: Vec::new(),
         range: [Bound::Unbounded, Bound::Unbounded],
         indexes: Vec::new(),
