@@ -80,7 +80,7 @@ pub fn check_source(spec: &ConnectorSpec, source: &dyn Source) -> Result<(Vec<St
     let plural = if partitions == 1 { "" } else { "s" };
     stages.push(Stage::new("topic", format!("it exists, with {partitions} partition{plural}")));
     stages.push(Stage::new("advertised addresses", "the leader of every partition answers"));
-    if !inspection.warnings.iter().any(|warning| warning.starts_with("could not sample")) {
+    if inspection.may_read {
         stages.push(Stage::new("permission", "messages may be read"));
     }
     Ok((stages, inspection))
@@ -93,6 +93,12 @@ pub fn check_sink(spec: &ConnectorSpec, sink: &dyn Sink) -> Result<Vec<Stage>> {
     let mut stages = redis_access(url)?.stages();
     stages.push(Stage::new("permission", "none of the sink's commands is refused"));
     Ok(stages)
+}
+
+/// Whether a sink with the options `after` writes somewhere else than one with `before`.
+pub fn has_moved(before: &ConnectorSpec, after: &ConnectorSpec) -> bool {
+    let places = |spec: &ConnectorSpec| redis::places(spec.options.get("redis.url")?).ok();
+    places(before) != places(after)
 }
 
 fn redis_access(url: &str) -> Result<Access> {

@@ -111,6 +111,8 @@ pub struct Inspection {
     pub identity: Option<String>,
     /// What is likely to be wrong with the source's definition.
     pub warnings: Vec<String>,
+    /// Whether the other system answered a request for messages, which shows that they may be read.
+    pub may_read: bool,
 }
 
 /// What a reader is to read.

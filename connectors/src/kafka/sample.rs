@@ -67,7 +67,7 @@ pub(super) fn inspect(source: &KafkaSource) -> Result<Inspection> {
         Some(cause) if messages.is_empty() => vec![format!("could not sample the topic: {cause}")],
         _ => source.format.review(&messages),
     };
-    Ok(Inspection { identity: reader.identity(), warnings })
+    Ok(Inspection { identity: reader.identity(), warnings, may_read: reader.has_fetched() })
 }
 
 /// Keeps messages as they are.

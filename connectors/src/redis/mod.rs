@@ -32,6 +32,12 @@ pub(crate) fn servers(url: &str) -> Result<Vec<(Endpoint, bool, bool)>> {
     Ok(servers.collect())
 }
 
+/// The address and the database number of each server of a `redis.url`.
+pub(crate) fn places(url: &str) -> Result<Vec<(Endpoint, i64)>> {
+    let seeds = Target::parse(url)?.seeds.into_iter();
+    Ok(seeds.map(|seed| (seed.endpoint, seed.info.redis_settings().db())).collect())
+}
+
 /// Connects to the servers of a `redis.url`, and logs in.
 pub(crate) fn reach(url: &str) -> Result<()> {
     Cluster::connect(&Target::parse(url)?)?.outage.map_or(Ok(()), Err)

@@ -5,12 +5,13 @@ use std::ops::{Bound, Range};
 use std::sync::Arc;
 
 use freshet_catalog::{Alteration, Catalog, Edit, FIRST_USER_ID, Object, ObjectId, Status};
-use freshet_connectors::{Offset, Offsets, Partition};
+use freshet_connectors::{Offset, Offsets, Partition, Queueing, connection};
 use freshet_storage::RunBuilder;
 use freshet_types::{Batch, Result, error};
 
 use super::epoch::Draft;
 use super::{Coordinator, WriteSet};
+use crate::connect;
 use crate::progress::{Cursor, Speed};
 use crate::state::layout::{self, OrSqlError, Spaces};
 
@@ -159,7 +160,12 @@ impl Draft {
             }
         }
         for object in changed {
-            let before = self.state.catalog.get(object.id);
+            let before = self.state.catalog.get(object.id).cloned();
+            // A target without an identity cannot be told from the last by looking at it.
+            if before.as_ref().is_some_and(|before| keys_have_moved(before, &object)) {
+                let asked = self.before.epoch() + 1;
+                self.progress_mut(object.id).resync(None, Some(asked));
+            }
             // What stopped it may have been the old address.
             if before.is_some_and(|before| before.source_connector() != object.source_connector()) {
                 self.retry_readers(object.id);
@@ -187,4 +193,10 @@ impl Draft {
         let others = dropped.iter().rev().filter(|object| !named.contains(&object.id));
         others.filter(|o| !o.internal && o.index.is_none()).map(|o| o.to_string()).collect()
     }
+}
+
+/// Whether `after` is a keyed sink that writes somewhere else than it did as `before`.
+fn keys_have_moved(before: &Object, after: &Object) -> bool {
+    before.connector().zip(after.connector()).is_some_and(|(a, b)| connection::has_moved(a, b))
+        && matches!(connect::sink(after), Ok(Some(sink)) if sink.queueing() == Queueing::Keyed)
 }

@@ -70,8 +70,8 @@ impl Task {
         if is_lost {
             let cause = error!(
                 ConnectionFailure,
-                "the target restarted or failed over and may have lost writes, so every key is \
-                 written again"
+                "the target restarted, failed over or was replaced, and may lack writes, so every \
+                 key is written again"
             );
             tracing::warn!("{}: {cause}", self.object);
             self.may_have_gone_back = true;

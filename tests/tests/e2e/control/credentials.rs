@@ -277,3 +277,31 @@ fn a_check_can_be_cancelled_and_obeys_the_timeout() {
     sql.execute("RESET statement_timeout");
     assert_eq!([sql.lines("SHOW SOURCES"), sql.lines("SHOW CONNECTIONS")], [NOTHING; 2]);
 }
+
+#[test]
+fn a_sink_that_moves_writes_every_key_though_info_is_refused() {
+    let (Some(first), Some(second)) = (Redis::start(), Redis::start()) else { return };
+    for redis in [&first, &second] {
+        redis.run(&format!("ACL SETUSER {} -info", Redis::USER));
+    }
+    let (_server, sql) = start();
+    let move_to = |redis: &Redis| {
+        sql.execute(&format!("ALTER SINK k CONNECTOR WITH (redis.url = '{}')", redis.url()));
+    };
+    sql.execute(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'old');
+         CREATE SINK k FROM t WITH (connector = 'redis', redis.url = '{}') {TEMPLATE}; FLUSH ALL",
+        first.url()
+    ));
+    move_to(&second);
+    sql.execute("UPDATE t SET v = 'new'; FLUSH ALL");
+    move_to(&first);
+    sql.execute("FLUSH ALL");
+    assert_redis(&first, &[("1", "new")]);
+
+    // The same address is no move.
+    first.run("SET 1 untouched");
+    move_to(&first);
+    sql.execute("FLUSH ALL");
+    assert_redis(&first, &[("1", "untouched")]);
+}
