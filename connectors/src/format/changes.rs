@@ -25,6 +25,8 @@ pub(super) struct ChangeDecoder {
     in_value: Object,
     /// Whether the primary key has the message's key in it as it is.
     has_raw_key: bool,
+    /// Whether an upsert's key and value are taken out of Kafka Connect's wrapper.
+    unwraps: bool,
     /// The positions of the fields in the primary key.
     key_fields: Vec<usize>,
     /// Their packed values, and those of another version of the key to compare them with.
@@ -98,6 +100,7 @@ impl ChangeDecoder {
             in_key: object(InputColumn::is_key_field),
             in_value: object(|column| column.is_used_field() || column.is_key_field()),
             has_raw_key: columns.iter().any(|c| c.is_key && c.part == Some(MessagePart::Key)),
+            unwraps: changes == Changes::Upsert && !Envelope::is_declared(&columns),
             key_fields: (0..columns.len()).filter(|&at| columns[at].is_key_field()).collect(),
             key: Vec::new(),
             other_key: Vec::new(),
@@ -118,6 +121,10 @@ impl ChangeDecoder {
     }
 
     fn upsert(&mut self, json: &str, output: &mut Output<'_>) -> Result<(), String> {
+        let json = match self.unwraps.then(|| self.envelope.content(json)).flatten() {
+            Some("null") => return self.tombstone(output),
+            content => content.unwrap_or(json),
+        };
         let has_key = self.read_key(&output.message)?;
         self.in_value.members.scan(json)?;
         self.rows.converter.start_message(json);
@@ -243,6 +250,11 @@ impl ChangeDecoder {
                 (schema, text) = self.envelope.key(text, has_payload).map_err(about_key)?;
             }
             known.describe_key(schema, columns);
+        } else if self.unwraps {
+            text = self.envelope.content(text).unwrap_or(text);
+            if text == "null" && is_object {
+                return Err("its payload is null".to_owned());
+            }
         }
         if text.trim_start().starts_with('{') {
             return self.in_key.key(text, &mut self.rows, &mut self.key).map_err(about_key);
@@ -287,6 +299,20 @@ impl Envelope {
 
     fn parts<'a>(&mut self, json: &'a str) -> Result<[&'a str; 5], String> {
         self.0.scan(json).map(|()| std::array::from_fn(|index| self.0.get(json, index)))
+    }
+
+    /// Whether a column is named like a part of the wrapper, which is then the row itself.
+    pub fn is_declared(columns: &[InputColumn]) -> bool {
+        let is_part = |name: &str| Self::NAMES[..2].iter().any(|n| n.eq_ignore_ascii_case(name));
+        columns.iter().any(|column| column.part.is_none() && is_part(&column.name))
+    }
+
+    /// What Kafka Connect has wrapped, if it has. It writes the schema first, so no other message
+    /// is scanned.
+    pub fn content<'a>(&mut self, json: &'a str) -> Option<&'a str> {
+        json.trim_start().strip_prefix('{')?.trim_start().strip_prefix("\"schema\"")?;
+        let [schema, payload, ..] = self.parts(json).ok()?;
+        ((schema.starts_with('{') || schema == "null") && !payload.is_empty()).then_some(payload)
     }
 
     /// `None` for a tombstone, which some converters write as a JSON null.

@@ -95,6 +95,9 @@ impl InputFormat {
         let (mut names, mut room, mut envelope) = (Names::default(), MAX_NAMES, Envelope::new());
         for json in messages.iter().filter_map(|m| message_text(m.payload.as_deref()).ok()) {
             let row = match self.encoding {
+                Encoding::Changes(Changes::Upsert) if !Envelope::is_declared(&self.columns) => {
+                    envelope.content(json).unwrap_or(json)
+                }
                 Encoding::Json | Encoding::Changes(Changes::Upsert) => json,
                 Encoding::Changes(Changes::Debezium { .. }) => {
                     envelope.event(json).ok().flatten().map_or("", |event| event.after)

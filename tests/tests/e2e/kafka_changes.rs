@@ -330,3 +330,25 @@ fn changes_apply_in_order_and_once_through_kills() {
     assert_eq!(sql.lines("SELECT * FROM total"), [total]);
     assert_eq!(sql.value("SELECT errors FROM freshet.sources"), bad.to_string());
 }
+
+#[test]
+fn an_upsert_is_taken_out_of_the_wrapper_of_kafka_connect() {
+    let Some(topic) = Topic::new() else { return };
+    let wrap = |json: &str| format!(r#"{{"schema": {{"type": "struct"}}, "payload": {json}}}"#);
+    topic.send(&[
+        (&wrap(r#"{"id": 1}"#), &wrap(r#"{"id": 1, "name": "a"}"#)),
+        ("2", &wrap(r#"{"id": 2, "name": "b"}"#)),
+        (&wrap("3"), &wrap(r#"{"name": "c"}"#)),
+        (&wrap("4"), &wrap(r#"{"name": "d"}"#)),
+        (&wrap(r#"{"id": 3}"#), ""),
+        ("4", &wrap("null")),
+    ]);
+    let ((_server, sql), clauses) = (start(), topic.clauses("UPSERT"));
+    sql.execute(&format!("CREATE TABLE users (id int PRIMARY KEY, name text) {clauses}"));
+    assert_eq!(sql.take_notices().len(), 0);
+    assert_eq!(flushed(&sql, "SELECT * FROM users ORDER BY id"), ["1|a", "2|b"]);
+    assert_errors(&sql, &[]);
+
+    sql.execute(&format!("CREATE TABLE whole (id int PRIMARY KEY, payload jsonb) {clauses}"));
+    assert_eq!(flushed(&sql, "SELECT payload ->> 'name' FROM whole WHERE id = 2"), ["b"]);
+}
