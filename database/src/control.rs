@@ -94,14 +94,15 @@ impl Attempt<'_> {
             Definition { objects: objects.to_vec(), bound: Arc::clone(snapshot.catalog()), rows };
         drop(snapshot);
         let waits = objects[0].is_maintained() && !self.settings.is_on("background_ddl");
-        let id = self.engine.create(definition, waits, self.cancel, self.notices)?;
+        let (client, wants_notices) = (&mut *self.client, self.settings.wants_notices());
+        let mut notify = |progress: &str| {
+            if wants_notices {
+                client.notify(progress);
+            }
+        };
+        let id = self.engine.create(definition, waits, self.cancel, self.notices, &mut notify)?;
         if waits {
-            let (client, wants_notices) = (&mut *self.client, self.settings.wants_notices());
-            self.engine.finish_creating(id, self.cancel, &mut |progress| {
-                if wants_notices {
-                    client.notify(progress);
-                }
-            })?;
+            self.engine.finish_creating(id, self.cancel, &mut notify)?;
         }
         Ok(Outcome::Done(tag))
     }

@@ -116,7 +116,7 @@ impl Hub {
 
     /// Sends a request and waits for its answer.
     pub fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
-        self.exchange(&Ticket::default(), request)
+        self.exchange(&Ticket::default(), &mut || {}, request)
     }
 
     /// As [`Hub::request`]. It fails with the cancel's error only if the request has no effect.
@@ -125,10 +125,25 @@ impl Hub {
         cancel: &Cancel,
         request: impl FnOnce(Reply<T>) -> Request,
     ) -> Result<T> {
-        self.exchange(&Ticket::cancelled_by(cancel), request)
+        self.request_while(cancel, &mut || {}, request)
     }
 
-    fn exchange<T>(&self, ticket: &Ticket, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
+    /// As [`Hub::request_unless`], and calls `meanwhile` now and then until there is an answer.
+    pub fn request_while<T>(
+        &self,
+        cancel: &Cancel,
+        meanwhile: &mut dyn FnMut(),
+        request: impl FnOnce(Reply<T>) -> Request,
+    ) -> Result<T> {
+        self.exchange(&Ticket::cancelled_by(cancel), meanwhile, request)
+    }
+
+    fn exchange<T>(
+        &self,
+        ticket: &Ticket,
+        meanwhile: &mut dyn FnMut(),
+        request: impl FnOnce(Reply<T>) -> Request,
+    ) -> Result<T> {
         let (reply, outcome) = crossbeam_channel::bounded(1);
         self.enqueue(Queued { request: request(reply), ticket: ticket.clone() })?;
         loop {
@@ -149,6 +164,7 @@ impl Hub {
             if is_dropped {
                 return Err(self.interruption());
             }
+            meanwhile();
         }
     }
 

@@ -18,15 +18,34 @@ use crate::threads::Cancel;
 const FIRST_NOTICE: Duration = Duration::from_secs(2);
 const NOTICE_INTERVAL: Duration = Duration::from_secs(5);
 
+/// Says when the next notice is due.
+struct NoticeTimer(Instant);
+
+impl NoticeTimer {
+    fn start() -> NoticeTimer {
+        NoticeTimer(Instant::now() + FIRST_NOTICE)
+    }
+
+    fn take_due(&mut self) -> bool {
+        let is_due = Instant::now() >= self.0;
+        if is_due {
+            self.0 = Instant::now() + NOTICE_INTERVAL;
+        }
+        is_due
+    }
+}
+
 impl Engine {
     /// Checks the objects' connections, creates them, and returns the id of the last. It may
     /// still have the existing data to read, and `will_wait` says whether the caller waits for that.
+    /// `notify` hears at once if the commit takes long.
     pub fn create(
         &self,
         mut definition: Definition,
         will_wait: bool,
         cancel: &Cancel,
         notices: &mut Vec<String>,
+        notify: &mut dyn FnMut(&str),
     ) -> Result<ObjectId> {
         self.wait_for_looked_up(&definition, cancel)?;
         definition.objects.iter_mut().for_each(|object| object.created_at = crate::now());
@@ -43,7 +62,14 @@ impl Engine {
                 notices.push(format!("{refusal}, so the creation waits until it is resumed"));
             }
         }
-        self.hub.request_unless(cancel, |reply| Request::Create(creation, reply))
+        let name = creation.definition.objects.last().map(Object::to_string).unwrap_or_default();
+        let mut timer = NoticeTimer::start();
+        let mut meanwhile = || {
+            if timer.take_due() {
+                notify(&format!("creating {name}: waiting for its first commit"));
+            }
+        };
+        self.hub.request_while(cancel, &mut meanwhile, |reply| Request::Create(creation, reply))
     }
 
     /// Waits until a new object holds the data that existed at its creation, and now and then has
@@ -55,7 +81,7 @@ impl Engine {
         notify: &mut dyn FnMut(&str),
     ) -> Result<()> {
         let _awaited = self.jobs.await_job(id);
-        let mut notice_at = Instant::now() + FIRST_NOTICE;
+        let mut timer = NoticeTimer::start();
         let outcome = self.wait(cancel, |snapshot| {
             let Some(object) = snapshot.catalog().get(id) else {
                 return Err(error!(QueryCanceled, "canceling statement because its job was ended")
@@ -63,8 +89,7 @@ impl Engine {
                         "Another session cancelled it, or dropped what it was creating.",
                     ));
             };
-            if Instant::now() >= notice_at {
-                notice_at = Instant::now() + NOTICE_INTERVAL;
+            if timer.take_due() {
                 self.job(snapshot, object)
                     .inspect(|job| notify(&format!("creating {object}: {job}")));
             }

@@ -57,3 +57,18 @@ fn a_long_creation_tells_its_client_how_far_it_is() {
     assert_eq!(error.code().code(), "57014", "{error}");
     assert_eq!(sql.lines("SHOW MATERIALIZED VIEWS"), NOTHING);
 }
+
+#[test]
+fn a_creation_tells_its_client_that_its_first_commit_takes_long() {
+    let (_server, sql) = start();
+    // Constant rows all come in the first epoch, and these make ten billion pairs.
+    let create = "CREATE MATERIALIZED VIEW slow AS SELECT a
+                  FROM generate_series(1, 100000) a JOIN generate_series(1, 100000) b ON a + b < 0";
+    thread::scope(|scope| {
+        let creating = scope.spawn(|| refused(&sql, create, "57014"));
+        let notice = wait_for("a notice", || Some(notices(&sql)).filter(|all| !all.is_empty()));
+        sql.cancel();
+        creating.join().unwrap();
+        assert_mentions(notice, "view \"slow\": waiting for its first commit");
+    });
+}
