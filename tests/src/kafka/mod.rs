@@ -6,6 +6,7 @@
 mod admin;
 pub(crate) mod certificates;
 mod producer;
+mod raw;
 
 use std::path::PathBuf;
 use std::process::Command;

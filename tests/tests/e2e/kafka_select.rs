@@ -243,3 +243,19 @@ fn include_works_with_every_encoding_and_refuses_what_cannot_work() {
     refused(&sql, &format!("CREATE SOURCE x (a int) INCLUDE topic {json}"), "42601");
     refused(&sql, "CREATE TABLE x (a int) INCLUDE key", "42P16");
 }
+
+#[test]
+fn a_header_name_that_is_not_text_costs_only_the_list_of_headers() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let topic = kafka.create_topic("headers", 1);
+    kafka.produce(&topic, 0, ids([1]));
+    kafka.produce_with_header_name(&topic, br#"{"id": 2}"#, b"\xff");
+    let (_server, sql) = start();
+    sql.execute(&format!(
+        "CREATE TABLE t (id int) INCLUDE header AS headers INCLUDE header 'h' AS h {}",
+        from_topic(kafka, &topic, "")
+    ));
+    let rows = flushed(&sql, "SELECT id, headers IS NULL, h IS NULL FROM t ORDER BY id");
+    assert_eq!(rows, ["1|f|t", "2|t|t"]);
+    assert_mentions(sql.value("SELECT message FROM freshet.errors"), "name is not UTF-8");
+}
