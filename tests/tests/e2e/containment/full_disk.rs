@@ -135,7 +135,7 @@ fn sources_and_sinks_lose_and_double_nothing() {
         from_topic(kafka, &topic, ""),
         into_redis(&redis)
     ));
-    let produce = || _ = kafka.produce(&topic, 0, ids((0..1000).map(|n| n % 2)));
+    let produce = || kafka.produce(&topic, 0, ids((0..1000).map(|n| n % 2)));
     produce();
     sql.execute("FLUSH ALL");
     // The source is the one that meets the full disk.
