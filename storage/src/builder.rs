@@ -2,8 +2,9 @@
 //!
 //! The run has the same effect as the operations applied one by one.
 
+use crate::floor::Floor;
 use crate::run::{ENTRY_HEADER_BYTES, Entry, Kind, common_prefix_bytes, key_prefix};
-use crate::{Error, MAX_VALUE_BYTES, Run, Space};
+use crate::{Error, MAX_KEY_BYTES, MAX_VALUE_BYTES, Run, Space};
 
 /// Keys too long to stage still work in [`Snapshot::with`](crate::Snapshot::with), up to this.
 const MAX_ENCODED_KEY_BYTES: usize = (1 << 30) - 1;
@@ -17,6 +18,7 @@ pub struct RunBuilder {
     offsets: Vec<usize>,
     /// Whether the keys so far strictly ascend, so that `data` is a run already.
     ascending: bool,
+    floor: Floor,
     refusal: Option<Error>,
 }
 
@@ -29,7 +31,8 @@ struct SortKey {
 impl RunBuilder {
     /// An empty builder. It allocates nothing until it is used.
     pub fn new(space: Space) -> RunBuilder {
-        RunBuilder { space, data: Vec::new(), offsets: Vec::new(), ascending: true, refusal: None }
+        let (data, offsets) = (Vec::new(), Vec::new());
+        RunBuilder { space, data, offsets, ascending: true, floor: None, refusal: None }
     }
 
     /// The space being changed.
@@ -44,7 +47,7 @@ impl RunBuilder {
 
     /// Whether no operation has been recorded.
     pub fn is_empty(&self) -> bool {
-        self.offsets.is_empty() && self.refusal.is_none()
+        self.offsets.is_empty() && self.floor.is_none() && self.refusal.is_none()
     }
 
     /// The size of the operations recorded, before netting.
@@ -74,6 +77,14 @@ impl RunBuilder {
             self.refusal = Some(Error::Internal("cannot append in a plain space"));
         }
         self.record(Kind::Append, key, |buffer| buffer.extend_from_slice(bytes));
+    }
+
+    /// Removes every key below `key` for good: one that is written there later is ignored.
+    pub fn raise_floor(&mut self, key: &[u8]) {
+        if key.len() > MAX_KEY_BYTES {
+            self.refusal = Some(Error::KeyTooLong { bytes: key.len() });
+        }
+        self.floor = self.floor.take().max(Some(key.into()));
     }
 
     #[inline]
@@ -112,7 +123,7 @@ impl RunBuilder {
     /// Sorts the operations by key and nets those on the same key.
     pub fn finish(self) -> Run {
         let sorted = if self.ascending { self } else { self.netted() };
-        Run::new(sorted.space, sorted.data, &sorted.offsets, sorted.refusal)
+        Run::new(sorted.space, sorted.data, &sorted.offsets, sorted.floor, sorted.refusal)
     }
 
     fn netted(mut self) -> RunBuilder {

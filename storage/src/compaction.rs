@@ -3,16 +3,20 @@
 //!
 //! Only neighbouring tables are merged, which keeps their order, and only those of similar size,
 //! so that an entry is rewritten a logarithmic number of times. What a reader sees never changes.
+//!
+//! A table that a committed floor hides is deleted unread, and one that is half hidden is
+//! rewritten. Neither waits for a fold, or for more writes to its space.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::floor::Floor;
 use crate::merge::{Merge, Source};
 use crate::shared::{Shared, contain_panic};
 use crate::table::{Table, Tables};
-use crate::{Result, Space};
+use crate::{Result, Snapshot, Space};
 
 /// Bloom filters make a table cheap to pass over, so merging can wait for this many.
 const MIN_INPUTS: usize = 8;
@@ -29,6 +33,7 @@ struct Job {
     inputs: Vec<Arc<Table>>,
     /// Whether the inputs include the space's oldest table.
     complete: bool,
+    floor: Floor,
 }
 
 /// Compacts until told to stop.
@@ -55,14 +60,19 @@ fn wait_for_job(shared: &Shared, failed: &mut HashMap<Space, Instant>) -> Option
         failed.retain(|_, at| at.elapsed() < RETRY_DELAY);
         // A merge needs room before it frees any, and would take what is lent to a fold.
         let has_room = shared.reserve.shortage().is_none();
-        let candidates = (state.committed.tables.iter())
+        let version = &state.committed;
+        let choose = |space, tables: &[Arc<Table>]| {
+            choose_inputs(tables).or_else(|| expired_table(version, space).map(|at| at..at + 1))
+        };
+        let candidates = (version.tables.iter())
             .filter(|(space, _)| has_room && !failed.contains_key(space))
-            .filter_map(|(space, tables)| Some((*space, tables, choose_inputs(tables)?)));
+            .filter_map(|(space, tables)| Some((*space, tables, choose(*space, tables)?)));
         let job =
             candidates.max_by_key(|(_, tables, _)| tables.len()).map(|(space, all, range)| Job {
                 space,
                 complete: range.start == 0,
                 inputs: all[range].to_vec(),
+                floor: version.floor(space).cloned(),
             });
         let was_busy = std::mem::replace(&mut state.compacting, job.is_some());
         if was_busy {
@@ -74,6 +84,12 @@ fn wait_for_job(shared: &Shared, failed: &mut HashMap<Space, Instant>) -> Option
         shared.changed.wait(&mut state);
     }
     None
+}
+
+/// The position of a table of which the floor of its space hides enough to be worth reclaiming.
+pub(crate) fn expired_table(version: &Snapshot, space: Space) -> Option<usize> {
+    let floor = version.floor(space)?;
+    version.tables.get(&space)?.iter().position(|table| table.is_mostly_below(floor))
 }
 
 fn choose_inputs(tables: &[Arc<Table>]) -> Option<Range<usize>> {
@@ -95,8 +111,10 @@ fn choose_inputs(tables: &[Arc<Table>]) -> Option<Range<usize>> {
 }
 
 fn compact(shared: &Shared, job: &Job) -> Result<()> {
-    let sources = job.inputs.iter().rev().map(|table| table.uncached_cursor().map(Source::Table));
-    let merge = Merge::new(sources.collect::<Result<_>>()?, job.complete);
+    let is_hidden = |table: &Table| job.floor.as_ref().is_some_and(|floor| table.is_below(floor));
+    let inputs = job.inputs.iter().rev().filter(|table| !is_hidden(table));
+    let sources = inputs.map(|table| table.uncached_cursor().map(Source::Table));
+    let merge = Merge::new(sources.collect::<Result<_>>()?, job.complete).above(job.floor.clone());
     let output = Table::write(&shared.files, &shared.cache, merge, &shared.stop)?;
     shared.edit_manifest(|manifest| {
         let tables = Arc::make_mut(&mut manifest.tables);

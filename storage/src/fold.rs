@@ -113,6 +113,11 @@ fn fold(shared: &Shared, layer: &Layer, epoch: Epoch) -> Result<()> {
         for (space, table) in written {
             tables.entry(space).or_default().push(table);
         }
+        let floors = Arc::make_mut(&mut manifest.floors);
+        for (space, overlay) in layer.iter() {
+            let former = floors.remove(&space).filter(|_| !overlay.dropped);
+            floors.extend(former.max(overlay.floor.clone()).map(|floor| (space, floor)));
+        }
     })
 }
 
@@ -125,7 +130,8 @@ fn write_tables(
         // Only this thread gives a space its first table, so the answer cannot go stale.
         let complete = overlay.dropped || !shared.manifest.lock().tables.contains_key(&space);
         let merge = Merge::new(overlay.sources(Bound::Unbounded).collect(), complete);
-        let table = Table::write(&shared.files, &shared.cache, merge, &shared.stop)?;
+        let floor = shared.state.lock().committed.floor(space).cloned();
+        let table = Table::write(&shared.files, &shared.cache, merge.above(floor), &shared.stop)?;
         written.extend(table.map(|table| (space, table)));
     }
     Ok(())

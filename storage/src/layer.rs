@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use crate::floor::{self, Floor};
 use crate::merge::{Merge, Source};
 use crate::{Changes, Run, Space, log};
 
@@ -31,6 +32,8 @@ fn merge_cost(run: &Run) -> usize {
 pub(crate) struct Overlay {
     /// Whether the space was dropped, which hides all that lies below this layer.
     pub dropped: bool,
+    /// The highest floor that this layer sets.
+    pub floor: Floor,
     /// Oldest first.
     pub runs: Vec<Run>,
 }
@@ -58,14 +61,15 @@ impl Overlay {
         }
         let mut data = Vec::with_capacity(inputs.iter().map(|run| run.encoded().len()).sum());
         let mut offsets = Vec::with_capacity(inputs.iter().map(Run::len).sum());
-        let sources = inputs.iter().rev().map(|run| Source::run(run, Bound::Unbounded));
+        let from = floor::start(Bound::Unbounded, self.floor.as_deref());
+        let sources = inputs.iter().rev().map(|run| Source::run(run, from));
         let mut merge = Merge::new(sources.collect(), false);
         while let Some(entry) = merge.advance().expect("merging runs does no I/O") {
             offsets.push(data.len());
             entry.write(&mut data);
         }
         self.runs.truncate(start);
-        self.runs.push(Run::new(space, data, &offsets, None));
+        self.runs.push(Run::new(space, data, &offsets, None, None));
         total
     }
 }
@@ -96,7 +100,14 @@ impl Layer {
 
     /// Lays one run on top, without merging.
     pub fn push(&mut self, run: &Run) {
-        self.overlay_mut(run.space()).runs.push(run.clone());
+        let Overlay { floor, runs, .. } = self.overlay_mut(run.space());
+        if run.floor() > floor.as_ref() {
+            *floor = run.floor().cloned();
+            runs.retain(|run| run.reaches(floor.as_deref()));
+        }
+        if run.reaches(floor.as_deref()) {
+            runs.push(run.clone());
+        }
     }
 
     /// Lays one epoch on top.
@@ -104,11 +115,12 @@ impl Layer {
         let frames = changes.runs.len() + changes.dropped.len() + 1;
         self.bytes += (frames * log::HEADER_BYTES) as u64;
         for run in &changes.runs {
-            self.bytes += run.bytes() as u64;
+            let floor_bytes = run.floor().map_or(0, |floor| log::HEADER_BYTES + floor.len());
+            self.bytes += (run.bytes() + floor_bytes) as u64;
             self.push(run);
         }
         for &space in &changes.dropped {
-            *self.overlay_mut(space) = Overlay { dropped: true, runs: Vec::new() };
+            *self.overlay_mut(space) = Overlay { dropped: true, ..Overlay::default() };
         }
         let mut budget = EPOCH_MERGE_COST;
         for space in changes.runs.iter().map(Run::space) {

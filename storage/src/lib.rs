@@ -12,6 +12,7 @@
 //!
 //! Runs and table files hold the same three kinds of entry (put, delete, append), so one merge
 //! serves scans, folds and compactions. A [`Snapshot`] is a list of both and never changes.
+//! [`RunBuilder::raise_floor`] deletes all the keys below one, with no entry for any of them.
 //!
 //! Table files, with their block index, Bloom filter, checksums and cache, come from `lsm-tree`,
 //! the engine of fjall. Which files are live is recorded here rather than there: that makes a fold
@@ -43,6 +44,7 @@ mod compaction;
 mod directory;
 mod error;
 mod files;
+mod floor;
 mod fold;
 mod layer;
 mod log;

@@ -10,6 +10,7 @@ use std::fs;
 use std::sync::Arc;
 
 use crate::files::Files;
+use crate::floor::Floors;
 use crate::log::LogRecord;
 use crate::table::{Table, TableCache, TableRecord, Tables};
 use crate::{Epoch, Error, Result, Space};
@@ -26,6 +27,8 @@ pub(crate) struct Manifest {
     /// Oldest first. Only the last may be open.
     pub logs: Vec<LogRecord>,
     pub tables: Arc<Tables>,
+    /// As of `folded`. Tables may already lack what a later floor, which the log has, hides.
+    pub floors: Arc<Floors>,
 }
 
 impl Manifest {
@@ -53,11 +56,18 @@ impl Manifest {
             for _ in 0..next()? {
                 let (number, bytes, tail_checksum) = (next()?, next()?, next()?);
                 let checksum = u128::from(next()?) | u128::from(next()?) << 64;
-                let record = TableRecord { number, bytes, checksum, tail_checksum };
+                let middle = u128::from(next()?) | u128::from(next()?) << 64;
+                let record = TableRecord { number, bytes, checksum, tail_checksum, middle };
                 list.push(Table::open(files, cache, record)?);
             }
         }
-        Ok(Manifest { folded, logs, tables: Arc::new(tables) })
+        let mut floors = Floors::new();
+        for _ in 0..next()? {
+            let space = Space::new(next()?, next()? != 0);
+            let key = (0..next()?).map(|_| next().map(|byte| byte as u8));
+            floors.insert(space, key.collect::<Result<_>>()?);
+        }
+        Ok(Manifest { folded, logs, tables: Arc::new(tables), floors: Arc::new(floors) })
     }
 
     /// Replaces the manifest on disk. After an error, either the old or the new may be in force.
@@ -77,10 +87,16 @@ impl Manifest {
         for (space, tables) in self.tables.iter() {
             words.extend([space.id(), space.is_appendable().into(), tables.len() as u64]);
             for table in tables {
-                let TableRecord { number, bytes, checksum, tail_checksum } = table.record;
+                let TableRecord { number, bytes, checksum, tail_checksum, middle } = table.record;
                 words.extend([number, bytes, tail_checksum]);
                 words.extend([checksum as u64, (checksum >> 64) as u64]);
+                words.extend([middle as u64, (middle >> 64) as u64]);
             }
+        }
+        words.push(self.floors.len() as u64);
+        for (space, floor) in self.floors.iter() {
+            words.extend([space.id(), space.is_appendable().into(), floor.len() as u64]);
+            words.extend(floor.iter().map(|&byte| u64::from(byte)));
         }
         let mut bytes: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());

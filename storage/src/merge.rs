@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 use std::ops::Bound;
 
+use crate::floor::Floor;
 use crate::run::{Entry, Kind, key_prefix};
 use crate::table::TableCursor;
 use crate::{Result, Run};
@@ -60,6 +61,8 @@ pub(crate) struct Merge {
     current: Vec<usize>,
     /// Whether nothing is older than the sources. If so, deletes vanish and appends become puts.
     complete: bool,
+    /// Keys below this are passed over. `None` once one has reached it.
+    floor: Floor,
     /// The current value, when it has to be joined from several sources.
     joined: Vec<u8>,
 }
@@ -69,7 +72,12 @@ impl Merge {
     pub fn new(sources: Vec<Source>, complete: bool) -> Merge {
         let current = (0..sources.len()).collect();
         let heap = Vec::with_capacity(sources.len());
-        Merge { sources, heap, current, complete, joined: Vec::new() }
+        Merge { sources, heap, current, complete, floor: None, joined: Vec::new() }
+    }
+
+    /// Leaves out the keys below `floor`, for sources that cannot start there.
+    pub fn above(self, floor: Floor) -> Merge {
+        Merge { floor, ..self }
     }
 
     /// The next key's net entry. Not to be called again after an error.
@@ -77,6 +85,12 @@ impl Merge {
         loop {
             if !self.step()? {
                 return Ok(None);
+            }
+            if let Some(floor) = &self.floor {
+                if self.sources[self.current[0]].entry().key < &**floor {
+                    continue;
+                }
+                self.floor = None;
             }
             if !self.complete || self.sources[self.current[0]].entry().kind != Kind::Delete {
                 return Ok(Some(self.net()));

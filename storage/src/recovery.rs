@@ -77,8 +77,8 @@ fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) ->
             epoch += 1;
         })?;
     }
-    let tables = manifest.tables.clone();
-    let version = Snapshot { epoch, active: Arc::new(active), frozen: None, tables };
+    let (tables, floors) = (manifest.tables.clone(), manifest.floors.clone());
+    let version = Snapshot { epoch, active: Arc::new(active), frozen: None, tables, floors };
     Ok(Replayed { version, last_commit, fold_wanted })
 }
 

@@ -8,6 +8,7 @@ use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use crate::floor::Floor;
 use crate::{Error, MAX_KEY_BYTES, MAX_VALUE_BYTES, Result, Space};
 
 pub(crate) const ENTRY_HEADER_BYTES: usize = 8;
@@ -101,6 +102,7 @@ struct Contents {
     slots: Vec<Slot>,
     /// How many leading bytes all keys share.
     common_bytes: usize,
+    floor: Floor,
     /// Why this run may not be staged. Building never fails, so that hot loops need no checks.
     refusal: Option<Error>,
 }
@@ -122,6 +124,7 @@ impl Run {
         space: Space,
         mut data: Vec<u8>,
         offsets: &[usize],
+        floor: Floor,
         mut refusal: Option<Error>,
     ) -> Run {
         data.shrink_to_fit();
@@ -138,7 +141,7 @@ impl Run {
             Slot { prefix: slot_prefix(entry.key, common_bytes), offset }
         });
         let slots = slots.collect();
-        Run(Arc::new(Contents { space, data, slots, common_bytes, refusal }))
+        Run(Arc::new(Contents { space, data, slots, common_bytes, floor, refusal }))
     }
 
     /// The inverse of [`Run::encoded`]; `None` if `data` is not a run.
@@ -154,7 +157,7 @@ impl Run {
             offsets.push(offset);
             offset += entry.encoded_bytes();
         }
-        Some(Run::new(space, data, &offsets, None)).filter(|run| run.check().is_ok())
+        Some(Run::new(space, data, &offsets, None, None)).filter(|run| run.check().is_ok())
     }
 
     /// The space that this run changes.
@@ -169,7 +172,7 @@ impl Run {
 
     /// Whether this run changes nothing.
     pub fn is_empty(&self) -> bool {
-        self.0.slots.is_empty() && self.0.refusal.is_none()
+        self.0.slots.is_empty() && self.0.floor.is_none() && self.0.refusal.is_none()
     }
 
     /// The memory that the entries and their index take.
@@ -179,6 +182,17 @@ impl Run {
 
     pub(crate) fn check(&self) -> Result<()> {
         self.0.refusal.clone().map_or(Ok(()), Err)
+    }
+
+    /// What it raises the floor of its space to.
+    pub(crate) fn floor(&self) -> Option<&Arc<[u8]>> {
+        self.0.floor.as_ref()
+    }
+
+    /// Whether it has an entry that `floor` does not hide.
+    pub(crate) fn reaches(&self, floor: Option<&[u8]>) -> bool {
+        let last = self.len().checked_sub(1).and_then(|last| self.entry(last));
+        last.is_some_and(|last| Some(last.key) >= floor)
     }
 
     pub(crate) fn encoded(&self) -> &[u8] {

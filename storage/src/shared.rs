@@ -97,6 +97,7 @@ impl State {
         let rebase = |version: &mut Snapshot| {
             let old = version.clone();
             version.tables = manifest.tables.clone();
+            version.floors = manifest.floors.clone();
             version.frozen.take_if(|_| folded);
             old
         };

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::floor::{self, Floors};
 use crate::layer::{Layer, Overlay};
 use crate::merge::{Merge, Source};
 use crate::run::{Entry, Kind};
@@ -24,6 +25,7 @@ pub struct Snapshot {
     pub(crate) active: Arc<Layer>,
     pub(crate) frozen: Option<Arc<Layer>>,
     pub(crate) tables: Arc<Tables>,
+    pub(crate) floors: Arc<Floors>,
 }
 
 /// One of the entries that make up a value.
@@ -70,12 +72,18 @@ impl Snapshot {
             let (overlays, tables) = other.parts(space);
             let runs =
                 overlays.into_iter().flatten().rev().flat_map(|overlay| overlay.runs.clone());
-            *Arc::make_mut(&mut snapshot.active).overlay_mut(space) =
-                Overlay { dropped: false, runs: runs.collect() };
+            *Arc::make_mut(&mut snapshot.active).overlay_mut(space) = Overlay {
+                dropped: false,
+                floor: other.floor(space).cloned(),
+                runs: runs.collect(),
+            };
             if let Some(frozen) = &mut snapshot.frozen {
                 *Arc::make_mut(frozen).overlay_mut(space) = Overlay::default();
             }
             Arc::make_mut(&mut snapshot.tables).insert(space, tables.to_vec());
+            if snapshot.floors.contains_key(&space) {
+                Arc::make_mut(&mut snapshot.floors).remove(&space);
+            }
         }
         snapshot
     }
@@ -95,6 +103,7 @@ impl Snapshot {
     /// The keys from `from` onwards, ascending. Files are read only as the cursor advances.
     pub fn scan(&self, space: Space, from: Bound<&[u8]>) -> Cursor {
         let (overlays, tables) = self.parts(space);
+        let from = floor::start(from, self.floor_under(space, overlays).map(|floor| &**floor));
         let runs = overlays.into_iter().flatten().flat_map(|overlay| overlay.sources(from));
         let tables = tables.iter().rev().map(|table| Source::Table(table.cursor(from)));
         Cursor { merge: Merge::new(runs.chain(tables).collect(), true), failure: None }
@@ -115,6 +124,9 @@ impl Snapshot {
         pieces: &mut SmallVec<[Piece<'a>; 16]>,
     ) -> Result<()> {
         let (overlays, tables) = self.parts(space);
+        if self.floor_under(space, overlays).is_some_and(|floor| key < &**floor) {
+            return Ok(());
+        }
         let runs = overlays.into_iter().flatten().flat_map(|overlay| overlay.runs.iter().rev());
         for entry in runs.filter_map(|run| run.get(key)) {
             pieces.push(Piece::Run(entry));
@@ -135,6 +147,20 @@ impl Snapshot {
             }
         }
         Ok(())
+    }
+
+    /// The key below which the space holds nothing.
+    pub(crate) fn floor(&self, space: Space) -> Option<&Arc<[u8]>> {
+        self.floor_under(space, self.parts(space).0)
+    }
+
+    fn floor_under<'a>(
+        &'a self,
+        space: Space,
+        overlays: [Option<&'a Overlay>; 2],
+    ) -> Option<&'a Arc<[u8]>> {
+        let raised = overlays.into_iter().flatten().filter_map(|overlay| overlay.floor.as_ref());
+        raised.chain(self.floors.get(&space)).max()
     }
 
     /// What no drop hides of a space: its overlays, newest first, and its tables, oldest first.

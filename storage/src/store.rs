@@ -214,7 +214,10 @@ impl Store {
         let mut state = shared.state.lock();
         let version = state.staged.pop_front().ok_or(Error::Abandoned)?;
         let previous = std::mem::replace(&mut state.committed, version.clone());
-        if state.frozen_epoch == staged.epoch {
+        let mut raised = staged.changes.runs.iter().filter(|run| run.floor().is_some());
+        if state.frozen_epoch == staged.epoch
+            || raised.any(|run| compaction::expired_table(&version, run.space()).is_some())
+        {
             shared.changed.notify_all();
         }
         drop(state);

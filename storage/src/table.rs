@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use crate::files::{FileOperation, Files};
 use crate::merge::Merge;
-use crate::run::{Entry, Kind};
+use crate::run::{Entry, Kind, key_prefix};
 use crate::{Error, Result, Space};
 
 const KEY_LEAD: u8 = 0;
@@ -46,6 +46,8 @@ pub(crate) struct TableRecord {
     pub bytes: u64,
     pub checksum: u128,
     pub tail_checksum: u64,
+    /// The [`key_prefix`] of the entry before which about half of the bytes lie.
+    pub middle: u128,
 }
 
 /// The blocks and file descriptors that all tables of a store share.
@@ -104,13 +106,13 @@ impl Table {
         let number = files.take_number();
         let path = files.table_path(number);
         let write = || {
-            if !write_file(files, &path, number, merge, stop)? {
+            let Some(middle) = write_file(files, &path, number, merge, stop)? else {
                 return Ok(None);
-            }
+            };
             // The writer's own checksum counts bytes twice when the system takes a write in parts.
             let checksum = checksum_file(&path, stop)?;
             let (bytes, tail_checksum) = measure(&path)?;
-            let record = TableRecord { number, bytes, checksum, tail_checksum };
+            let record = TableRecord { number, bytes, checksum, tail_checksum, middle };
             Table::open(files, cache, record).map(Some)
         };
         write().inspect_err(|_| files.discard(&path))
@@ -135,6 +137,16 @@ impl Table {
 
     pub fn deletes(&self) -> u64 {
         self.file.metadata.tombstone_count
+    }
+
+    /// Whether `floor` hides all of it.
+    pub fn is_below(&self, floor: &[u8]) -> bool {
+        self.file.metadata.key_range.max()[1..] < *floor
+    }
+
+    /// Whether `floor` hides at least about half of it.
+    pub fn is_mostly_below(&self, floor: &[u8]) -> bool {
+        self.record.middle < key_prefix(floor) || self.is_below(floor)
     }
 
     pub fn get(&self, probe: &Probe) -> Result<Option<TableEntry>> {
@@ -163,14 +175,14 @@ impl Table {
     }
 }
 
-/// Says whether there was anything to write. If not, no file is left.
+/// Returns [`TableRecord::middle`], unless there was nothing to write. Then no file is left.
 fn write_file(
     files: &Files,
     path: &Path,
     number: u64,
     mut merge: Merge,
     stop: &AtomicBool,
-) -> Result<bool> {
+) -> Result<Option<u128>> {
     let failed = |error| match error {
         lsm_tree::Error::Io(cause) => Error::io("write to file", path, cause),
         other => Error::io("write to file", path, io::Error::other(other)),
@@ -185,6 +197,7 @@ fn write_file(
     files.announce(FileOperation::Write, path)?;
     let file = File::open(path).map_err(|cause| failed(cause.into()))?;
     let (mut scratch, mut unsynced_bytes) = (Vec::new(), 0);
+    let mut samples = Samples { taken: Vec::new(), bytes: 0, stride: 1 };
     while let Some(Entry { kind, key, value }) = merge.advance()? {
         if stop.load(Ordering::Relaxed) {
             return Err(Error::Abandoned);
@@ -192,6 +205,7 @@ fn write_file(
         if value.len() > MAX_JOINED_VALUE_BYTES {
             return Err(Error::ValueTooLong { bytes: value.len() });
         }
+        samples.pass(key, key.len() + value.len());
         unsynced_bytes += key.len() + value.len();
         if unsynced_bytes >= SYNC_BYTES {
             unsynced_bytes = 0;
@@ -206,7 +220,35 @@ fn write_file(
     }
     files.announce(FileOperation::Sync, path)?;
     // This syncs both the file and its directory.
-    Ok(writer.finish().map_err(failed)?.is_some())
+    Ok(writer.finish().map_err(failed)?.map(|_| samples.middle()))
+}
+
+/// Keys from all over a table whose size is not known beforehand.
+struct Samples {
+    /// How many bytes came before a key, and its prefix.
+    taken: Vec<(usize, u128)>,
+    bytes: usize,
+    /// The least distance between two samples.
+    stride: usize,
+}
+
+impl Samples {
+    const MAX: usize = 64;
+
+    fn pass(&mut self, key: &[u8], bytes: usize) {
+        if self.taken.last().is_none_or(|last| self.bytes - last.0 >= self.stride) {
+            self.taken.push((self.bytes, key_prefix(key)));
+        }
+        self.bytes += bytes;
+        if self.taken.len() == Self::MAX {
+            self.stride = 2 * self.bytes / Self::MAX;
+            self.taken.dedup_by(|next, kept| next.0 - kept.0 < self.stride);
+        }
+    }
+
+    fn middle(&self) -> u128 {
+        self.taken.iter().rfind(|(before, _)| *before <= self.bytes / 2).map_or(0, |it| it.1)
+    }
 }
 
 /// `bytes` behind one leading byte.

@@ -1,4 +1,4 @@
-//! The redo log. A commit is one frame per run, one per dropped space, and an end marker.
+//! The redo log. A commit is one frame per run, floor and dropped space, and an end marker.
 //!
 //! A commit is written only after the one before it is synced. So only the last commit of the
 //! last file can be torn, and any frame of a later epoch proves that an earlier one was whole.
@@ -30,6 +30,8 @@ pub(crate) struct LogRecord {
 enum Frame {
     /// The payload is an encoded run.
     Run(Space),
+    /// The payload is a key.
+    Floor(Space),
     Drop(Space),
     End,
 }
@@ -49,6 +51,7 @@ impl Header {
             Frame::Run(space) => (1, space),
             Frame::Drop(space) => (2, space),
             Frame::End => (3, Space::plain(0)),
+            Frame::Floor(space) => (4, space),
         };
         let start = out.len();
         out.extend(MAGIC);
@@ -72,6 +75,7 @@ impl Header {
             1 => Frame::Run(space),
             2 => Frame::Drop(space),
             3 => Frame::End,
+            4 => Frame::Floor(space),
             _ => return None,
         };
         Some(Header {

@@ -62,15 +62,23 @@ impl Reader {
             match header.frame {
                 Frame::End => return Ok(Some(changes)),
                 Frame::Drop(space) => changes.drop_space(space),
+                Frame::Floor(space) => {
+                    let Some(floor) = self.read_payload(&header)? else { return Ok(None) };
+                    changes.add(Run::new(space, Vec::new(), &[], Some(floor.into()), None));
+                }
                 Frame::Run(space) => {
-                    let run = (self.read(header.payload_bytes)?)
-                        .filter(|payload| crc32fast::hash(payload) == header.payload_checksum)
-                        .and_then(|payload| Run::decode(space, payload));
+                    let run = self.read_payload(&header)?.and_then(|it| Run::decode(space, it));
                     let Some(run) = run else { return Ok(None) };
                     changes.add(run);
                 }
             }
         }
+    }
+
+    /// Returns `None` unless it is whole.
+    fn read_payload(&mut self, header: &Header) -> io::Result<Option<Vec<u8>>> {
+        let payload = self.read(header.payload_bytes)?;
+        Ok(payload.filter(|payload| crc32fast::hash(payload) == header.payload_checksum))
     }
 
     /// Returns `None` if the file ends too soon.

@@ -51,7 +51,12 @@ impl LogWriter {
 
     fn write_commit(&mut self, files: &Files, epoch: Epoch, changes: &Changes) -> Result<()> {
         for run in &changes.runs {
-            self.write_frame(files, epoch, Frame::Run(run.space()), run.encoded())?;
+            if !run.encoded().is_empty() {
+                self.write_frame(files, epoch, Frame::Run(run.space()), run.encoded())?;
+            }
+            if let Some(floor) = run.floor() {
+                self.write_frame(files, epoch, Frame::Floor(run.space()), floor)?;
+            }
         }
         for &space in &changes.dropped {
             self.write_frame(files, epoch, Frame::Drop(space), &[])?;

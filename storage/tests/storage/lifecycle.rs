@@ -107,6 +107,35 @@ fn overwritten_and_deleted_values_leave_the_disk() {
 }
 
 #[test]
+fn what_a_floor_hides_leaves_the_disk_with_no_further_write() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), NEVER_FOLD).unwrap();
+    let raise =
+        |floor: u16| commit(&store, one_run(SPACE, |run| run.raise_floor(&floor.to_be_bytes())));
+    for keys in [0..1000_u16, 1000..2000, 2000..3000] {
+        let fill = keys.map(u16::to_be_bytes);
+        commit(&store, one_run(SPACE, |run| fill.for_each(|key| run.put(&key, &[7; 100]))));
+        store.fold().unwrap();
+    }
+    let table_bytes = store.committed().bytes(SPACE) / 3;
+    assert_eq!(scan(&raise(1000), SPACE, Bound::Unbounded).len(), 2000);
+    wait_until(|| table_count(directory.path()) == 2);
+    // The last table is kept only by its last few keys.
+    raise(2990);
+    wait_until(|| store.committed().bytes(SPACE) < table_bytes / 10);
+    wait_until(|| table_count(directory.path()) == 1);
+    drop(store);
+
+    // The first start finds the floor in the log, and the second in the manifest.
+    for _ in 0..2 {
+        let store = Store::open(directory.path(), NEVER_FOLD).unwrap();
+        let version = commit(&store, one_run(SPACE, |run| run.put(&[0], b"ignored")));
+        assert_eq!(scan(&version, SPACE, Bound::Unbounded).len(), 10);
+        store.fold().unwrap();
+    }
+}
+
+#[test]
 fn an_idle_store_folds_what_it_holds() {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::open(directory.path(), Options { fold_bytes: 10_000, ..TINY }).unwrap();

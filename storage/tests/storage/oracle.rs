@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use freshet_storage::{Changes, Options, Run, RunBuilder, Snapshot, Space, Store};
-use rand::RngExt;
 use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 
 pub const TINY: Options = Options { cache_bytes: 16 << 10, fold_bytes: 600 };
 pub const NEVER_FOLD: Options = Options { cache_bytes: 0, fold_bytes: u64::MAX };
@@ -32,13 +32,15 @@ pub struct Oracle {
     pub epoch: u64,
     /// Includes dropped spaces, which must stay empty.
     spaces: BTreeMap<Space, BTreeMap<Vec<u8>, Vec<u8>>>,
+    floors: BTreeMap<Space, Vec<u8>>,
     live: [Space; 3],
 }
 
 impl Oracle {
     pub fn new() -> Oracle {
         let live = [Space::plain(0), Space::appendable(0), Space::appendable(u64::MAX)];
-        Oracle { epoch: 0, spaces: live.map(|space| (space, BTreeMap::new())).into(), live }
+        let spaces = live.map(|space| (space, BTreeMap::new())).into();
+        Oracle { epoch: 0, spaces, floors: BTreeMap::new(), live }
     }
 
     /// Makes a random run and applies it here.
@@ -64,6 +66,16 @@ impl Oracle {
                 }
             }
         }
+        let floor = self.floors.entry(space).or_default();
+        // Floors draw on a stream of their own: some tests pick a seed for the drops it lacks.
+        let random = &mut StdRng::seed_from_u64(self.epoch << 32 | run.bytes() as u64);
+        if random.random_ratio(1, 12) {
+            // Mostly low, so that a space lasts, and sometimes below the floor that it has.
+            let raised = (0..3).map(|_| key(random.random_range(0..KEYS))).min().unwrap();
+            run.raise_floor(&raised);
+            *floor = raised.max(floor.clone());
+        }
+        map.retain(|key, _| key >= floor);
         run.finish()
     }
 
