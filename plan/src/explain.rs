@@ -32,8 +32,17 @@ impl Plan {
 
     /// The lines that EXPLAIN shows.
     pub fn explain(&self) -> Vec<String> {
-        let mut text =
-            Text { lines: Vec::new(), qualify: self.scans().len() > 1, scanned: HashMap::new() };
+        self.lines(false)
+    }
+
+    /// The same for a plan that is kept up to date, with what bounds the state of each operator.
+    pub fn explain_view(&self) -> Vec<String> {
+        self.lines(true)
+    }
+
+    fn lines(&self, shows_state: bool) -> Vec<String> {
+        let qualify = self.scans().len() > 1;
+        let mut text = Text { lines: Vec::new(), qualify, shows_state, scanned: HashMap::new() };
         text.write(self, 0, &[]);
         text.lines
     }
@@ -43,6 +52,7 @@ struct Text {
     lines: Vec<String>,
     /// Whether a column is named with its relation.
     qualify: bool,
+    shows_state: bool,
     /// How often each relation has been scanned so far.
     scanned: HashMap<String, usize>,
 }
@@ -65,6 +75,11 @@ impl Text {
             }
         }
         self.lines[own].push_str(names.line(plan).trim_end_matches([':', ' ']));
+        if self.shows_state
+            && let Some(bound) = plan.state_bound(&names.columns)
+        {
+            self.lines[own].push_str(&format!(" [state: {bound}]"));
+        }
         names.of_outputs(plan)
     }
 

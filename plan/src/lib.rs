@@ -8,6 +8,7 @@ mod edit;
 mod explain;
 mod node;
 mod pass;
+mod progress;
 mod temporal_join;
 mod tree;
 mod watermark;

@@ -30,6 +30,10 @@ pub fn view(view: &Object, plan: &Plan, catalog: &Catalog, setup: &mut Setup) ->
     if !plan.append_only() && !flow.is_placed_by(|columns| is_subset(columns, key)) {
         flow = Flow::after([flow.routed(key, false)]);
     }
+    if !flow.lists.to_vec().is_empty() {
+        // Any earlier operator's lists were read on their way to the last that writes some.
+        flow.fragment.operators.iter_mut().rev().any(|operator| operator.keep_lists());
+    }
     flow.add(Materializer::new(layout::rows(view.id), key.clone(), setup));
     Ok(flow.fragment)
 }

@@ -9,6 +9,7 @@ mod allowance;
 mod constants;
 mod context;
 mod expand;
+mod expiry;
 mod join;
 pub mod lists;
 mod map;
@@ -26,6 +27,7 @@ pub use allowance::Allowance;
 pub use constants::Constants;
 pub use context::{Context, Effects};
 pub use expand::Expander;
+use expiry::{Expiry, Floor};
 use freshet_catalog::ObjectId;
 use freshet_types::{Batch, Result};
 pub use join::Joiner;
@@ -64,6 +66,12 @@ pub trait Operator: Send {
 
     /// Whether it looks inside the [`lists`] that its input refers to.
     fn reads_lists(&self) -> bool {
+        false
+    }
+
+    /// Tells it that stored rows refer to its lists, which must then outlive the rest of its
+    /// state. Says whether it writes any.
+    fn keep_lists(&mut self) -> bool {
         false
     }
 }

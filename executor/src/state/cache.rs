@@ -69,6 +69,10 @@ pub struct Cache<T> {
     charged_bytes: usize,
     /// Storage has nothing that is not here: the state began empty and none was evicted.
     complete: bool,
+    /// Entries below this key will never be used again, and have not been swept out yet.
+    floor: Option<Vec<u8>>,
+    /// How many slots the work since the last sweep has paid for looking at.
+    sweep_credit: usize,
     budget: Arc<Budget>,
 }
 
@@ -84,6 +88,8 @@ impl<T: Entry> Cache<T> {
             bytes: 0,
             charged_bytes: 0,
             complete: began_empty,
+            floor: None,
+            sweep_credit: 0,
             budget: Arc::clone(budget),
         }
     }
@@ -142,9 +148,29 @@ impl<T: Entry> Cache<T> {
         self.free.push(id);
     }
 
+    /// Has the entries below `floor` dropped, as this epoch or one soon after it ends.
+    pub fn expire(&mut self, floor: &[u8]) {
+        self.floor = Some(floor.to_vec());
+    }
+
+    /// A floor may rise in every epoch, so a large cache is swept only when that costs little
+    /// beside the work that was done meanwhile.
+    fn sweep(&mut self, used_entries: usize) {
+        self.sweep_credit = self.sweep_credit.saturating_add(4 * used_entries + 4096);
+        let is_due = self.sweep_credit >= self.slots.len();
+        let Some(floor) = self.floor.take_if(|_| is_due) else { return };
+        self.sweep_credit = 0;
+        for id in 0..self.slots.len() {
+            if self.slots[id].bytes > 0 && *self.slots[id].key < *floor {
+                self.remove(id as u32);
+            }
+        }
+    }
+
     /// Ends an epoch. `save` writes each entry that was used and says whether its key still has
     /// any state; then the cache evicts down to its budget.
     pub fn finish(&mut self, mut save: impl FnMut(&[u8], &mut T) -> Result<bool>) -> Result<()> {
+        let used_entries = self.touched.len();
         for SlotId(id) in std::mem::take(&mut self.touched) {
             let slot = &mut self.slots[id as usize];
             slot.touched = false;
@@ -156,6 +182,7 @@ impl<T: Entry> Cache<T> {
                 self.remove(id);
             }
         }
+        self.sweep(used_entries);
         self.charge();
         self.evict_to(self.budget.target_bytes(self.bytes));
         self.charge();

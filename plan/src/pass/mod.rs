@@ -4,6 +4,7 @@
 
 mod decorrelate;
 mod dynamic_filter;
+mod expiry;
 mod facts;
 mod first_elements;
 mod fold;
@@ -74,6 +75,7 @@ pub fn optimize_view(mut plan: Plan) -> Result<ViewPlan> {
     first_elements::run(&mut plan);
     join_keys::run(&mut plan, Target::View);
     let key = key::run(&mut plan);
+    expiry::run(&mut plan);
     prune::run(&mut plan, Target::View);
     tidy(&mut plan);
     Ok(ViewPlan { plan, key })

@@ -31,6 +31,7 @@ fn check(sql: &str, expected: &[&str]) {
 fn check_outline(sql: &str, expected: &[&str]) {
     let lines = explain(sql);
     let heads = lines.iter().filter_map(|line| line.trim().split(':').next());
+    let heads = heads.map(|head| head.trim_end_matches(" [state"));
     let heads = heads.filter(|head| !["Project", "Materialize v"].contains(head));
     assert!(heads.eq(expected.iter().copied()), "{sql}\n{}", lines.join("\n"));
 }

@@ -14,7 +14,7 @@ use super::list::{List, Lists};
 use super::percentile::{Percentile, Percentiles};
 use super::spellings::has_spellings;
 use super::{GroupKey, Input};
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, Floor, Setup};
 
 /// What a call shares among all groups.
 pub struct Call {
@@ -87,7 +87,7 @@ impl Call {
             let interest = Interest { counts: is_mode, spellings, retractions: !input.append_only };
             Box::new(Distinct::new(compared, interest, setup))
         });
-        let kind = Kind::new(plan, order, input.append_only, setup);
+        let kind = Kind::new(plan, order, input, setup);
         let fold = Fold { function, kind, added_bytes: 0 };
         Call { columns, filter: plan.filter, distinct, fold }
     }
@@ -169,7 +169,7 @@ impl Call {
             (Kind::Extreme(_, all) | Kind::Mode(all), CallState::Extreme(one)) => {
                 all.settle(one, group, context)
             }
-            (Kind::List(all), CallState::List(one)) => all.settle(one, function, context),
+            (Kind::List(all), CallState::List(one)) => all.settle(one, function, group, context),
             (Kind::Percentile(all), CallState::Percentile(one)) => {
                 all.settle(one, function, group, context)
             }
@@ -191,6 +191,26 @@ impl Call {
         Ok(())
     }
 
+    /// Lets go of the groups below `floor`, when the epoch ends.
+    pub fn expire(&mut self, floor: &Floor, context: &mut Context) {
+        match &mut self.fold.kind {
+            Kind::Sum | Kind::Hypothetical(_) => {}
+            Kind::Extreme(_, all) | Kind::Mode(all) => all.expire(floor),
+            Kind::List(all) => all.expire(floor, context),
+            Kind::Percentile(all) => all.expire(floor),
+        }
+        if let Some(distinct) = &mut self.distinct {
+            distinct.expire(floor, context);
+        }
+    }
+
+    /// Has its lists, if it writes any, outlive their groups.
+    pub fn keep_lists(&mut self) {
+        if let Kind::List(all) = &mut self.fold.kind {
+            all.expire_with_groups = false;
+        }
+    }
+
     /// Adds what [`Call::settle`] wrote to the epoch's commit.
     pub fn save(&mut self, context: &mut Context) -> Result<()> {
         self.fold.added_bytes = 0;
@@ -210,12 +230,8 @@ fn sort_key(column: usize, descending: bool) -> SortKey {
 
 impl Kind {
     /// `order` is the call's, by position among the values.
-    fn new(
-        plan: &AggregateCall,
-        order: Vec<SortKey>,
-        append_only: bool,
-        setup: &mut Setup,
-    ) -> Kind {
+    fn new(plan: &AggregateCall, order: Vec<SortKey>, input: &Input, setup: &mut Setup) -> Kind {
+        let append_only = input.append_only;
         let descending = plan.order.first().is_some_and(|by| by.descending);
         match plan.function.kind() {
             AggregateKind::Sum => Kind::Sum,
@@ -230,7 +246,7 @@ impl Kind {
             }
             AggregateKind::List => {
                 let format = plan.function.list_format().expect("a list has a format");
-                Kind::List(Lists::new(format, order, setup))
+                Kind::List(Lists::new(format, order, input.expires, setup))
             }
             AggregateKind::Percentile => {
                 Kind::Percentile(Percentiles::new(descending, append_only, setup))

@@ -13,7 +13,7 @@ use freshet_storage::{Cursor, RunBuilder};
 use freshet_types::{Datum, Result, Weight, key, row, varint};
 
 use super::GroupKey;
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, Floor, Setup};
 use crate::state::bag;
 use crate::state::layout::{KEY_PREFIX_BYTES, OrSqlError, stored_key};
 
@@ -170,6 +170,11 @@ impl Counts {
         }
     }
 
+    /// Lets go of the groups below `floor`, when the epoch ends.
+    pub fn expire(&mut self, floor: &Floor) {
+        self.writes.iter_mut().for_each(|writes| writes.raise_floor(floor.key()));
+    }
+
     /// Adds what [`Counts::apply`] wrote to the epoch's commit.
     pub fn save(&mut self, context: &mut Context) {
         for writes in &mut self.writes {
@@ -184,10 +189,11 @@ impl Direction {
     }
 }
 
-/// Replaces `out` with the group and the entry, and says where the entry starts.
+/// Replaces `out` with the group and the entry, and says where the entry starts. No group's key is
+/// a prefix of another's.
 fn write_key(out: &mut Vec<u8>, group: GroupKey, entry: &[u8], direction: Direction) -> usize {
     out.clear();
-    varint::put_bytes(out, group.key);
+    out.extend_from_slice(group.key);
     let entry_at = out.len();
     let mask = if direction == Direction::Forwards { 0 } else { u8::MAX };
     out.extend(entry.iter().map(|byte| byte ^ mask));

@@ -8,7 +8,7 @@ use freshet_types::{Datum, Result, Weight, key, row};
 use smallvec::SmallVec;
 
 use super::spellings::Spellings;
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, Floor, Setup};
 use crate::state::cache::{Cache, Entry};
 use crate::state::layout::stored_key;
 
@@ -109,6 +109,12 @@ impl Distinct {
 
     pub fn held_bytes(&self) -> usize {
         self.cache.table_bytes() + self.added_bytes
+    }
+
+    /// Lets go of the groups below `floor`, when the epoch ends.
+    pub fn expire(&mut self, floor: &Floor, context: &mut Context) {
+        self.cache.expire(floor.key());
+        floor.release(self.space, context);
     }
 
     /// Adds the counts that changed to the epoch's commit.

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::GroupKey;
 use super::counts::{Counts, Direction};
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, Floor, Setup};
 
 /// One group's best row, whose first column is the result.
 #[derive(Default)]
@@ -134,5 +134,9 @@ impl Extremes {
 
     pub fn save(&mut self, context: &mut Context) {
         self.counts.save(context);
+    }
+
+    pub fn expire(&mut self, floor: &Floor) {
+        self.counts.expire(floor);
     }
 }

@@ -7,8 +7,9 @@ use freshet_storage::{Epoch, RunBuilder, Space};
 use freshet_types::{Arena, Datum, Result, Weight, key, row, varint};
 use smallvec::SmallVec;
 
+use super::GroupKey;
 use crate::operators::lists::{self, ListRef};
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, Floor, Setup};
 use crate::state::bag;
 
 /// A list that is too large to have a value is still kept, as it may shrink again. Past this size
@@ -70,6 +71,8 @@ pub struct Lists {
     format: ListFormat,
     order: Vec<SortKey>,
     are_stored: bool,
+    /// Whether a list goes when its group expires. Its key then starts as the group's does.
+    pub expire_with_groups: bool,
     worker: usize,
     /// How many lists this epoch has begun.
     begun: u64,
@@ -78,13 +81,19 @@ pub struct Lists {
 }
 
 impl Lists {
-    pub fn new(format: ListFormat, order: Vec<SortKey>, setup: &mut Setup) -> Lists {
+    pub fn new(
+        format: ListFormat,
+        order: Vec<SortKey>,
+        expire_with_groups: bool,
+        setup: &mut Setup,
+    ) -> Lists {
         let space = setup.spaces.appendable();
         Lists {
             space,
             format,
             order,
             are_stored: setup.durable,
+            expire_with_groups,
             worker: setup.worker,
             begun: 0,
             writes: RunBuilder::new(space),
@@ -128,6 +137,7 @@ impl Lists {
         &mut self,
         list: &mut List,
         function: &AggregateFunction,
+        group: GroupKey,
         context: &Context,
     ) -> Result<()> {
         if !self.are_stored {
@@ -151,7 +161,7 @@ impl Lists {
             self.writes.delete(&list.key);
             *list = List { invalid: list.invalid, ..List::default() };
         } else if list.key.is_empty() {
-            list.key = self.new_key(context.epoch());
+            list.key = self.new_key(group, context.epoch());
             self.writes.put(&list.key, &added);
         } else if bag::is_wasteful(list.entries, list.live) {
             let mut log = Vec::new();
@@ -167,9 +177,12 @@ impl Lists {
     }
 
     /// A key that no other list has had. It is much shorter than most groups' keys.
-    fn new_key(&mut self, epoch: Epoch) -> SmallVec<[u8; 16]> {
+    fn new_key(&mut self, group: GroupKey, epoch: Epoch) -> SmallVec<[u8; 16]> {
         let key = &mut self.scratch[0];
         key.clear();
+        if self.expire_with_groups {
+            key.extend(group.key.iter().chain(std::iter::repeat(&0)).take(Floor::MAX_BYTES));
+        }
         for part in [epoch, self.worker as u64, self.begun] {
             key::push(key, Datum::Int(part as i64));
         }
@@ -197,6 +210,13 @@ impl Lists {
             row::push(out, lists::join(&list.pending, format, sorted, &mut joined));
         }
         Ok(())
+    }
+
+    /// The floor is kept apart from [`Lists::save`], as this epoch may still read the lists.
+    pub fn expire(&self, floor: &Floor, context: &mut Context) {
+        if self.expire_with_groups {
+            floor.release(self.space, context);
+        }
     }
 
     pub fn save(&mut self, context: &mut Context) {

@@ -24,7 +24,7 @@ use smallvec::SmallVec;
 use spellings::{Spellings, has_spellings};
 
 use super::lists::ListColumns;
-use super::{Context, OUTPUT_BYTES, Operator, Setup};
+use super::{Context, Expiry, OUTPUT_BYTES, Operator, Setup};
 use crate::problems::show_row;
 use crate::state::cache::{Cache, Entry, Lookups, SlotId};
 use crate::state::layout::stored_key;
@@ -35,6 +35,7 @@ pub struct Aggregator {
     columns: Vec<usize>,
     calls: Vec<Call>,
     cache: Cache<Group>,
+    expiry: Expiry,
     lookups: Lookups,
     /// The rows that this epoch's groups had before it.
     old_rows: Batch,
@@ -54,6 +55,8 @@ pub struct Aggregator {
 /// What the plan proves of the rows to come.
 struct Input {
     append_only: bool,
+    /// Whether the first grouping column has a watermark.
+    expires: bool,
     /// Left empty if the input is append-only.
     types: Vec<DataType>,
 }
@@ -97,12 +100,14 @@ impl Aggregator {
     pub fn new(plan: &Aggregate, setup: &mut Setup) -> Aggregator {
         let append_only = !setup.durable || plan.input.append_only();
         let types = if append_only { Vec::new() } else { plan.input.types() };
-        let input = Input { append_only, types };
+        let expiry = Expiry::new(|| plan.expiry(), setup);
+        let input = Input { append_only, expires: expiry.applies(), types };
         Aggregator {
             space: setup.spaces.plain(),
             columns: plan.group.clone(),
             calls: plan.calls.iter().map(|call| Call::new(call, &input, setup)).collect(),
             cache: setup.cache(),
+            expiry,
             lookups: Lookups::default(),
             old_rows: Batch::new(),
             arena: Arena::new(),
@@ -217,6 +222,11 @@ impl Operator for Aggregator {
         if std::mem::take(&mut self.owes_first_row) {
             self.open(&[], None, &[], context)?;
         }
+        if let Some(floor) = self.expiry.advance(context) {
+            self.cache.expire(floor.key());
+            floor.release(self.space, context);
+            self.calls.iter_mut().for_each(|call| call.expire(&floor, context));
+        }
         let old_rows = std::mem::take(&mut self.old_rows);
         let mut writes = RunBuilder::new(self.space);
         let (mut new_row, mut failures) = (Vec::new(), Vec::new());
@@ -260,6 +270,11 @@ impl Operator for Aggregator {
     fn held_bytes(&self) -> usize {
         let call_bytes: usize = self.calls.iter().map(Call::held_bytes).sum();
         self.cache.table_bytes() + self.added_bytes + call_bytes
+    }
+
+    fn keep_lists(&mut self) -> bool {
+        self.calls.iter_mut().for_each(Call::keep_lists);
+        self.calls.iter().any(Call::gives_references)
     }
 }
 

@@ -13,7 +13,7 @@ use freshet_types::{Arena, Datum, Result, Weight, row, varint};
 use super::GroupKey;
 use super::counts::{Change, Counts, Direction};
 use super::spellings::Spellings;
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, Floor, Setup};
 
 /// What one group knows of its values.
 #[derive(Default)]
@@ -185,5 +185,9 @@ impl Percentiles {
 
     pub fn save(&mut self, context: &mut Context) {
         self.counts.save(context);
+    }
+
+    pub fn expire(&mut self, floor: &Floor) {
+        self.counts.expire(floor);
     }
 }

@@ -15,7 +15,7 @@ use freshet_types::{Batch, Error, Result, error};
 use matcher::{Change, Matcher};
 use rows::Rows;
 
-use super::{Context, OUTPUT_BYTES, Operator, Setup};
+use super::{Context, Expiry, OUTPUT_BYTES, Operator, Setup};
 use crate::problems::show_columns;
 use crate::state::cache::{Cache, Entry, Lookups};
 
@@ -24,6 +24,7 @@ pub struct Joiner {
     cache: Cache<KeyState>,
     lookups: Lookups,
     matcher: Matcher,
+    expiry: Expiry,
     /// A side whose rows no later change will meet, so that they need not be kept.
     streamed_port: Option<usize>,
     max_fan_out: usize,
@@ -49,6 +50,7 @@ impl Joiner {
             cache: setup.cache(),
             lookups: Lookups::default(),
             matcher: Matcher::new(join, setup),
+            expiry: Expiry::new(|| join.expiry(), setup),
             streamed_port: Joiner::last_port(join.kind).filter(|_| !setup.durable),
             max_fan_out: setup.max_fan_out,
             held_bytes: 0,
@@ -115,6 +117,10 @@ impl Operator for Joiner {
     }
 
     fn finish(&mut self, _output: &mut Batch, context: &mut Context) -> Result<()> {
+        if let Some(floor) = self.expiry.advance(context) {
+            self.cache.expire(floor.key());
+            self.matcher.sides.iter().for_each(|side| floor.release(side.space, context));
+        }
         let mut writes = self.matcher.sides.each_ref().map(|side| RunBuilder::new(side.space));
         self.cache.finish(|key, state| {
             state.fan_out = 0;

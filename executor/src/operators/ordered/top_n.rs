@@ -12,7 +12,7 @@ use freshet_types::{Batch, Result, Weight};
 use super::record::{Arrivals, Change, order_key, row_of};
 use super::sequence::{Position, Sequence, peers};
 use super::tree::{Forest, Tree};
-use crate::operators::{Context, Operator, Setup};
+use crate::operators::{Context, Expiry, Operator, Setup};
 use crate::state::bag;
 
 /// Fewer arrivals than this are not worth pruning.
@@ -26,6 +26,7 @@ pub struct Ranker {
     pruned_rows: usize,
     /// `None` in a query.
     forest: Option<Forest>,
+    expiry: Expiry,
 }
 
 /// Which rows of a partition are wanted.
@@ -53,6 +54,7 @@ impl Ranker {
             arrivals: Arrivals::new(&plan.partition, &plan.order, &plan.ties),
             pruned_rows: 0,
             forest: setup.durable.then(|| Forest::new(setup)),
+            expiry: Expiry::new(|| plan.expiry(), setup),
         }
     }
 }
@@ -88,6 +90,9 @@ impl Operator for Ranker {
             self.selection.maintain(&mut forest.open(partition, context)?, changes, &mut moves)
         })?;
         bag::net(moves.iter(), |row, weight| output.push(row, weight));
+        if let Some(floor) = self.expiry.advance(context) {
+            forest.expire(&floor);
+        }
         forest.save(context)
     }
 

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use super::page::{Link, Page};
 use super::record::Change;
 use super::sequence::{Position, Sequence};
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, Floor, Setup};
 use crate::state::cache::{Cache, SlotId};
 use crate::state::layout::{OrSqlError, Stamp, stored_key};
 
@@ -52,6 +52,12 @@ impl Forest {
         let partition = stored_key(partition);
         let root = self.page(&partition, None, context)?;
         Ok(Tree { forest: self, context, partition, root, recent: SmallVec::new() })
+    }
+
+    /// Lets go of the partitions below `floor`, when the epoch ends.
+    pub fn expire(&mut self, floor: &Floor) {
+        self.cache.expire(floor.key());
+        self.writes.raise_floor(floor.key());
     }
 
     /// Ends the epoch.

@@ -1,6 +1,7 @@
 //! Dates, times and intervals, and the templates that format them and numbers.
 
 mod arithmetic;
+mod bucket;
 mod field;
 mod format;
 mod make;
@@ -18,6 +19,7 @@ const SPAN: DataType = DataType::Interval;
 
 pub(super) fn register(table: &mut Table) {
     arithmetic::register(table);
+    bucket::register(table);
     field::register(table);
     format::register(table);
     make::register(table);

@@ -12,7 +12,7 @@ use freshet_types::{Datum, Result, key};
 use super::Partition;
 use super::call::{Call, Evaluator};
 use crate::operators::ordered::sequence::Position;
-use crate::operators::{Context, Setup};
+use crate::operators::{Context, Floor, Setup};
 use crate::state::layout::{OrSqlError, stored_key};
 
 const STRIDE: Position = 64;
@@ -69,6 +69,11 @@ impl Checkpoints {
             }
         }
         Ok(())
+    }
+
+    /// Lets go of the partitions below `floor`, when the epoch ends.
+    pub fn expire(&mut self, floor: &Floor) {
+        self.writes.raise_floor(floor.key());
     }
 
     /// Ends the epoch.

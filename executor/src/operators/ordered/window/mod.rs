@@ -26,7 +26,7 @@ use reach::Reach;
 use super::record::{Arrivals, Change, row_of};
 use super::sequence::{Position, Sequence};
 use super::tree::Forest;
-use crate::operators::{Context, Operator, Setup};
+use crate::operators::{Context, Expiry, Operator, Setup};
 use crate::state::bag;
 use crate::threads::Cancel;
 
@@ -44,6 +44,7 @@ struct State {
     forest: Forest,
     checkpoints: Checkpoints,
     reach: Reach,
+    expiry: Expiry,
 }
 
 /// Why a call has no result for a row.
@@ -81,6 +82,7 @@ impl Windower {
             forest: Forest::new(setup),
             checkpoints: Checkpoints::new(setup),
             reach: Reach::new(&calls, &plan.input),
+            expiry: Expiry::new(|| plan.expiry(), setup),
         });
         Windower {
             calls,
@@ -123,6 +125,10 @@ impl Operator for Windower {
             let failures = state.maintain(&mut pass, key, changes, output, context)?;
             failures.into_iter().try_for_each(|failure| context.tolerate(failure))
         })?;
+        if let Some(floor) = state.expiry.advance(context) {
+            state.checkpoints.expire(&floor);
+            state.forest.expire(&floor);
+        }
         state.checkpoints.save(context);
         state.forest.save(context)
     }

@@ -1,0 +1,84 @@
+//! What bounds the state of each operator of a view.
+//!
+//! State is stored by key and released by key range, so an operator can let go of what lies behind
+//! a watermark only if its key starts with that column. Optimization sees to that where it can.
+
+use freshet_expr::AggregateKind;
+
+use crate::{Aggregate, AggregateCall, Join, Plan, TopN, Watermark, Window};
+
+impl Aggregate {
+    /// The watermark of the first grouping column. No group below it changes again.
+    pub fn expiry(&self) -> Option<Watermark> {
+        leading_watermark(&self.input, self.group.first())
+    }
+
+    fn keeps_one_row(&self) -> bool {
+        let is_small = |call: &AggregateCall| match call.function.kind() {
+            AggregateKind::Sum => !call.distinct && !call.function.implies_distinct(),
+            AggregateKind::Pick(_) => self.input.append_only(),
+            _ => false,
+        };
+        self.group.is_empty() && self.calls.iter().all(is_small)
+    }
+}
+
+impl TopN {
+    /// The watermark of the first partitioning column. No partition below it changes again.
+    pub fn expiry(&self) -> Option<Watermark> {
+        leading_watermark(&self.input, self.partition.first())
+    }
+
+    fn keeps_only_its_result(&self) -> bool {
+        self.partition.is_empty()
+            && self.limit.is_some()
+            && !self.with_ties
+            && self.input.append_only()
+    }
+}
+
+impl Window {
+    /// The watermark of the first partitioning column. No partition below it changes again.
+    pub fn expiry(&self) -> Option<Watermark> {
+        leading_watermark(&self.input, self.partition.first())
+    }
+}
+
+impl Join {
+    /// The watermark of the first key. Below it, neither side changes again.
+    pub fn expiry(&self) -> Option<Watermark> {
+        let (left, right) = self.keys.first()?;
+        let left = leading_watermark(&self.left, Some(left))?;
+        Watermark::least([left, leading_watermark(&self.right, Some(right))?])
+    }
+}
+
+fn leading_watermark(input: &Plan, column: Option<&usize>) -> Option<Watermark> {
+    let column = *column?;
+    input.watermarks().swap_remove(column)
+}
+
+impl Plan {
+    /// What EXPLAIN says of the topmost operator's state, or `None` if it keeps none. `names` are
+    /// those of all its inputs' columns.
+    pub(crate) fn state_bound(&self, names: &[String]) -> Option<String> {
+        let released = |column: usize| format!("until the watermark passes {}", names[column]);
+        Some(match self {
+            Plan::Aggregate(it) if it.expiry().is_some() => released(it.group[0]),
+            Plan::TopN(it) if it.expiry().is_some() => released(it.partition[0]),
+            Plan::Window(it) if it.expiry().is_some() => released(it.partition[0]),
+            Plan::Join(it) if it.expiry().is_some() => released(it.keys[0].0),
+            Plan::Aggregate(it) if it.keeps_one_row() => "one row".into(),
+            Plan::TopN(it) if it.keeps_only_its_result() => "the first rows".into(),
+            Plan::TemporalJoin(it) if it.input.append_only() => return None,
+            Plan::Aggregate(_)
+            | Plan::TopN(_)
+            | Plan::Window(_)
+            | Plan::Join(_)
+            | Plan::AsOfJoin(_)
+            | Plan::TemporalJoin(_)
+            | Plan::DynamicFilter(_) => "unbounded".into(),
+            _ => return None,
+        })
+    }
+}
