@@ -315,7 +315,10 @@ impl Names<'_> {
             (FrameUnits::Range, FrameBound::UnboundedPreceding, FrameBound::CurrentRow, "") => {
                 return String::new();
             }
-            (FrameUnits::Range, ..) => "RANGE",
+            (FrameUnits::Session, FrameBound::Preceding(gap), ..) => {
+                return format!(" SESSION WITH GAP {}", self.show(gap));
+            }
+            (FrameUnits::Range | FrameUnits::Session, ..) => "RANGE",
             (FrameUnits::Rows, ..) => "ROWS",
             (FrameUnits::Groups, ..) => "GROUPS",
         };

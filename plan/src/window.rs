@@ -94,6 +94,9 @@ pub enum FrameUnits {
     Range,
     /// Groups of peers.
     Groups,
+    /// The frame is the row's session: a run of rows, each less than a gap after the one before in
+    /// the one ordering column. Both offsets are that gap, typed as for [`FrameUnits::Range`].
+    Session,
 }
 
 /// One end of a frame. An offset refers to no column, and is a bigint, except that a RANGE over

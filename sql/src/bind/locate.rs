@@ -21,6 +21,8 @@ pub(super) struct WindowText<'a> {
     pub bounds: [Option<usize>; 2],
     /// The last word of its EXCLUDE clause.
     pub exclusion: Option<&'a str>,
+    /// Whether its frame is SESSION WITH GAP, which the tree holds as a RANGE.
+    pub is_session: bool,
 }
 
 impl<'a> Locator<'a> {
@@ -62,6 +64,8 @@ impl<'a> Locator<'a> {
                 }
                 (1, Some(_)) if is_any(&["rows", "range", "groups", "between"]) => {
                     text.bounds = [after(index); 2];
+                    let asides = self.asides_before(self.0.len().min(index + 3));
+                    text.is_session |= asides == ["with", "gap"];
                 }
                 (1, Some(_)) if is_any(&["and"]) => text.bounds[1] = after(index),
                 _ => {}

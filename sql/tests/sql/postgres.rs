@@ -73,7 +73,6 @@ fn what_postgres_has_and_queries_lack_is_refused_by_name_with_a_hint() {
         ("CREATE MATERIALIZED VIEW v AS SELECT random()".to_owned(), "random"),
         ("CREATE MATERIALIZED VIEW v AS SELECT now()".to_owned(), "now"),
         ("SELECT json_object('a': 1)".to_owned(), "JSON_OBJECT"),
-        ("SELECT count(*) OVER (ORDER BY 1 SESSION WITH GAP 1)".to_owned(), "SESSION"),
         ("SELECT 'a' COLLATE \"en_US\"".to_owned(), "collation"),
         ("SELECT NULL::STRUCT<a varchar(3)>".to_owned(), "length"),
     ] {

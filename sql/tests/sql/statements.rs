@@ -150,7 +150,6 @@ fn what_is_not_implemented_is_refused_by_name() {
         ("SELECT 1 FROM t QUALIFY true", "QUALIFY"),
         ("SELECT 1 FROM t FOR UPDATE", "FOR UPDATE"),
         ("SELECT 1 FROM t TABLESAMPLE SYSTEM (1)", "TABLESAMPLE"),
-        ("SELECT 1 FROM tumble(t, id, 1)", "TUMBLE"),
         ("SELECT 1 INTO w", "INTO"),
         ("SELECT 1 FROM t FETCH FIRST (1 + 1) ROWS ONLY", "FETCH"),
         ("SELECT 1 FROM t GROUP BY ALL", "GROUP BY ALL"),

@@ -32,6 +32,9 @@ impl<'a> Binder<'a> {
         keys: &[&DataType],
         scope: &Scope,
     ) -> Result<Frame> {
+        if text.is_session {
+            return self.session_frame(written, keys, scope);
+        }
         let ast::WindowFrame { units, start_bound, end_bound } = written;
         let end_bound = end_bound.as_ref().unwrap_or(&WindowFrameBound::CurrentRow);
         check_bounds(start_bound, end_bound, text)?;
@@ -67,6 +70,23 @@ impl<'a> Binder<'a> {
         Ok(Frame { units, start, end, exclusion, zone: self.zone().clone() })
     }
 
+    fn session_frame(
+        &mut self,
+        written: &'a ast::WindowFrame,
+        keys: &[&DataType],
+        scope: &Scope,
+    ) -> Result<Frame> {
+        let (WindowFrameBound::Preceding(Some(gap)), None) =
+            (&written.start_bound, &written.end_bound)
+        else {
+            return Err(error!(SyntaxError, "SESSION WITH GAP must be followed by one value"));
+        };
+        let units = FrameUnits::Session;
+        let gap = self.frame_offset(gap, units, keys, &Site::new(scope, "window SESSION"))?;
+        let (start, end) = (FrameBound::Preceding(gap.clone()), FrameBound::Following(gap));
+        Ok(Frame { units, start, end, ..self.default_frame() })
+    }
+
     fn frame_offset(
         &mut self,
         written: &'a ast::Expr,
@@ -77,14 +97,12 @@ impl<'a> Binder<'a> {
         let start = self.locate.start(written);
         let construct = site.clause.trim_start_matches("window ");
         let operand = self.operand(written, site)?;
-        let offset = if units == FrameUnits::Range {
+        let offset = if matches!(units, FrameUnits::Range | FrameUnits::Session) {
+            let frame = if units == FrameUnits::Range { RANGE_OFFSET } else { "SESSION WITH GAP" };
             let [key] = keys else {
-                return Err(error!(
-                    WindowingError,
-                    "{RANGE_OFFSET} requires exactly one ORDER BY column"
-                ));
+                return Err(error!(WindowingError, "{frame} requires exactly one ORDER BY column"));
             };
-            let wanted = distance(key, self.type_of(&operand)).map_err(|error| error.at(start))?;
+            let wanted = distance(frame, key, self.type_of(&operand)).map_err(|e| e.at(start))?;
             self.coerce(operand, &wanted, Coercion::Implicit)?
         } else {
             self.argument_of(construct, operand, &DataType::Int8)?
@@ -98,9 +116,9 @@ impl<'a> Binder<'a> {
 }
 
 /// The type of a distance between values of type `key`, to which `given` must convert.
-fn distance(key: &DataType, given: Option<DataType>) -> Result<DataType> {
+fn distance(frame: &str, key: &DataType, given: Option<DataType>) -> Result<DataType> {
     use DataType::*;
-    let refused = format!("{RANGE_OFFSET} is not supported for column type {key}");
+    let refused = format!("{frame} is not supported for column type {key}");
     let wanted = match key {
         Int2 | Int4 | Int8 => Int8,
         Float4 | Float8 => Float8,

@@ -2,7 +2,7 @@
 
 use freshet_expr::{Expr, Test};
 use freshet_plan::Plan;
-use freshet_types::{DataType, Error, Field, Result, error};
+use freshet_types::{DataType, Field, Result, error};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 
 use super::Input;
@@ -130,9 +130,6 @@ impl<'a> Binder<'a> {
                 GroupingError,
                 "aggregate functions are not allowed in {FROM_FUNCTIONS}"
             ));
-        }
-        if matches!(name.as_str(), "tumble" | "hop") {
-            return Err(Error::unsupported(name.to_uppercase()).with_hint("Group by date_bin()."));
         }
         if let Some(last) = call.path.last_mut().filter(|_| is_record) {
             last.text = name.replace("_to_", "_populate_");

@@ -4,6 +4,7 @@ mod function;
 mod join;
 mod pair;
 mod time_join;
+mod time_window;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use sqlparser::ast::{self, JoinConstraint, TableFactor};
 
 use self::function::Function;
 use self::time_join::Method;
+use self::time_window::Windowing;
 use super::scope::Scope;
 use super::{Binder, name, refuse};
 use crate::parse::syntax::{Name, Path};
@@ -179,6 +181,9 @@ impl<'a> Binder<'a> {
                 return self.relation(&path)?.aliased(alias);
             }
         };
+        if let Some(windowing) = Windowing::of(&function) {
+            return self.time_window(windowing, &function);
+        }
         self.lateral(base, |binder| binder.table_function(&function))
     }
 

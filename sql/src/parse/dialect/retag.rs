@@ -13,7 +13,7 @@ const RECORD_FUNCTIONS: &[&str] =
 
 /// Rewrites the tokens of a whole text.
 pub fn retag(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let mut has_struct = false;
+    let (mut has_struct, mut has_session) = (false, false);
     // Where each open bracket is, and where the one that closed last was opened.
     let (mut open, mut closed) = (Vec::new(), None);
     for index in 0..tokens.len() {
@@ -34,17 +34,22 @@ pub fn retag(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 }
             }
             Token::Word(word) if word.keyword == Keyword::STRUCT => has_struct = true,
+            Token::Word(_) if !open.is_empty() && starts_session(rest) => has_session = true,
             Token::Word(word) if word.quote_style.is_none() => retag_word(before, rest),
             // sqlparser takes `.*` only after names, so after an expression it passes for a field.
             Token::Mul if follows_expression_and_dot(before) => rest[0].token = name("*"),
             // In a frame, sqlparser takes a plain string for the whole of an interval offset.
             Token::SingleQuotedString(text)
-                if ends_in(before, &["rows", "range", "groups", "between", "and"]) =>
+                if ends_in(before, &["rows", "range", "groups", "between", "and"])
+                    || starts_session(&before[index.saturating_sub(3)..]) =>
             {
                 rest[0].token = Token::EscapedStringLiteral(text.clone());
             }
             _ => {}
         }
+    }
+    if has_session {
+        tokens = restate_sessions(tokens);
     }
     if has_struct { split_closing_angles(tokens) } else { tokens }
 }
@@ -186,6 +191,36 @@ fn follows_expression_and_dot(mut before: &[TokenWithSpan]) -> bool {
         }
     }
     false
+}
+
+fn starts_session(tokens: &[TokenWithSpan]) -> bool {
+    matches!(tokens, [session, with, gap, ..] if is_word(&session.token, "session")
+        && is_word(&with.token, "with")
+        && is_word(&gap.token, "gap"))
+}
+
+/// Makes `RANGE g PRECEDING` of the frame `SESSION WITH GAP g`, with WITH GAP as an aside.
+fn restate_sessions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut restated: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len() + 1);
+    // For each open bracket, whether it holds such a frame.
+    let mut open = Vec::new();
+    for token in tokens {
+        if token.token == Token::LParen {
+            open.push(false);
+        } else if token.token == Token::RParen && open.pop() == Some(true) {
+            let end = restated[restated.len() - 1].span.end;
+            restated
+                .push(TokenWithSpan::new(Token::make_keyword("PRECEDING"), Span::new(end, end)));
+        }
+        restated.push(token);
+        let start = restated.len().saturating_sub(3);
+        if let Some(has_frame) = open.last_mut().filter(|_| starts_session(&restated[start..])) {
+            *has_frame = true;
+            restated[start].token = Token::make_keyword("RANGE");
+            set_aside(&mut restated[start + 1..]);
+        }
+    }
+    restated
 }
 
 /// Cuts the `>>` that ends a STRUCT within a STRUCT.

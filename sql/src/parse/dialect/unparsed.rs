@@ -15,7 +15,6 @@ const BUILD_HINT: &str =
 const FEATURES: &[(&[&str], &str, &str)] = &[
     (&[")", "search", "_", "first", "by"], "SEARCH", PATH_HINT),
     (&[")", "cycle", "_", "set"], "CYCLE", PATH_HINT),
-    (&["session", "with", "gap"], "a SESSION frame", "Find the gaps with lag()."),
     (&["fetch", "first", "("], "an expression in FETCH", LIMIT_HINT),
     (&["fetch", "next", "("], "an expression in FETCH", LIMIT_HINT),
     (&["where", "current", "of"], "WHERE CURRENT OF", "Name the row by its key."),

@@ -2,3 +2,4 @@
 
 mod as_of_join;
 mod temporal_join;
+mod windows;

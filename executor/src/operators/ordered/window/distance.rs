@@ -44,6 +44,14 @@ impl Cut {
         key.cmp(&self.key).then(if self.is_after_key { Ordering::Less } else { Ordering::Greater })
             == Ordering::Less
     }
+
+    /// Moves it past the rows with this order key, unless it is after them already.
+    pub fn pass(&mut self, key: &[u8]) {
+        if !self.is_after(key) {
+            key.clone_into(&mut self.key);
+            self.is_after_key = true;
+        }
+    }
 }
 
 /// A moved value, and how the true result compares with it, as its type may be unable to hold that.

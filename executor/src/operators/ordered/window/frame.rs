@@ -9,6 +9,7 @@ use freshet_types::{Datum, Result, error, row};
 
 use super::Fault;
 use super::distance::{Cut, Distance};
+use super::session::Gap;
 use crate::operators::ordered::record::{order_key, row_of};
 use crate::operators::ordered::sequence::{Peers, Position, Sequence, peers, search};
 
@@ -31,6 +32,8 @@ pub enum Edge {
     /// Of peers. With RANGE, the current row stands for its group too.
     Groups(i64),
     Value(Distance),
+    /// That of the row's session.
+    Session(Gap),
 }
 
 /// Which end of a frame.
@@ -68,6 +71,9 @@ impl Edge {
             Datum::Null => Err(error!(NullValueNotAllowed, "frame {name} offset must not be null")),
             offset if frame.units == FrameUnits::Range => {
                 Ok(Edge::Value(Distance::new(offset, follows, order[0], frame.zone.clone())))
+            }
+            gap if frame.units == FrameUnits::Session => {
+                Ok(Edge::Session(Gap::new(gap, order[0], frame.zone.clone())))
             }
             Datum::Int(count @ 0..) => Ok(counted(if follows { count } else { -count })),
             _ => Err(error!(
@@ -112,7 +118,7 @@ impl Framer {
 #[derive(Default)]
 struct Cursor {
     /// For a count of groups: the peers of that row, the group that the edge had reached, and how
-    /// many groups after the first that one is.
+    /// many groups after the first that one is. For a session, `current` is that of the row.
     current: Range<Position>,
     reached: Range<Position>,
     groups: i64,
@@ -152,6 +158,13 @@ impl Cursor {
                 let hint = self.hint.unwrap_or(position);
                 let found = search(rows, hint, |record| self.cut.is_after(order_key(record)))?;
                 *self.hint.insert(found)
+            }
+            Edge::Session(gap) => {
+                gap.limit(rows.get(position)?, &mut self.cut).map_err(Fault::Call)?;
+                if !self.current.contains(&position) {
+                    self.current = gap.start(rows, position)?..gap.end(rows, position)?;
+                }
+                if is_end { self.current.end } else { self.current.start }
             }
         })
     }

@@ -12,6 +12,7 @@ mod distance;
 mod frame;
 mod present;
 mod reach;
+mod session;
 
 use std::ops::Range;
 

@@ -80,6 +80,7 @@ impl Reach {
                 Edge::Unbounded => self.towards(is_end).push(Edge::Unbounded),
                 Edge::Rows(count) => self.towards(*count > 0).push(Edge::Rows(count.abs())),
                 Edge::Groups(count) => self.towards(*count > 0).push(Edge::Groups(count.abs())),
+                Edge::Session(_) => self.towards(is_end).push(edge.clone()),
                 Edge::Value(distance) => {
                     self.back.extend(distance.envelope(false).map(Edge::Value));
                     self.ahead.extend(distance.envelope(true).map(Edge::Value));
@@ -152,6 +153,8 @@ impl Reach {
             affected.start = affected.start.min(match edge {
                 Edge::Unbounded => 0,
                 Edge::Rows(count) => (at.start - count).max(0),
+                Edge::Session(_) if at.start == 0 => 0,
+                Edge::Session(gap) => gap.start(tree, at.start - 1)?,
                 Edge::Groups(count) => {
                     let mut start = with_key(tree, key, at.start)?.start;
                     for _ in 0..*count {
@@ -174,6 +177,8 @@ impl Reach {
             affected.end = affected.end.max(match edge {
                 Edge::Unbounded => tree.len(),
                 Edge::Rows(count) => at.end.saturating_add(*count).min(tree.len()),
+                Edge::Session(_) if at.end == tree.len() => at.end,
+                Edge::Session(gap) => gap.end(tree, at.end)?,
                 Edge::Groups(count) => {
                     let mut end = with_key(tree, key, at.end)?.end;
                     for _ in 0..*count {
