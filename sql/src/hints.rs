@@ -24,7 +24,7 @@ const HINTS: &[(&[&str], &str)] = &[
     (&["* EXCLUDE", "EXCLUDE"], "Use * EXCEPT (column, ...)."),
     (&["GROUP BY ALL"], "List the columns, by name or by position."),
     (&["SELECT INTO"], "Use CREATE TABLE ... AS."),
-    (&["FOR UPDATE"], "Leave it out. A write that meets a concurrent change runs again by itself."),
+    (&["FOR UPDATE"], "Leave it out. No update is lost: COMMIT fails with 40001 on a conflict."),
     (&["ON DUPLICATE KEY", "INSERT OR"], "Use INSERT ... ON CONFLICT."),
     (
         &["ORDER BY or LIMIT in"],

@@ -10,6 +10,9 @@ use crate::{Class, EVERYONE, FIRST_USER_ID, Kind, Object, ObjectId, Privilege};
 
 const GRANTABLE: &str = " WITH GRANT OPTION";
 
+/// A privilege, and whether its holder may grant it.
+type Held = (Privilege, bool);
+
 /// How a function's argument tells an object, a role or a column.
 #[derive(Clone, Copy, Debug)]
 pub enum Asked<'a> {
@@ -118,7 +121,7 @@ impl Describer {
     }
 
     /// The grantor and the grantee of an `aclitem`, and each of its privileges.
-    pub fn explode(&self, item: &str) -> Result<([ObjectId; 2], Vec<(Privilege, bool)>)> {
+    pub fn explode(&self, item: &str) -> Result<([ObjectId; 2], Vec<Held>)> {
         let AclItem { grantee, privileges, grantor } = AclItem::parse(item)?;
         let role = |name: &str| match name.strip_prefix('"').and_then(|n| n.strip_suffix('"')) {
             _ if name.is_empty() => Ok(EVERYONE),

@@ -98,10 +98,8 @@ pub(crate) fn partial_assignment(part: &str) -> Error {
 
 #[rustfmt::skip]
 const UNSUPPORTED_STATEMENTS: &[&str] = &[
-    "analyze", "call", "cancel", "checkpoint", "close", "cluster", "copy", "deallocate", "declare",
-    "discard", "do", "execute", "fetch", "grant", "import", "kill", "listen", "load", "lock",
-    "merge", "move", "notify", "prepare", "reassign", "recover", "refresh", "reindex", "revoke",
-    "unlisten", "use", "vacuum",
+    "call", "cluster", "do", "import", "kill", "listen", "load", "merge", "notify", "recover",
+    "refresh", "reindex", "use",
 ];
 
 impl Cursor<'_> {

@@ -34,14 +34,14 @@ pub enum Direction {
         /// Makes a whole row of each in the system table `Written`, in order. Those have a value
         /// for each of `columns`, already fitted. With [`Options::default`], each value is
         /// followed by whether the column's default is to be taken instead.
-        write: Write,
+        write: Box<Write>,
         /// The columns that the client gives.
         columns: Vec<Column>,
     },
     /// To the client.
     Out {
         /// Gives the rows.
-        plan: Plan,
+        plan: Box<Plan>,
         /// Their columns.
         fields: Vec<Field>,
     },
@@ -74,7 +74,7 @@ impl<'a> Binder<'a> {
         };
         let names: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
         let options = Options::bind(&syntax.options, &names, false)?;
-        let direction = Direction::Out { plan: self.finished(plan), fields };
+        let direction = Direction::Out { plan: Box::new(self.finished(plan)), fields };
         Ok(Command::Copy(Box::new(CopyCommand { options, direction })))
     }
 
@@ -104,7 +104,7 @@ impl<'a> Binder<'a> {
         let (table, plan) = (Arc::clone(table), self.finished(plan));
         let write = Write { table, action: Action::Insert, plan, returning: None };
         let columns = targets.iter().map(|target| target.column.clone()).collect();
-        let direction = Direction::In { write, columns };
+        let direction = Direction::In { write: Box::new(write), columns };
         Ok(Command::Copy(Box::new(CopyCommand { options, direction })))
     }
 }

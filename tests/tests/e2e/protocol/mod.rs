@@ -11,6 +11,7 @@ use freshet_tests::{Postgres, Server, Sql};
 use tokio_postgres::error::{ErrorPosition, SqlState};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
+use crate::network::raw::{Raw, extended, query};
 use crate::support::{assert_mentions, start};
 
 /// A value of any type in its binary form.
@@ -219,4 +220,19 @@ fn psql_logs_in_and_shows_results_and_errors() {
         "ERROR:  42703: column \"nickname\" does not exist\n\
          LINE 1: SELECT nickname FROM t\n               ^",
     );
+}
+
+#[test]
+fn a_cancel_request_stops_a_result_that_is_being_sent() {
+    let (_server, sql) = start();
+    let mut raw = Raw::beside(&sql);
+    // These rows would never fit in memory, so the first arrives only if they stream.
+    let endless = "SELECT a, b FROM generate_series(1, 90000) a, generate_series(1, 90000) b";
+    let fetch = format!("BEGIN; DECLARE c CURSOR FOR {endless}; FETCH ALL c");
+    for request in [query(endless), extended(endless, &[]).concat(), query(&fetch)] {
+        assert!(raw.send(&request).until("DZ").kinds().ends_with('D'));
+        raw.cancel();
+        assert_eq!(raw.until("Z").error('C'), "57014");
+        assert_eq!(raw.query("ROLLBACK; SELECT 1").bodies(b'D').len(), 1);
+    }
 }
