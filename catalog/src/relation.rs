@@ -29,6 +29,32 @@ pub struct Relation {
     pub version: Vec<usize>,
     /// For each of the last columns, which ALTER added, what the rows stored before then read.
     pub added: Vec<Row>,
+    /// The columns that have a watermark: declared, given by the clock, or inferred for a view.
+    pub watermarked: Vec<usize>,
+    /// The WATERMARK clause of a source or table.
+    pub event_time: Option<EventTime>,
+    /// For how long a table keeps a row, unless that is for ever.
+    pub retention_seconds: Option<u32>,
+}
+
+/// How the rows of a source or table tell the time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventTime {
+    /// The column that must not be NULL or below the watermark.
+    pub column: usize,
+    /// The watermark that a row allows, which has the type of that column.
+    pub value: Expr,
+    /// That expression, as it was written.
+    pub declared: String,
+    /// After how long without a message a partition no longer holds the watermark back.
+    pub idle_timeout_seconds: Option<u32>,
+}
+
+impl EventTime {
+    /// The columns that decide whether a row is late.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.value.columns().into_iter().chain([self.column])
+    }
 }
 
 /// What becomes of a stored row when another with its key arrives.
@@ -224,6 +250,14 @@ impl Relation {
         };
         let has_any = self.columns.iter().any(|column| column.generated.is_some());
         has_any.then(|| self.columns.iter().enumerate().map(output).collect())
+    }
+
+    /// The columns that hold the time at which a row arrived, and never change. Their watermark is
+    /// the clock.
+    pub fn arrival_columns(&self) -> impl Iterator<Item = usize> {
+        let is_clock =
+            |at: &usize| matches!(self.columns[*at].generated, Some(Expr::Parameter { .. }));
+        (0..self.columns.len()).filter(move |at| self.append_only && is_clock(at))
     }
 
     /// The names of some columns, as in `a, b`.

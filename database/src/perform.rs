@@ -100,7 +100,8 @@ impl Attempt<'_> {
     /// Commits changes, or adds them to the open transaction.
     pub fn apply(&mut self, write_sets: Vec<WriteSet>) -> Result<()> {
         let Some(transaction) = &mut self.transaction else {
-            return self.engine.write_unless(write_sets, self.cancel);
+            self.notices.extend(self.engine.write_unless(write_sets, self.cancel)?);
+            return Ok(());
         };
         let options = self.engine.query_options(self.cancel.clone(), true);
         transaction.write(&write_sets, self.engine, &options)

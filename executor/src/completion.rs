@@ -1,7 +1,7 @@
 //! Makes whole rows of the values that a message or a sink gives, with defaults and generated
 //! columns. A statement's own plan does the same for DML.
 
-use freshet_catalog::{Column, Relation};
+use freshet_catalog::{Column, EventTime, Relation};
 use freshet_connectors::{Chunk, Problem, ProblemKind};
 use freshet_expr::{Expr, OnError, Program};
 use freshet_types::{Batch, DataType, Result};
@@ -109,6 +109,11 @@ impl Completer {
 pub fn chunk_width(relation: &Relation) -> usize {
     let width = relation.columns.len();
     width + usize::from(relation.row_id().is_none_or(|position| position + 1 < width))
+}
+
+/// Adds to the `used` columns those that decide whether a row is late.
+pub fn use_event_time(relation: &Relation, used: &mut [bool]) {
+    relation.event_time.iter().flat_map(EventTime::columns).for_each(|column| used[column] = true);
 }
 
 /// Which fields of a message must be decoded to give the `used` columns.

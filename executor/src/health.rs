@@ -7,6 +7,7 @@ use freshet_connectors::Offsets;
 use freshet_storage::Epoch;
 use freshet_types::{Error, SqlState, error};
 
+use crate::idleness::Census;
 use crate::snapshot::Snapshot;
 
 /// What a reader or a sink's delivery knows of the other system. It is not stored.
@@ -18,6 +19,8 @@ pub struct Health {
     pub last_error: Option<Error>,
     /// For a reader: the ends of the partitions, as last heard.
     pub ends: Offsets,
+    /// For the shared reader of a source with a watermark, while it is in touch with the log.
+    pub census: Option<Census>,
     /// For a sink: everything up to this epoch has been delivered.
     pub(crate) delivered: Epoch,
 }

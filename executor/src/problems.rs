@@ -40,6 +40,8 @@ pub enum ProblemKind {
     Refused,
     /// Messages were gone before they were read.
     Gap,
+    /// A row was dropped because its time was NULL or below the watermark.
+    Late,
 }
 
 impl ProblemKind {
@@ -51,6 +53,7 @@ impl ProblemKind {
             ProblemKind::Collision => "collision",
             ProblemKind::Refused => "refused",
             ProblemKind::Gap => "gap",
+            ProblemKind::Late => "late",
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How far each object has got. It is committed with the epoch that moved it, so the names in
 //! this file are part of the data format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use freshet_catalog::ObjectId;
@@ -55,6 +55,48 @@ pub struct Progress {
     pub refill: Option<Refill>,
     /// How many problems it has ever had.
     pub errors: u64,
+    /// How many of those were late rows.
+    pub late_rows: u64,
+    /// How far it has got in event time.
+    #[serde(skip_serializing_if = "Marks::is_empty")]
+    pub marks: Marks,
+    /// For a table with a retention: when its rows expire, the oldest first.
+    #[serde(skip_serializing_if = "VecDeque::is_empty")]
+    pub expiries: VecDeque<Expiry>,
+}
+
+/// An object's watermarks, in the unit of their column. A partition has none until it has a row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marks {
+    /// For a source or table: no row that is yet to come is below this.
+    pub watermark: Option<i64>,
+    /// That of each partition, where the shared reader is.
+    pub partitions: BTreeMap<Partition, i64>,
+    /// For a table without a connector: what the rows written to it allow.
+    pub written: Option<i64>,
+    /// For a view: those of the partitions of each source that it reads for itself.
+    pub own: BTreeMap<ObjectId, BTreeMap<Partition, i64>>,
+}
+
+impl Marks {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Marks::default()
+    }
+
+    /// The watermark of the partition that is ahead of all others.
+    pub(crate) fn furthest(&self) -> Option<i64> {
+        self.partitions.values().max().copied()
+    }
+}
+
+/// When a stretch of a table's rows expires.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expiry {
+    /// The time, as a timestamptz.
+    pub at: i64,
+    /// The id of the newest of them.
+    pub last_row_id: i64,
 }
 
 /// Two recent readings of a count, each with its time, the older first.

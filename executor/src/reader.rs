@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::completion::{self, Completer};
 use crate::connect;
 use crate::hub::{Background, Hub, SharedHealth};
+use crate::idleness::{Census, Lookout};
 use crate::panics;
 use crate::threads::{self, Backoff, Cancel};
 
@@ -125,6 +126,11 @@ impl SourceReader {
         chunks
     }
 
+    /// The partitions that the watermark has to wait for, if they are known.
+    pub fn census(&self) -> Option<Census> {
+        self.background.health.lock().census.clone()
+    }
+
     /// Why it has given up, if it has.
     pub fn fatal_error(&self) -> Option<Error> {
         let health = self.background.health.lock();
@@ -151,6 +157,7 @@ impl Task {
         let mut backoff = Backoff::default();
         while !self.stop.is_cancelled() {
             let outcome = panics::contain(|| Ok(self.read()));
+            self.health.lock().census = None;
             match outcome.unwrap_or_else(|bug| Err(ReadError::Fatal(bug))) {
                 Ok(()) => return,
                 Err(ReadError::Retry(error)) => self.report(Some(error), false),
@@ -169,9 +176,13 @@ impl Task {
 
     fn read(&mut self) -> Result<(), ReadError> {
         let mut reader = self.source.open(self.request.clone()).map_err(ReadError::Retry)?;
+        let mut lookout = None;
         while !self.stop.is_cancelled() {
             let mut chunks = reader.poll(POLL)?;
             self.complete(&mut chunks).map_err(ReadError::Fatal)?;
+            if lookout.is_none() && (!chunks.is_empty() || reader.trouble().is_none()) {
+                lookout = self.lookout()?;
+            }
             self.request
                 .from
                 .extend(chunks.iter().map(|chunk| (chunk.partition, chunk.next_offset)));
@@ -181,6 +192,12 @@ impl Task {
             let is_backlog = ends.iter().map(unread).sum::<i64>() > BACKLOG_MESSAGES;
             self.health.lock().ends = ends;
             self.report(reader.trouble(), false);
+            if let Some(lookout) = &mut lookout {
+                let census = lookout.observe(&*self.source, &*reader, &chunks, &self.request.from);
+                if std::mem::replace(&mut self.health.lock().census, census.clone()) != census {
+                    self.hub.wake();
+                }
+            }
             if !chunks.is_empty() {
                 self.enqueue(chunks, is_backlog);
             }
@@ -189,6 +206,14 @@ impl Task {
             }
         }
         Ok(())
+    }
+
+    /// Only the shared reader moves a source's watermark.
+    fn lookout(&self) -> Result<Option<Lookout>, ReadError> {
+        let declared = self.object.relation.event_time.as_ref().filter(|_| self.request.follow);
+        let Some(declared) = declared else { return Ok(None) };
+        let timeout = declared.idle_timeout_seconds.map(|count| Duration::from_secs(count.into()));
+        Lookout::new(&*self.source, &self.request.from, timeout).map(Some).map_err(ReadError::Retry)
     }
 
     fn complete(&self, chunks: &mut [Chunk]) -> Result<()> {

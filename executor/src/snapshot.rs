@@ -33,6 +33,8 @@ pub struct Snapshot {
 pub struct State {
     pub catalog: Arc<Catalog>,
     pub progress: Arc<BTreeMap<ObjectId, Arc<Progress>>>,
+    /// The time as views know it. It moves only while one needs it, and never back.
+    pub clock: i64,
 }
 
 impl Snapshot {
@@ -44,7 +46,10 @@ impl Snapshot {
         let (mut catalog, mut progress) = (Catalog::default(), BTreeMap::new());
         for_each_record(&data, layout::OBJECTS, |_, object: Object| catalog.put(object))?;
         for_each_record(&data, layout::PROGRESS, |id, value| drop(progress.insert(id, value)))?;
-        Ok(Snapshot::new(data, State { catalog: catalog.into(), progress: progress.into() }))
+        let mut clock = Vec::new();
+        data.get(layout::COUNTERS, layout::CLOCK, &mut clock).or_sql_error()?;
+        let clock = clock.try_into().map_or(i64::MIN, i64::from_be_bytes);
+        Ok(Snapshot::new(data, State { catalog: catalog.into(), progress: progress.into(), clock }))
     }
 
     /// The objects that exist.

@@ -11,6 +11,8 @@ pub static SOURCES: &[(&str, DataType)] = &[
     ("connector", Text),
     ("consumer_group", Text),
     ("errors", Int8),
+    ("watermark", Text),
+    ("late_rows", Int8),
 ];
 
 pub static PARTITIONS: &[(&str, DataType)] = &[
@@ -20,6 +22,8 @@ pub static PARTITIONS: &[(&str, DataType)] = &[
     ("end_offset", Int8),
     ("lag", Int8),
     ("schema", Text),
+    ("watermark", Text),
+    ("idle", Bool),
 ];
 
 pub static VIEWS: &[(&str, DataType)] =

@@ -86,12 +86,15 @@ impl Session {
         let engine = &self.shared.engine;
         let _turns = self.shared.turns.share_all(self.transaction.tables(), &self.cancel)?;
         let write_sets = self.transaction.take_write_sets(engine.snapshot().catalog())?;
-        engine.write_unless(write_sets, &self.cancel).map_err(|error| match error.state {
-            SqlState::SerializationFailure => {
-                error.with_hint("The transaction might succeed if retried.")
-            }
-            _ => error,
-        })
+        let notices =
+            engine.write_unless(write_sets, &self.cancel).map_err(|error| match error.state {
+                SqlState::SerializationFailure => {
+                    error.with_hint("The transaction might succeed if retried.")
+                }
+                _ => error,
+            })?;
+        self.notices.extend(notices);
+        Ok(())
     }
 
     fn commit(&mut self) -> Result<()> {

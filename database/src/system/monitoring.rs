@@ -59,6 +59,8 @@ impl Entry<'_> {
         let lag = positions.iter().map(lag).sum::<Option<i64>>().filter(|_| !positions.is_empty());
         let (last_error, group) =
             (self.last_error(), freshet_executor::consumer_group(self.object));
+        let progress = self.snapshot.progress(self.object.id);
+        let watermark = self.time(progress.marks.watermark);
         let row = [
             self.name(),
             self.status(),
@@ -68,15 +70,27 @@ impl Entry<'_> {
             text(connector.options.get("connector")),
             text(group.as_deref()),
             self.error_count(),
+            text(watermark.as_deref()),
+            Datum::Int(progress.late_rows as i64),
         ];
         rows.push_datums(row, 1);
     }
 
     fn partitions(&self, rows: &mut Batch) {
+        let marks = &self.snapshot.progress(self.object.id).marks;
+        let census = self.health.as_ref().and_then(|health| health.census.as_ref());
         for position @ (partition, next, end) in self.positions() {
             let numbers = [Some(partition.into()), Some(next), end, lag(&position)].map(int);
-            rows.push_datums([self.name()].into_iter().chain(numbers).chain([self.schema()]), 1);
+            let watermark = self.time(marks.partitions.get(&partition).copied());
+            let is_idle = census.is_some_and(|census| census.is_idle(partition, next));
+            let rest = [self.schema(), text(watermark.as_deref()), Datum::Bool(is_idle)];
+            rows.push_datums([self.name()].into_iter().chain(numbers).chain(rest), 1);
         }
+    }
+
+    /// A watermark as text, since its type is that of its column.
+    fn time(&self, watermark: Option<i64>) -> Option<String> {
+        Some(freshet_executor::show_time(self.object.relation.event_time.as_ref()?, watermark?))
     }
 
     fn view(&self, rows: &mut Batch) {

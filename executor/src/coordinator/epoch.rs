@@ -132,7 +132,7 @@ impl Draft {
     }
 
     /// Applies and answers a [`Request::Write`].
-    pub(super) fn take_write(&mut self, write_sets: Vec<WriteSet>, reply: Reply) {
+    pub(super) fn take_write(&mut self, write_sets: Vec<WriteSet>, reply: Reply<Vec<String>>) {
         let outcome = self.write(&write_sets);
         self.answer(reply.clone(), outcome);
         self.keep(Request::Write(write_sets, reply));
@@ -261,6 +261,7 @@ impl Coordinator {
     fn compute(&mut self, scope: Scope, draft: &mut Draft) -> Result<()> {
         let is_taken = |queued: &mut Queued| scope == Scope::Everything || queued.is_essential();
         let taken: Vec<_> = self.requests.extract_if(.., is_taken).collect();
+        let is_awaited = taken.iter().any(|it| !matches!(it.request, Request::Delivered { .. }));
         let mut taken = taken.into_iter().peekable();
         while let Some(queued) = taken.next_if(|queued| !draft.must_put_off(&queued.request)) {
             if !queued.ticket.is_cancelled() && queued.ticket.claim() {
@@ -274,6 +275,11 @@ impl Coordinator {
             self.scan_for_backfills(draft)?;
         }
         self.reconcile(draft, &[])?;
+        if scope == Scope::Everything {
+            self.raise_watermarks(draft);
+            self.expire_rows(draft);
+            self.tick(draft, is_awaited);
+        }
         self.propagate(draft)?;
         if !draft.is_abandoned {
             draft.finish_backfills();
@@ -288,6 +294,7 @@ impl Coordinator {
             for (object, cause) in self.runtime.reconcile(&draft.state, created)? {
                 draft.fail(object, &cause);
             }
+            self.forget_unread_watermarks(draft);
         }
         Ok(())
     }

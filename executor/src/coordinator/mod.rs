@@ -22,6 +22,7 @@ mod runtime;
 mod schedule;
 mod sources;
 mod tables;
+mod time;
 mod watch;
 mod writes;
 
@@ -91,6 +92,7 @@ struct Coordinator {
     /// How long an epoch may hold up a drop or a cancel.
     patience: Duration,
     looked_for_room_at: Instant,
+    ticked_at: Instant,
 }
 
 impl Coordinator {
@@ -109,6 +111,7 @@ impl Coordinator {
             drops_go_first: false,
             patience: watch::FIRST_PATIENCE,
             looked_for_room_at: Instant::now(),
+            ticked_at: Instant::now(),
         };
         if !unstartable.is_empty() {
             let mut draft = Draft::new(hub.store.working(), &coordinator.state);
@@ -139,7 +142,8 @@ impl Coordinator {
                 true => Scope::Essentials,
                 false => Scope::Everything,
             };
-            match self.pace.wait(self.demand(scope)) {
+            let for_time = (scope == Scope::Everything).then(|| self.time_to_wait()).flatten();
+            match self.pace.wait(self.demand(scope)).into_iter().chain(for_time).min() {
                 Some(Duration::ZERO) => {
                     if !self.run_epoch(scope)? {
                         self = self.start_over()?;

@@ -21,11 +21,7 @@ pub enum Request {
     /// Replies with the id of the last object.
     Create(Creation, Reply<ObjectId>),
     /// Replies with a description of each dependent that went too.
-    Drop {
-        objects: Vec<ObjectId>,
-        cascade: bool,
-        reply: Reply<Vec<String>>,
-    },
+    Drop { objects: Vec<ObjectId>, cascade: bool, reply: Reply<Vec<String>> },
     /// Replies as a drop does.
     Alter {
         alteration: Alteration,
@@ -33,7 +29,8 @@ pub enum Request {
         bound: Arc<Catalog>,
         reply: Reply<Vec<String>>,
     },
-    Write(Vec<WriteSet>, Reply),
+    /// Replies with a notice for each table that has dropped late rows.
+    Write(Vec<WriteSet>, Reply<Vec<String>>),
     /// A sink's target has confirmed, or refused for good, some entries of its queue.
     Delivered {
         sink: ObjectId,
@@ -43,24 +40,11 @@ pub enum Request {
         refill: Option<Refill>,
     },
     /// Notes the identity of a keyed sink's target, and if it `refills`, has every key written again.
-    Resync {
-        sink: ObjectId,
-        target: Option<String>,
-        refills: bool,
-        reply: Reply,
-    },
+    Resync { sink: ObjectId, target: Option<String>, refills: bool, reply: Reply },
     /// Pauses a connector, or has it go on.
-    Pause {
-        object: ObjectId,
-        is_paused: bool,
-        reply: Reply,
-    },
+    Pause { object: ObjectId, is_paused: bool, reply: Reply },
     /// Moves the readers of a source to what its log still has, and replies with what they missed.
-    AcceptGap {
-        source: ObjectId,
-        log: Log,
-        reply: Reply<Vec<String>>,
-    },
+    AcceptGap { source: ObjectId, log: Log, reply: Reply<Vec<String>> },
     /// Replies once everything requested earlier is committed.
     Barrier(Reply),
 }

@@ -10,6 +10,7 @@ use freshet_catalog::{Body, Catalog, Object, ObjectId};
 use freshet_types::{Error, Result};
 
 use super::schedule::Stages;
+use super::time::Timing;
 use crate::dataflow::{Workers, blueprint};
 use crate::hub::{Background, Hub};
 use crate::operators::Setup;
@@ -17,7 +18,7 @@ use crate::reader::SourceReader;
 use crate::snapshot::State;
 use crate::state::cache::Budget;
 use crate::state::layout::{self, Spaces};
-use crate::{connect, delivery, monitor, panics};
+use crate::{completion, connect, delivery, monitor, panics};
 
 pub struct Runtime {
     /// By source and the object it reads for, which is the source itself for the shared reader.
@@ -26,6 +27,7 @@ pub struct Runtime {
     /// The running views and sinks that read each relation.
     pub subscribers: BTreeMap<ObjectId, Vec<Subscriber>>,
     pub stages: Stages,
+    pub timing: Timing,
     pub workers: Workers,
     /// For each sink that is not paused.
     deliveries: BTreeMap<ObjectId, Background>,
@@ -58,6 +60,7 @@ impl Runtime {
             dataflows: BTreeMap::new(),
             subscribers: BTreeMap::new(),
             stages: Stages::default(),
+            timing: Timing::default(),
             workers: Workers::start(hub.limits.workers)?,
             deliveries: BTreeMap::new(),
             monitors: BTreeMap::new(),
@@ -89,6 +92,7 @@ impl Runtime {
             }
         }
         self.stages = Stages::new(&live);
+        self.timing = Timing::new(&live);
         let mut wanted = BTreeSet::new();
         let mut unstartable = Vec::new();
         for object in live {
@@ -236,5 +240,6 @@ fn used_columns(source: &Object, views: &[Subscriber], state: &State) -> Vec<boo
             used.iter_mut().zip(&scan.used).for_each(|(any, this)| *any |= this);
         }
     }
+    completion::use_event_time(&source.relation, &mut used);
     used
 }

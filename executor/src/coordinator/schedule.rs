@@ -15,6 +15,7 @@ use freshet_types::{Batch, Result, row};
 
 use super::Coordinator;
 use super::epoch::Draft;
+use super::time::Reckoning;
 use crate::dataflow::{Gate, Input, Round, Subscription, Task};
 use crate::operators::Allowance;
 use crate::progress::Cursor;
@@ -79,9 +80,10 @@ impl Coordinator {
     /// Takes what the draft has been given through every table, view and sink.
     pub(super) fn propagate(&mut self, draft: &mut Draft) -> Result<()> {
         let mut pending = Pending::new();
+        let before = self.runtime.timing.reckon(&self.state);
         for stage in 0..=self.runtime.stages.last() {
             self.finish_tables(stage, draft);
-            let tasks = self.tasks(stage, draft, &mut pending);
+            let tasks = self.tasks(stage, draft, &mut pending, &before);
             if !tasks.is_empty() {
                 let before = draft.before.clone();
                 let round = Round { before, tasks, is_followed: !pending.is_empty() };
@@ -100,6 +102,9 @@ impl Coordinator {
             let table = Arc::clone(writer.table());
             let (run, rows) = writer.finish(draft.before.epoch() + 1);
             draft.changes.add(run);
+            if !rows.is_empty() {
+                draft.schedule_expiry(&table);
+            }
             let (rows, relation) = (Arc::new(rows), &table.relation);
             for subscriber in self.runtime.subscribers(id) {
                 if let Some(gate) = gate(&draft.state, subscriber.id, id) {
@@ -111,10 +116,18 @@ impl Coordinator {
         }
     }
 
-    /// The dataflows of a stage that have input, or are downstream of one that has.
-    fn tasks(&self, stage: usize, draft: &mut Draft, pending: &mut Pending) -> Vec<Task> {
+    /// The dataflows of a stage that have input or a new watermark, or are downstream of those.
+    fn tasks(
+        &self,
+        stage: usize,
+        draft: &mut Draft,
+        pending: &mut Pending,
+        before: &Reckoning,
+    ) -> Vec<Task> {
         let stages = &self.runtime.stages;
-        for &object in draft.inputs.keys() {
+        let watermarks = self.runtime.timing.reckon(&draft.state);
+        let stirred = self.runtime.timing.stirred(before, &watermarks);
+        for &object in draft.inputs.keys().chain(&stirred) {
             if stages.of(object) == stage && self.runtime.dataflows.contains_key(&object) {
                 pending.entry((stage, object)).or_default();
             }
@@ -139,6 +152,8 @@ impl Coordinator {
                 rows,
                 subscriptions,
                 looked_up: stages.changes_seen_by(object, draft.changes.runs()),
+                watermarks: watermarks.get(&object).cloned().unwrap_or_default(),
+                watermarks_before: before.get(&object).cloned().unwrap_or_default(),
                 has_subscribers,
                 feeds_table,
                 allowance,

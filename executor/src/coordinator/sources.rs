@@ -29,7 +29,7 @@ impl Coordinator {
             let source = Arc::clone(draft.state.catalog.require(source)?);
             // Asked first, so that nothing can be queued after the queue is seen to be empty.
             let cause = reader.fatal_error();
-            let chunks = reader.take(self.pace.budget_bytes);
+            let chunks = reader.take(self.budget_bytes(source.id, owner));
             let bytes = chunks.iter().map(|chunk| chunk.rows.size_bytes()).sum();
             draft.largest_input_bytes = draft.largest_input_bytes.max(bytes);
             if owner == source.id {
@@ -40,7 +40,9 @@ impl Coordinator {
             } else {
                 let views = self.runtime.subscribers(source.id);
                 if let Some(&view) = views.iter().find(|view| view.id == owner) {
-                    chunks.into_iter().for_each(|chunk| draft.take_own(&source, chunk, view));
+                    let taken =
+                        chunks.into_iter().try_for_each(|c| draft.take_own(&source, c, view));
+                    draft.contain(owner, taken)?;
                 }
             }
             if let Some(cause) = cause.filter(|_| reader.waiting().bytes == 0) {
@@ -136,6 +138,7 @@ impl Draft {
         let partition = chunk.partition;
         self.note_problems(source, source.id, &mut chunk);
         self.progress_mut(source.id).offsets.insert(partition, chunk.next_offset);
+        self.admit_messages(source, source.id, &mut chunk)?;
         if matches!(source.body, Body::Table(_)) {
             return self.ingest(source, &chunk);
         }
@@ -150,17 +153,17 @@ impl Draft {
         Ok(())
     }
 
-    fn take_own(&mut self, source: &Object, mut chunk: Chunk, view: Subscriber) {
+    fn take_own(&mut self, source: &Object, mut chunk: Chunk, view: Subscriber) -> Result<()> {
         let Subscriber { id: view, width } = view;
         let partition = chunk.partition;
         let shared_offset = self.state.progress(source.id).offset(partition);
         let Some(Cursor::Offsets { behind, .. }) =
             self.progress_mut(view).cursors.get_mut(&source.id)
         else {
-            return;
+            return Ok(());
         };
         if behind.remove(&partition).is_none() {
-            return;
+            return Ok(());
         }
         chunk.truncate(shared_offset);
         if chunk.next_offset < shared_offset {
@@ -170,8 +173,13 @@ impl Draft {
         self.needs_reconciling |= has_caught_up;
         // The source has listed most of these already, so they go under the view's name.
         self.note_problems(source, view, &mut chunk);
+        self.admit_messages(source, view, &mut chunk)?;
+        if has_caught_up {
+            self.progress_mut(view).marks.own.remove(&source.id);
+        }
         let rows = narrow(&self.numbered(source, chunk), chunk_width(&source.relation), width);
         self.give(view, Input::Relation(source.id), lane(source, partition), rows);
+        Ok(())
     }
 
     fn note_problems(&mut self, source: &Object, object: ObjectId, chunk: &mut Chunk) {

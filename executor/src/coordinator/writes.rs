@@ -13,6 +13,7 @@ use hashbrown::HashSet;
 
 use super::epoch::Draft;
 use super::tables::{Insertion, Rehearsal, TableWriter, duplicate_key};
+use super::time::Admission;
 use crate::completion::Completer;
 use crate::problems::{Problem, ProblemKind, show_columns};
 use crate::snapshot::Writes;
@@ -58,11 +59,12 @@ impl WriteSet {
         row_ids: i64,
     ) -> Result<Rehearsal> {
         let mut writer = TableWriter::new(&self.table, before, row_ids).over(pending);
-        self.check(&mut writer)?.apply(&mut writer);
+        self.check(&self.inserted, &mut writer)?.apply(&mut writer);
         Ok(writer.into_rehearsal())
     }
 
-    fn check(&self, writer: &mut TableWriter) -> Result<Checked> {
+    /// Of the inserted rows, only those `admitted` go in.
+    fn check(&self, admitted: &Batch, writer: &mut TableWriter) -> Result<Checked> {
         let WriteSet { table, deleted, updated, inserted, keys_are_free } = self;
         updated
             .iter()
@@ -72,7 +74,7 @@ impl WriteSet {
         let deleted = deleted.collect::<Result<Vec<_>>>()?;
         let moved = updated.iter().map(|(row, _)| writer.prepare(row, false));
         let mut insertions = moved.collect::<Result<Vec<_>>>()?;
-        for (row, _) in inserted.iter() {
+        for (row, _) in admitted.iter() {
             let insertion = writer.prepare(row, true)?;
             if *keys_are_free {
                 writer.check_free(&insertion)?;
@@ -107,25 +109,32 @@ impl Draft {
             .or_insert_with(|| TableWriter::new(table, &self.before, row_ids))
     }
 
-    /// Applies all of a statement's write sets, each to a different table, or none.
-    pub(super) fn write(&mut self, write_sets: &[WriteSet]) -> Result<()> {
+    /// Applies all of a statement's write sets, each to a different table, or none. Gives its
+    /// notices.
+    pub(super) fn write(&mut self, write_sets: &[WriteSet]) -> Result<Vec<String>> {
+        let mut notices = Vec::new();
         let checked = write_sets.iter().map(|write_set| self.check(write_set));
-        for (table, checked) in checked.collect::<Result<Vec<_>>>()? {
+        for (table, checked, admission) in checked.collect::<Result<Vec<_>>>()? {
             checked.apply(self.writer(&table));
             self.save_row_ids(&table);
+            notices.extend(self.accept(&table, admission));
         }
-        Ok(())
+        Ok(notices)
     }
 
-    fn check(&mut self, write_set: &WriteSet) -> Result<(Arc<Object>, Checked)> {
+    fn check<'w>(
+        &mut self,
+        write_set: &'w WriteSet,
+    ) -> Result<(Arc<Object>, Checked, Admission<'w>)> {
         let seen = &write_set.table;
         let table = Arc::clone(self.state.catalog.require(seen.id)?);
         table.check_readable()?;
         if !Arc::ptr_eq(&table, seen) && table.relation != seen.relation {
             return Err(concurrent_change());
         }
-        let checked = write_set.check(self.writer(&table))?;
-        Ok((table, checked))
+        let admission = self.admit_write(&table, &write_set.inserted)?;
+        let checked = write_set.check(&admission.rows, self.writer(&table))?;
+        Ok((table, checked, admission))
     }
 
     /// Writes an epoch's changes of a sink to its table. An update is an insertion under the
@@ -143,10 +152,11 @@ impl Draft {
         let mut report = |failure| problems.push(Problem::of_expression(failure));
         let mut completer = Completer::for_sink(&table.relation, columns, crate::now());
         let changes = completer.run(&changes, &mut OnError::Null(&mut report))?;
+        let admission = self.admit_write(&table, &changes)?;
 
         let (mut insertions, mut retracted, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         let writer = self.writer(&table);
-        for (row, weight) in changes.iter() {
+        for (row, weight) in admission.rows.iter() {
             if weight < 0 {
                 retracted.push(writer.find(row)?);
             } else if let Err(error) = check_not_null(&table, row) {
@@ -162,6 +172,7 @@ impl Draft {
         insertions.into_iter().for_each(|insertion| writer.insert(insertion));
         refused.into_iter().for_each(|p| self.problems.entry(sink.id).or_default().push(p));
         self.save_row_ids(&table);
+        self.accept(&table, admission);
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use freshet_catalog::{Object, ObjectId};
+use freshet_plan::Watermarks;
 use freshet_storage::{Epoch, Run, Snapshot as Version};
 use freshet_types::{Batch, Result, error};
 use timely::communication::WorkerGuards;
@@ -36,6 +37,9 @@ pub struct Task {
     pub subscriptions: Vec<Subscription>,
     /// What this epoch has changed in the relations in which it looks rows up.
     pub looked_up: Vec<Run>,
+    /// The watermarks of what it reads as this epoch leaves them, and as the last one did.
+    pub watermarks: Arc<Watermarks>,
+    pub watermarks_before: Arc<Watermarks>,
     /// Whether any view or sink takes its changes.
     pub has_subscribers: bool,
     /// Whether its changes go back to the coordinator.
@@ -189,6 +193,8 @@ impl Worker {
         for task in &round.tasks {
             let mut context = Context::for_epoch(round.before.clone(), task.cancel.clone());
             context.looked_up = round.before.with(&task.looked_up);
+            context.watermarks = Arc::clone(&task.watermarks);
+            context.watermarks_before = Arc::clone(&task.watermarks_before);
             context.allowance = Some(task.allowance.clone());
             self.dataflow(task).begin(context, task.has_subscribers);
         }

@@ -151,8 +151,8 @@ impl Engine {
     }
 
     /// Applies a statement's changes, and returns once they are durable and in every view. Like the
-    /// next two, it has no effect if it reports a cancel.
-    pub fn write_unless(&self, write_sets: Vec<WriteSet>, cancel: &Cancel) -> Result<()> {
+    /// next two, it has no effect if it reports a cancel. Gives notices of the rows that were late.
+    pub fn write_unless(&self, write_sets: Vec<WriteSet>, cancel: &Cancel) -> Result<Vec<String>> {
         self.hub.request_unless(cancel, |reply| Request::Write(write_sets, reply))
     }
 

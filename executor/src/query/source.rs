@@ -23,6 +23,7 @@ use super::memory::Charge;
 use super::pull::Pull;
 use super::{Scope, Whole};
 use crate::completion::{self, Completer};
+use crate::lateness::{Sieve, on_time};
 use crate::operators::Context;
 use crate::problems::Problem;
 use crate::threads::{self, Cancel};
@@ -97,6 +98,7 @@ impl SourceScan {
     ) -> Result<SourceScan> {
         let (mut used, stop) = (scan.used.clone(), Cancel::default());
         used.resize(object.relation.columns.len(), false);
+        completion::use_event_time(&object.relation, &mut used);
         let task = Task {
             object: Arc::clone(object),
             source: connect::source(object)?.expect("a source has a connector"),
@@ -213,6 +215,7 @@ impl Task {
             ..ReadRequest::default()
         })?;
         let mut completer = Completer::for_messages(relation, &self.used, crate::now());
+        let (mut sieve, mut marks) = (Sieve::of(relation), BTreeMap::new());
         let mut moved = Instant::now();
         while !unread.is_empty() && !self.stop.is_cancelled() {
             for mut chunk in reader.poll(POLL).map_err(explain)? {
@@ -222,6 +225,10 @@ impl Task {
                     unread.remove(&chunk.partition);
                 }
                 completer.iter_mut().try_for_each(|completer| completer.complete(&mut chunk))?;
+                if let Some(sieve) = &mut sieve {
+                    let mark = marks.entry(chunk.partition).or_default();
+                    skip_late(sieve, mark, &mut chunk)?;
+                }
                 if self.width < completion::chunk_width(relation) {
                     chunk.rows = first_columns(&chunk.rows, self.width);
                 }
@@ -249,6 +256,24 @@ impl Task {
         ranges.retain(|_, range| !range.is_empty());
         Ok(ranges)
     }
+}
+
+/// Drops the rows that a view would drop.
+fn skip_late(sieve: &mut Sieve, mark: &mut Option<i64>, chunk: &mut Chunk) -> Result<()> {
+    let late = sieve.test_messages(&chunk.rows, None, mark)?;
+    for row in &late {
+        chunk.problems.push(freshet_connectors::Problem {
+            offset: chunk.offset_of(row.index),
+            kind: ProblemKind::Message,
+            column: None,
+            message: sieve.explain(row),
+            payload: String::new(),
+        });
+    }
+    if !late.is_empty() {
+        chunk.rows = on_time(&chunk.rows, &late);
+    }
+    Ok(())
 }
 
 fn explain(failure: ReadError) -> Error {

@@ -15,6 +15,8 @@ pub const OBJECTS: Space = Space::plain(0);
 pub const PROGRESS: Space = Space::plain(2);
 /// Counters of the whole database, by name.
 pub const COUNTERS: Space = Space::plain(4);
+/// The counter that holds the clock of views.
+pub const CLOCK: &[u8] = b"clock";
 
 /// A longer key is stored as this many of its bytes and a digest of the whole.
 pub const KEY_PREFIX_BYTES: usize = 2016;

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
 use super::is_word;
-use super::syntax::{ColumnDefinition, Elements, Include, Name, PrimaryKey};
+use super::syntax::{ColumnDefinition, Elements, Include, Name, PrimaryKey, WatermarkClause};
 use super::tokens::string_value;
 use crate::limits::{MAX_CHAIN_TOKENS, MAX_COLUMNS};
 
@@ -23,8 +23,14 @@ impl Cursor<'_> {
 
     fn element(&mut self, elements: &mut Elements) -> Result<()> {
         let start = self.position();
-        if self.at("watermark for") {
-            return Err(self.unsupported("WATERMARK"));
+        if self.eat("watermark for") {
+            return match elements.watermark.replace(Box::new(self.watermark()?)) {
+                Some(_) => {
+                    Err(error!(InvalidTableDefinition, "multiple watermarks are not allowed")
+                        .at(start))
+                }
+                None => Ok(()),
+            };
         }
         if *self.peek(0) == Token::Mul {
             return Err(self.unsupported("* in a column list"));
@@ -45,6 +51,16 @@ impl Cursor<'_> {
         }
         elements.columns.push(self.column(&mut elements.primary_keys)?);
         Ok(())
+    }
+
+    fn watermark(&mut self) -> Result<WatermarkClause> {
+        let column = self.name()?;
+        self.expect("as")?;
+        let value = self.written_on_a_line(Self::expression)?;
+        self.refuse(&["with ttl"], "WATERMARK ... ").map_err(|error| {
+            error.with_hint("Use WITH (retention_seconds = ...) on an APPEND ONLY table.")
+        })?;
+        Ok(WatermarkClause { column, value })
     }
 
     /// Takes any INCLUDE clauses, each of which may end with a comma.

@@ -200,6 +200,12 @@ fn shape(relation: &Relation, is_table: bool) -> String {
             names(&relation.key)
         ));
     }
+    elements.extend(
+        relation
+            .event_time
+            .iter()
+            .map(|time| format!("WATERMARK FOR {} AS {}", names(&[time.column]), time.declared)),
+    );
     let mut text = format!("({})", elements.join(", "));
     text += match relation.on_conflict {
         _ if relation.append_only && is_table => " APPEND ONLY",

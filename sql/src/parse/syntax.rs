@@ -137,6 +137,13 @@ pub(crate) struct Elements {
     pub primary_keys: Vec<PrimaryKey>,
     /// The INCLUDE clauses that follow the parentheses.
     pub includes: Vec<Include>,
+    pub watermark: Option<Box<WatermarkClause>>,
+}
+
+/// `WATERMARK FOR column AS value`.
+pub(crate) struct WatermarkClause {
+    pub column: Name,
+    pub value: Written<ast::Expr>,
 }
 
 /// An INCLUDE clause.

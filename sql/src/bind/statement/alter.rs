@@ -1,6 +1,6 @@
 //! ALTER. It gives the new version of an object; the catalog decides what that means for others.
 
-use freshet_catalog::{Alteration, Body, Column, Kind, Object};
+use freshet_catalog::{Alteration, Body, Column, EventTime, Kind, Object};
 use freshet_expr::{OnError, evaluate};
 use freshet_types::{Error, Result, Row, error, row};
 
@@ -209,6 +209,9 @@ fn rename_column(object: &mut Object, from: &Name, to: &Name) -> Result<()> {
         let text = column.declared_value.as_deref();
         column.declared_value = text.map(|text| with_column_renamed(text, &from.text, &to.text));
     }
+    if let Some(time) = &mut object.relation.event_time {
+        time.declared = with_column_renamed(&time.declared, &from.text, &to.text);
+    }
     Ok(())
 }
 
@@ -222,6 +225,10 @@ fn drop_column(table: &mut Object, position: usize, cascade: bool) -> Result<()>
     if relation.key.contains(&position) || relation.version.contains(&position) {
         return Err(Error::unsupported(format!("dropping column \"{name}\" of {table}"))
             .with_detail("It is in the primary key, or is a version column."));
+    }
+    if relation.event_time.iter().flat_map(EventTime::columns).any(|read| read == position) {
+        return Err(Error::unsupported(format!("dropping column \"{name}\" of {table}"))
+            .with_detail("The watermark depends on it."));
     }
     let generated = relation.visible().filter(|(_, column)| reads(column, position));
     let generated: Vec<usize> = generated.map(|(position, _)| position).collect();
@@ -237,5 +244,6 @@ fn drop_column(table: &mut Object, position: usize, cascade: bool) -> Result<()>
     }
     generated.into_iter().try_for_each(|other| drop_column(table, other, false))?;
     table.relation.columns[position] = table.relation.columns[position].dropped();
+    table.relation.watermarked.retain(|&column| column != position);
     Ok(())
 }

@@ -59,7 +59,7 @@ impl<'a> Binder<'a> {
         }
         let (first, relation) = (&objects[0], &objects[0].relation);
         let lines = match (&first.body, first.plan()) {
-            (_, Some(plan)) => plan.explain(),
+            (_, Some(plan)) => plan.explain_view(),
             (Body::Sink { from, .. }, _) => {
                 let from = self.context.catalog.require(*from)?;
                 Plan::Scan(scan(from.id, &from.name, &from.relation)).explain()
@@ -101,10 +101,22 @@ impl<'a> Binder<'a> {
         let mut objects = match &create.body {
             CreateBody::Schema => vec![object(Relation::default(), Body::Schema)],
             CreateBody::Source { elements, connector } => {
-                vec![object(self.source(elements)?, Body::Source(connector.clone()))]
+                let mut relation = self.source(elements)?;
+                let connector = self.declare_time(&mut relation, elements, connector, false)?;
+                vec![object(relation, Body::Source(connector))]
             }
             CreateBody::Table(table) => {
-                vec![object(self.table(name, table)?, Body::Table(table.connector.clone()))]
+                let (mut relation, with) = (self.table(name, table)?, table.connector.clone());
+                let rest = self.declare_time(
+                    &mut relation,
+                    &table.elements,
+                    &with.unwrap_or_default(),
+                    true,
+                )?;
+                vec![object(
+                    relation,
+                    Body::Table(Some(rest).filter(|rest| *rest != Default::default())),
+                )]
             }
             CreateBody::TableAs { columns, append_only, query, with_data } => {
                 let (relation, plan) = self.table_as(columns, query)?;
@@ -228,7 +240,10 @@ pub(super) fn materialized(rows: Rows, names: &[Name]) -> Result<(Relation, Plan
         columns
             .push(Column { hidden: true, ..Column::new(unused_name(&stem, &columns), data_type) });
     }
-    Ok((Relation { columns, key, append_only: plan.append_only(), ..Relation::default() }, plan))
+    let watermarks = plan.watermarks().into_iter().enumerate();
+    let watermarked = watermarks.filter_map(|(column, watermark)| watermark.and(Some(column)));
+    let (watermarked, append_only) = (watermarked.collect(), plan.append_only());
+    Ok((Relation { columns, key, append_only, watermarked, ..Relation::default() }, plan))
 }
 
 /// `stem`, with a number after it if one of the columns has that name.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use freshet_catalog::{Body, Column, Index, Object, Relation};
 use freshet_expr::Expr;
 use freshet_plan::Plan;
-use freshet_types::{Result, error};
+use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
 use super::create::unused_name;
@@ -22,6 +22,10 @@ impl<'a> Binder<'a> {
     fn indexed(&self, index: &syntax::Index) -> Result<&'a Arc<Object>> {
         let on = self.object(&index.on)?;
         match on.body {
+            Body::Table(_) if on.relation.retention_seconds.is_some() => {
+                Err(Error::unsupported("an index on a table with retention_seconds")
+                    .with_detail("The index would keep the rows that expire."))
+            }
             Body::Table(_) | Body::View(_) if on.index.is_none() => Ok(on),
             _ => Err(error!(WrongObjectType, "cannot create index on {on}")
                 .with_detail("Only tables and materialized views have indexes.")),

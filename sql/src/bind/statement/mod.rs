@@ -6,6 +6,7 @@ pub mod control;
 pub mod copy;
 mod create;
 mod dml;
+mod event_time;
 mod function;
 mod index;
 mod insert;

@@ -32,7 +32,7 @@ pub(super) fn scan(id: ObjectId, name: &str, relation: &Relation) -> Scan {
         fields: relation.columns.iter().map(field).collect(),
         key: relation.key.clone(),
         append_only: relation.append_only,
-        watermarked: Vec::new(),
+        watermarked: relation.watermarked.clone(),
         used: vec![true; relation.columns.len()],
         lookup: Vec::new(),
         range: [Unbounded, Unbounded],

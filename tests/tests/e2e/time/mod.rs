@@ -2,4 +2,5 @@
 
 mod as_of_join;
 mod temporal_join;
+mod watermark;
 mod windows;
