@@ -9,6 +9,7 @@ mod idle;
 mod latency;
 mod pipeline;
 mod report;
+mod state;
 mod throughput;
 mod usage;
 mod workload;
@@ -25,7 +26,7 @@ use crate::workload::{Shape, Workload};
 #[command(name = "make bench ARGS=")]
 struct Arguments {
     /// The parts to run
-    #[arg(long, value_delimiter = ',', default_value = "latency,view,redis,flink,idle")]
+    #[arg(long, value_delimiter = ',', default_value = "latency,view,redis,flink,state,idle")]
     only: Vec<Part>,
     #[command(flatten)]
     shape: Shape,
@@ -33,6 +34,8 @@ struct Arguments {
     latency: latency::Options,
     #[command(flatten)]
     flink: flink::Options,
+    #[command(flatten)]
+    state: state::Options,
     /// How long to watch each idle server
     #[arg(long, default_value_t = 20)]
     idle_seconds: u64,
@@ -53,6 +56,8 @@ enum Part {
     FlinkAnswer,
     /// Freshet, from an event's scheduled send until Redis has it
     Latency,
+    /// Freshet's memory and disk, on a stream and on one ten times as long
+    State,
     /// Freshet with nothing to do
     Idle,
 }
@@ -71,6 +76,16 @@ fn main() -> Result<()> {
 }
 
 fn measure(arguments: &Arguments, report: &mut Report) -> Result<()> {
+    if arguments.only.iter().any(|part| *part != Part::State) {
+        measure_with_kafka(arguments, report)?;
+    }
+    if arguments.only.contains(&Part::State) {
+        report.state = state::run(&arguments.state)?;
+    }
+    Ok(())
+}
+
+fn measure_with_kafka(arguments: &Arguments, report: &mut Report) -> Result<()> {
     let wants = |part| arguments.only.contains(&part);
     let redis = || Redis::start().context("Redis is not installed; run `make bench`");
     eprintln!("starting Kafka");

@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::idle::Idle;
 use crate::latency::Latency;
+use crate::state::{Footprint, Growth};
 use crate::throughput::Throughput;
 use crate::workload::Shape;
 
@@ -13,11 +14,40 @@ pub struct Report {
     pub flink: Vec<Throughput>,
     pub latency: Option<Latency>,
     pub idle: Vec<Idle>,
+    pub state: Vec<Growth>,
 }
 
 impl Report {
     pub fn new(shape: Shape) -> Report {
-        Report { shape, freshet: Vec::new(), flink: Vec::new(), latency: None, idle: Vec::new() }
+        Report {
+            shape,
+            freshet: Vec::new(),
+            flink: Vec::new(),
+            latency: None,
+            idle: Vec::new(),
+            state: Vec::new(),
+        }
+    }
+
+    fn write_state(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(out, "\n| Query | Events | Seconds | Peak RSS, MB | Peak disk, MB |")?;
+        writeln!(out, "|---|--:|--:|--:|--:|")?;
+        for Growth { name, runs } in &self.state {
+            for Footprint { events, seconds, peak_memory_bytes, peak_disk_bytes } in runs {
+                let [memory, disk] = [*peak_memory_bytes, *peak_disk_bytes].map(megabytes);
+                writeln!(out, "| {name} | {events} | {seconds:.1} | {memory:.0} | {disk:.1} |")?;
+            }
+        }
+        for Growth { name, runs: [short, long] } in &self.state {
+            let memory = long.peak_memory_bytes as f64 / short.peak_memory_bytes as f64;
+            let disk = long.peak_disk_bytes as f64 / short.peak_disk_bytes as f64;
+            writeln!(
+                out,
+                "\n{name}: ten times the stream takes {memory:.2} times the memory and {disk:.2} \
+                 times the disk."
+            )?;
+        }
+        Ok(())
     }
 
     fn write_throughput(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -77,6 +107,9 @@ impl Display for Report {
                 let resident = megabytes(*resident_bytes);
                 writeln!(out, "| {name} | {percent_of_core:.2} | {resident:.0} |")?;
             }
+        }
+        if !self.state.is_empty() {
+            self.write_state(out)?;
         }
         Ok(())
     }
