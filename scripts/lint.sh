@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Checks the formatting of, and lints, the Rust, C, shell, Python and Java in the project.
+# Checks the formatting of, and lints, the Rust, C, shell, Python, Java, Go and JavaScript in the project.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 cargo=${CARGO:-cargo}
 locate() { scripts/services.sh locate "$1"; }
 
-scripts/services.sh install build shellcheck ruff clang_format java_format
+scripts/services.sh install build shellcheck ruff clang_format java_format node_clients go_clients
 
 $cargo fmt --all --check
 $cargo clippy --workspace --all-targets -- -D warnings
@@ -17,4 +17,8 @@ c_files=(tests/src/disk/*.c tests/tests/e2e/containment/*.c)
 "$(locate ruff)" format --no-cache --check .
 "$(locate ruff)" check --no-cache .
 "$(locate java)" -jar "$(locate java_format)"/google-java-format-*-all-deps.jar \
-    --aosp --dry-run --set-exit-if-changed bench/flink/*.java
+    --aosp --dry-run --set-exit-if-changed bench/flink/*.java tests/clients/jdbc/*.java
+"$(locate node)" "$(locate node_clients)/node_modules/.bin/prettier" --check tests/clients/node/*.js
+go=$(locate go)
+"$("$go" env GOROOT)/bin/gofmt" -d tests/clients/pgx | (! grep .)
+GOMODCACHE=$(locate go_clients) "$go" -C tests/clients/pgx vet

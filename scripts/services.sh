@@ -10,6 +10,7 @@
 set -euo pipefail
 
 names="build redis postgresql java maven openssl kafka flink shellcheck ruff clang_format java_format"
+names="$names python node go python_clients node_clients go_clients jdbc"
 project=$(cd "$(dirname "$0")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/freshet
 # Pinned, because formatting differs between versions.
@@ -92,11 +93,42 @@ locate_java() {
     return 1
 }
 
+locate_node() { { have npm && command -v node; } || if_executable "$cache/node/bin/node"; }
+locate_go() { command -v go || if_executable "$cache/go/bin/go"; }
+
+# The pinned clients need Python 3.11 to 3.13, and Debian leaves ensurepip out of its own.
+locate_python() {
+    local python check='import ensurepip, sys; sys.exit(not 11 <= sys.version_info[1] <= 13)'
+    for python in python3 python3.13 python3.12 python3.11 "$cache/python/bin/python3"; do
+        if "$python" -c "$check" 2>/dev/null; then
+            command -v "$python"
+            return
+        fi
+    done
+    return 1
+}
+
+# Client libraries are kept under the checksum of the file that pins them. A Python environment
+# cannot be moved, so a mark tells a complete folder from an interrupted one.
+pins_of() {
+    case $1 in
+    python_clients) echo "$project/tests/clients/python/requirements.txt" ;;
+    node_clients) echo "$project/tests/clients/node/package-lock.json" ;;
+    go_clients) echo "$project/tests/clients/pgx/go.sum" ;;
+    esac
+}
+clients_of() { echo "$cache/$1-$(cksum <"$(pins_of "$1")" | cut -d ' ' -f 1)"; }
+locate_clients() { [ -f "$(clients_of "$1")/complete" ] && clients_of "$1"; }
+locate_python_clients() { locate_clients python_clients; }
+locate_node_clients() { locate_clients node_clients; }
+locate_go_clients() { locate_clients go_clients; }
+
 # Jars are kept under the checksum of the pom that lists them, so a changed pom fetches anew.
 pom_of() {
     case $1 in
     kafka) echo "$project/scripts/kafka/pom.xml" ;;
     flink) echo "$project/bench/flink/pom.xml" ;;
+    jdbc) echo "$project/tests/clients/jdbc/pom.xml" ;;
     java_format) echo "$project/scripts/java-format/pom.xml" ;;
     esac
 }
@@ -104,6 +136,7 @@ jars_of() { echo "$cache/$1-$(cksum <"$(pom_of "$1")" | cut -d ' ' -f 1)"; }
 locate_jars() { [ -d "$(jars_of "$1")" ] && jars_of "$1"; }
 locate_kafka() { locate_jars kafka; }
 locate_flink() { locate_jars flink; }
+locate_jdbc() { locate_jars jdbc; }
 locate_java_format() { locate_jars java_format; }
 
 found() { "locate_$1" >/dev/null; }
@@ -132,6 +165,11 @@ packages_of() {
     apt-get:java) apt_jdk ;;
     dnf:java) echo java-21-openjdk-devel ;;
     brew:java) echo openjdk@21 ;;
+    apt-get:python) echo python3-venv ;;
+    dnf:python) echo python3.12 ;;
+    brew:python) echo python@3.12 ;;
+    apt-get:node | dnf:node) echo nodejs npm ;;
+    apt-get:go | dnf:go) echo golang ;;
     dnf:shellcheck) echo ShellCheck ;;
     *) echo "$2" ;;
     esac
@@ -203,6 +241,9 @@ try_without_root() {
     redis) is_root || found redis || install_from_conda "$cache/redis" redis-server ;;
     java) is_root || found java || install_from_conda "$cache/java" openjdk=21 ;;
     shellcheck) is_root || found shellcheck || install_from_conda "$cache/shellcheck" shellcheck ;;
+    python) found python || install_from_conda "$cache/python" python=3.12 ;;
+    node) found node || install_from_conda "$cache/node" nodejs ;;
+    go) found go || install_from_conda "$cache/go" go-nocgo ;;
     ruff) found ruff || install_from_pypi "$cache/$ruff" $ruff || install_from_conda "$cache/$ruff" $ruff ;;
     clang_format) found clang_format || install_from_pypi "$cache/$clang_format" $clang_format ;;
     esac
@@ -223,11 +264,33 @@ install_jars() {
     fi
 }
 
+install_clients() {
+    local folder pins
+    folder=$(clients_of "$1") pins=$(pins_of "$1")
+    say "installing $1 into $folder"
+    mkdir -p "$folder"
+    case $1 in
+    python_clients)
+        "$(locate_python)" -m venv "$folder" &&
+            "$folder/bin/pip" install --quiet --no-deps --requirement "$pins"
+        ;;
+    node_clients)
+        cp "$pins" "${pins%/*}/package.json" "$folder" &&
+            (cd "$folder" && PATH="$(dirname "$(locate_node)"):$PATH" npm ci --silent)
+        ;;
+    go_clients) GOMODCACHE=$folder "$(locate_go)" -C "${pins%/*}" mod download -modcacherw ;;
+    esac >&2 && touch "$folder/complete"
+}
+
 install() {
-    local name programs='' jars='' missing='' status=0
+    local name programs='' jars='' clients='' missing='' status=0
     for name in "$@"; do
         case $name in
-        kafka | flink | java_format)
+        *_clients)
+            programs="$programs ${name%_clients}"
+            found "$name" || clients="$clients $name"
+            ;;
+        kafka | flink | java_format | jdbc)
             programs="$programs java"
             [ "$name" != kafka ] || programs="$programs openssl"
             found "$name" || programs="$programs maven" jars="$jars $name"
@@ -249,7 +312,10 @@ install() {
     for name in $jars; do
         if found maven && found java; then install_jars "$name"; fi
     done
-    for name in $missing $jars; do
+    for name in $clients; do
+        if found "${name%_clients}"; then install_clients "$name" || true; fi
+    done
+    for name in $missing $jars $clients; do
         if ! found "$name"; then
             say "still missing: $name"
             status=1

@@ -22,7 +22,7 @@ pub fn locate(name: &'static str) -> Option<PathBuf> {
 }
 
 /// Like [`locate`], but reports the calling test as left out when `name` is missing.
-pub(crate) fn require(name: &'static str) -> Option<PathBuf> {
+pub fn require(name: &'static str) -> Option<PathBuf> {
     let path = locate(name);
     if path.is_none() {
         leave_out(name);

@@ -39,7 +39,7 @@ mod sql;
 mod wait;
 
 pub use crate::disk::{Disk, DiskCall};
-pub use crate::installed::locate;
+pub use crate::installed::{locate, require};
 pub use crate::kafka::{Kafka, Listener, Message, Obstacle, Producer, Transaction};
 pub use crate::port::Port;
 pub use crate::postgres::Postgres;

@@ -4,6 +4,7 @@
 //! `make test ARGS=pipeline` runs one module.
 
 mod catalogs;
+mod clients;
 mod containment;
 mod control;
 mod copy;

@@ -4,4 +4,4 @@ mod limits;
 mod login;
 mod malformed;
 pub mod raw;
-mod tls;
+pub mod tls;

@@ -36,7 +36,7 @@ impl Certificate {
         Certificate(scratch)
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         self.0.join(name).display().to_string()
     }
 
