@@ -22,6 +22,14 @@ pub struct Alteration {
     pub unless_empty: Option<Error>,
 }
 
+impl Alteration {
+    /// The new version of the table to which it gives a primary key, if it does.
+    pub fn rekeyed(&self, bound: &Catalog) -> Option<&Object> {
+        let after = self.objects.first().filter(|after| after.kind() == Kind::Table)?;
+        (bound.get(after.id)?.relation.key != after.relation.key).then_some(after)
+    }
+}
+
 /// Everything that an [`Alteration`] changes.
 pub struct Edit {
     /// The objects that go.

@@ -13,6 +13,7 @@ mod object;
 pub mod postgres;
 mod relation;
 mod system;
+mod temporary;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub use object::{
 };
 pub use relation::*;
 pub use system::{SYSTEM_SCHEMA, SystemTable};
+pub use temporary::{TEMPORARY_SCHEMA, session_of_schema, temporary_schema};
 
 /// The name of the database that always exists.
 pub const DATABASE: &str = "dev";

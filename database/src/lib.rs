@@ -38,9 +38,11 @@ mod rows;
 mod session;
 mod settings;
 mod system;
+mod temporary;
 mod turns;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 pub use client::Client;
 pub use freshet_catalog::Verifier;
@@ -61,6 +63,7 @@ struct Shared {
     locks: Arc<environment::LockTable>,
     /// When it was opened, as a `timestamptz`.
     started_at: i64,
+    next_session: AtomicU64,
 }
 
 impl Database {
@@ -76,7 +79,14 @@ impl Database {
 
     fn new(engine: Engine) -> Database {
         let (turns, started_at) = (turns::Turns::default(), freshet_executor::now());
-        Database(Arc::new(Shared { engine, turns, locks: Arc::default(), started_at }))
+        let next_session = temporary::discard_leftovers(&engine).into();
+        Database(Arc::new(Shared {
+            engine,
+            turns,
+            locks: Arc::default(),
+            started_at,
+            next_session,
+        }))
     }
 
     /// Fails while writes are being refused.

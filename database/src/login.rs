@@ -1,8 +1,9 @@
 //! Who a session is for.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use freshet_catalog::{Catalog, ObjectId, Privilege, Verifier};
+use freshet_catalog::{Catalog, ObjectId, Privilege, Verifier, temporary_schema};
 use freshet_types::{Result, error};
 
 use crate::{Database, Session};
@@ -12,9 +13,15 @@ use crate::{Database, Session};
 pub struct Login {
     pub user: ObjectId,
     pub database: ObjectId,
+    /// No other session has it.
+    number: u64,
 }
 
 impl Login {
+    pub fn temporary_schema(self) -> String {
+        temporary_schema(self.number)
+    }
+
     /// The user's name in `catalog`. Fails once the user or the database has been dropped.
     pub fn user_name(self, catalog: &Catalog) -> Result<&str> {
         if catalog.get(self.database).is_none() {
@@ -59,6 +66,10 @@ impl Database {
             return Err(error!(InsufficientPrivilege, "permission denied for {database}")
                 .with_detail("User does not have CONNECT privilege."));
         }
-        Ok(Session::new(Arc::clone(&self.0), Login { user: role.id, database: database.id }))
+        let number = self.0.next_session.fetch_add(1, Ordering::Relaxed);
+        Ok(Session::new(
+            Arc::clone(&self.0),
+            Login { user: role.id, database: database.id, number },
+        ))
     }
 }

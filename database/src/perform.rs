@@ -7,7 +7,7 @@ use freshet_executor::{Cancel, Engine, Notices, Snapshot, WriteSet};
 use freshet_plan::Plan;
 use freshet_sql::session::SessionCommand;
 use freshet_sql::{Command, Write};
-use freshet_types::{Batch, Field, Result, error};
+use freshet_types::{Batch, Error, Field, Result, error};
 
 use crate::environment::Locks;
 use crate::login::Login;
@@ -43,6 +43,9 @@ impl Attempt<'_> {
     pub fn perform(&mut self, command: &Command, snapshot: Snapshot) -> Result<Outcome> {
         let fields = || result_fields(command).map(Option::unwrap_or_default);
         let done = |tag: &str| Ok(Outcome::Done(tag.to_owned()));
+        if let Command::Create { objects, .. } = command {
+            self.make_room_for(&objects[0])?;
+        }
         match command {
             Command::Select { plan, fields } => {
                 let strict = self.settings.is_on("batch_expr_strict_mode");
@@ -131,6 +134,12 @@ impl Attempt<'_> {
             return Err(refusal.clone());
         }
         let bound = Arc::clone(snapshot.catalog());
+        if let Some(table) = alteration.rekeyed(&bound)
+            && snapshot.written_tables().any(|written| written == table.id)
+        {
+            let feature = "adding a primary key to a table that the transaction has written";
+            return Err(Error::unsupported(feature).with_hint("COMMIT first."));
+        }
         drop(snapshot);
         let dropped = self.engine.alter_unless(alteration.clone(), bound, self.cancel)?;
         self.note_dropped(&dropped);

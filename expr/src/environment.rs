@@ -53,6 +53,8 @@ pub enum Inquiry {
     ExplodePrivileges,
     Size(Extent),
     BackendId,
+    TemporarySchema,
+    IsOtherTemporary,
     StartTime,
     Sleep,
     CurrentSetting,

@@ -51,13 +51,25 @@ impl<'a> Listed<'a> {
 }
 
 impl Describer {
-    /// `search_path` is the setting of that name, in which `$user` stands for `user`.
-    pub fn new(catalog: Catalog, search_path: &[String], user: &str) -> Describer {
+    /// `search_path` is the setting of that name, in which `$user` stands for `user`. The
+    /// session's `temporary` schema comes before all of it.
+    pub fn new(catalog: Catalog, search_path: &[String], user: &str, temporary: &str) -> Describer {
         let written =
             search_path.iter().map(|schema| if schema == "$user" { user } else { schema });
         let first = written.clone().all(|schema| schema != "pg_catalog").then_some("pg_catalog");
-        let path = first.into_iter().chain(written).chain(["rw_catalog"]).map(str::to_owned);
-        Describer { catalog, path: path.collect() }
+        let path = [temporary].into_iter().chain(first).chain(written).chain(["rw_catalog"]);
+        Describer { catalog, path: path.map(str::to_owned).collect() }
+    }
+
+    /// The OID of the session's temporary schema, or 0 while it has none.
+    pub fn temporary_schema(&self) -> u32 {
+        self.catalog.find("", &self.path[0]).map_or(0, |schema| schema.id.0)
+    }
+
+    /// Whether this is the OID of another session's temporary schema.
+    pub fn is_other_temporary_schema(&self, oid: u32) -> bool {
+        oid != self.temporary_schema()
+            && self.object_of(Kind::Schema, oid).is_some_and(Object::is_temporary)
     }
 
     /// The catalog, in the session's database.

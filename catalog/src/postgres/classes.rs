@@ -32,7 +32,7 @@ pub(super) fn pg_class(reader: Reader, rows: &mut Rows) {
             reltuples: -1,
             relhasindex: has_index(reader, object),
             relisshared: object.body == Body::System && SHARED.contains(&&*object.name),
-            relpersistence: 'p',
+            relpersistence: persistence(object),
             relkind: kind,
             relnatts: oids::attnums(&object.relation).count(),
             relhasrules: has_rule(object),
@@ -48,13 +48,17 @@ pub(super) fn pg_class(reader: Reader, rows: &mut Rows) {
             relnamespace: reader.namespace(index.on),
             relowner: index.on.owner,
             relam: BTREE,
-            relpersistence: 'p',
+            relpersistence: persistence(index.on),
             relkind: 'i',
             relnatts: index.columns.len(),
             relispopulated: true,
             relreplident: 'n',
         );
     }
+}
+
+fn persistence(object: &Object) -> char {
+    if object.is_temporary() { 't' } else { 'p' }
 }
 
 fn has_index(reader: Reader, object: &Object) -> bool {

@@ -69,6 +69,7 @@ pub(super) fn tables(reader: Reader, rows: &mut Rows) {
             'v' => "VIEW",
             'm' => "MATERIALIZED VIEW",
             'f' => "FOREIGN",
+            _ if table.is_temporary() => "LOCAL TEMPORARY",
             _ => "BASE TABLE",
         };
         let values =

@@ -12,6 +12,8 @@ pub struct Reader<'a> {
     pub catalog: &'a Catalog,
     /// The session's user.
     pub user: ObjectId,
+    /// The name of its temporary schema.
+    pub temporary_schema: &'a str,
     /// Gives the statement that would create an object as it is now, which takes a parser.
     pub reprint: fn(&Object, &Catalog) -> String,
 }
@@ -41,6 +43,11 @@ impl<'a> Reader<'a> {
 
     /// Whether the user has any privilege on an object, which `information_schema` then shows.
     pub(super) fn may_use(self, object: &Object) -> bool {
+        if object.is_temporary()
+            && ![&*object.schema, &*object.name].contains(&self.temporary_schema)
+        {
+            return false;
+        }
         let mut privileges = Class::of(object.kind()).privileges().iter();
         self.catalog.owns(self.user, object)
             || privileges.any(|&privilege| self.catalog.may(self.user, privilege, object))

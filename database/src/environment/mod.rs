@@ -41,7 +41,12 @@ impl Answers {
         let catalog = snapshot.catalog().in_database(login.database);
         let user = snapshot.catalog().get(login.user).map_or("", |role| &role.name);
         Answers {
-            describer: Describer::new(catalog, &settings.values().search_path, user),
+            describer: Describer::new(
+                catalog,
+                &settings.values().search_path,
+                user,
+                &login.temporary_schema(),
+            ),
             snapshot: snapshot.clone(),
             login,
             settings: settings.clone(),
@@ -129,6 +134,10 @@ impl Environment for Answers {
             Inquiry::ExplodePrivileges => self.explode_privileges(a[0], arena)?,
             Inquiry::Size(extent) => self.size(extent, a[0])?.map_or(Datum::Null, Datum::Int),
             Inquiry::BackendId => Datum::Int(self.process_id.into()),
+            Inquiry::TemporarySchema => Datum::Int(describer.temporary_schema().into()),
+            Inquiry::IsOtherTemporary => {
+                Datum::Bool(describer.is_other_temporary_schema(oid(a[0])))
+            }
             Inquiry::StartTime => Datum::Timestamptz(self.started_at),
             Inquiry::Sleep => {
                 let Datum::Float8(seconds) = a[0] else { return Ok(VOID) };

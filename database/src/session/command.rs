@@ -1,5 +1,7 @@
 //! The statements about the session itself.
 
+use std::sync::Arc;
+
 use freshet_executor::Snapshot;
 use freshet_sql::Command;
 use freshet_sql::session::{Placement, SessionCommand, bind_arguments};
@@ -10,9 +12,9 @@ use super::portal::missing;
 use super::prepared::no_statement;
 use super::running::Call;
 use super::{Session, Status, origin};
-use crate::dml;
 use crate::perform::result_fields;
 use crate::rows::{Outcome, Rows, text_rows};
+use crate::{dml, temporary};
 
 impl Session {
     pub(super) fn obey(
@@ -75,6 +77,7 @@ impl Session {
                 check_placement("DISCARD ALL", Placement::Outside, is_in_block)?;
                 self.discard_all().and(Ok("DISCARD ALL"))
             }
+            SessionCommand::DiscardTemporary => self.discard_temporary().and(Ok("DISCARD TEMP")),
             SessionCommand::Idle { tag, placement } => {
                 check_placement(tag, *placement, is_in_block).and(Ok(*tag))
             }
@@ -124,7 +127,16 @@ impl Session {
         self.close_statement(name).then_some("DEALLOCATE").ok_or_else(|| no_statement(name))
     }
 
+    fn discard_temporary(&mut self) -> Result<()> {
+        let engine = &self.shared.engine;
+        let before = Arc::clone(engine.snapshot().catalog());
+        temporary::discard(engine, self.login, &self.cancel)?;
+        self.transaction.note_drops(&before, engine.snapshot().catalog());
+        Ok(())
+    }
+
     fn discard_all(&mut self) -> Result<()> {
+        self.discard_temporary()?;
         self.settings.reset_all();
         self.locks.release_all();
         self.close(None).and(self.deallocate(None)).map(drop)

@@ -32,7 +32,7 @@ use crate::environment::Locks;
 use crate::login::Login;
 use crate::rows::Outcome;
 use crate::settings::Settings;
-use crate::{Client, Shared};
+use crate::{Client, Shared, temporary};
 
 /// A client's transaction, settings, statements and cursors.
 pub struct Session {
@@ -182,6 +182,14 @@ impl Session {
         let Some(view) = &mut self.transaction.view else { return latest };
         view.follow(&latest);
         view.clone()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // What cannot be dropped now is dropped at the next start.
+        let engine = &self.shared.engine;
+        let _ = temporary::discard(engine, self.login, &engine.new_cancel());
     }
 }
 

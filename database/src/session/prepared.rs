@@ -204,6 +204,7 @@ impl Session {
         bind(&Context {
             catalog: &catalog.in_database(self.login.database),
             search_path: &settings.search_path,
+            temporary_schema: &self.login.temporary_schema(),
             style: &settings.style,
             now: started,
             statement_time: if self.transaction.statements == 0 { started } else { now },

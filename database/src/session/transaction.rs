@@ -107,10 +107,15 @@ impl Transaction {
         tables.into_iter().map(write_set).collect()
     }
 
-    /// Records DDL that has turned one catalog into the other.
-    pub(super) fn note_definition(&mut self, what: String, before: &Catalog, after: &Catalog) {
+    /// Gives up its writes to the tables that it has itself dropped.
+    pub(super) fn note_drops(&mut self, before: &Catalog, after: &Catalog) {
         let is_gone = |id: &&ObjectId| before.get(**id).is_some() && after.get(**id).is_none();
         self.dropped.extend(self.written.iter().filter(is_gone));
+    }
+
+    /// Records DDL that has turned one catalog into the other.
+    pub(super) fn note_definition(&mut self, what: String, before: &Catalog, after: &Catalog) {
+        self.note_drops(before, after);
         self.definition_count += 1;
         if self.definitions.len() < MAX_DEFINITIONS {
             self.definitions.push(what);

@@ -12,8 +12,13 @@ use crate::perform::Attempt;
 /// The rows of the relation with this id.
 pub fn rows(id: ObjectId, attempt: &Attempt, snapshot: &Snapshot) -> Result<Batch> {
     let catalog = snapshot.catalog().in_database(attempt.login.database);
-    let reader =
-        Reader { catalog: &catalog, user: attempt.login.user, reprint: freshet_sql::definition };
+    let temporary_schema = &attempt.login.temporary_schema();
+    let reader = Reader {
+        catalog: &catalog,
+        user: attempt.login.user,
+        temporary_schema,
+        reprint: freshet_sql::definition,
+    };
     let mut rows = Rows::new(catalog.require(id)?);
     match rows.name() {
         "pg_settings" => settings(attempt, &mut rows),

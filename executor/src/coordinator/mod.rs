@@ -17,6 +17,7 @@ mod epoch;
 mod ingest;
 mod line;
 mod pace;
+mod rekey;
 mod request;
 mod runtime;
 mod schedule;

@@ -79,7 +79,10 @@ impl Coordinator {
                 draft.answer(reply, outcome);
             }
             Request::Alter { alteration, bound, reply } => {
-                let outcome = draft.alter(&alteration, &bound);
+                let outcome = match alteration.rekeyed(&bound) {
+                    Some(_) => self.rekey(&alteration, &bound, draft)?,
+                    None => draft.alter(&alteration, &bound),
+                };
                 draft.answer(reply, outcome);
                 self.reconcile(draft, &[])?;
             }

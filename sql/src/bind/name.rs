@@ -4,7 +4,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_catalog::{Kind, Object, ObjectId, Privilege, Reference, SYSTEM_SCHEMA, UNASSIGNED};
+use freshet_catalog::{
+    Kind, Object, ObjectId, Privilege, Reference, SYSTEM_SCHEMA, TEMPORARY_SCHEMA, UNASSIGNED,
+    session_of_schema,
+};
 use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
@@ -61,6 +64,7 @@ impl<'a> Binder<'a> {
         let schemas = schemas.map(move |schema| if schema == "$user" { user } else { schema });
         let role = self.context.role;
         let is_usable = move |schema: &Arc<Object>| catalog.may(role, Privilege::Usage, schema);
+        let schemas = schemas.filter(|schema| session_of_schema(schema).is_none());
         schemas.filter(move |schema| catalog.find("", schema).is_some_and(is_usable))
     }
 
@@ -68,17 +72,43 @@ impl<'a> Binder<'a> {
     pub(super) fn lookup_path(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let is_implicit = self.search_path().all(|schema| schema != "pg_catalog");
         let first = is_implicit.then_some("pg_catalog");
-        first.into_iter().chain(self.search_path()).chain(["rw_catalog"])
+        [self.context.temporary_schema]
+            .into_iter()
+            .chain(first)
+            .chain(self.search_path())
+            .chain(["rw_catalog"])
     }
 
     /// As [`split`], for a name that must be in the session's database.
-    pub(super) fn local_name<'p>(&self, path: &'p [Name]) -> Result<(Option<&'p str>, &'p str)> {
+    pub(super) fn local_name<'p>(&self, path: &'p [Name]) -> Result<(Option<&'p str>, &'p str)>
+    where
+        'a: 'p,
+    {
         match path {
             [database, _, _] if database.text != self.context.catalog.database_name() => {
                 let message = "cross-database references are not implemented";
                 Err(error!(FeatureNotSupported, "{message}: \"{}\"", dotted(path)).at(start(path)))
             }
-            _ => split(path),
+            _ => {
+                let (schema, name) = split(path)?;
+                Ok((schema.map(|schema| self.meant_schema(schema)).transpose()?, name))
+            }
+        }
+    }
+
+    fn meant_schema<'p>(&self, written: &'p str) -> Result<&'p str>
+    where
+        'a: 'p,
+    {
+        let own = self.context.temporary_schema;
+        if written == TEMPORARY_SCHEMA || written == own {
+            return Ok(own);
+        }
+        match session_of_schema(written) {
+            Some(_) => {
+                Err(error!(FeatureNotSupported, "cannot access temporary tables of other sessions"))
+            }
+            None => Ok(written),
         }
     }
 
@@ -166,6 +196,9 @@ impl<'a> Binder<'a> {
         let name = written.or_else(|| self.search_path().next());
         let name = name
             .ok_or_else(|| error!(InvalidSchemaName, "no schema has been selected to create in"))?;
+        if self.meant_schema(name)? == self.context.temporary_schema {
+            return Ok(self.context.temporary_schema.to_owned());
+        }
         match self.context.catalog.schema(name)?.database {
             UNASSIGNED => Err(error!(InsufficientPrivilege, "permission denied for schema {name}")),
             _ => Ok(name.to_owned()),

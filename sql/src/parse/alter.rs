@@ -5,7 +5,7 @@ use freshet_types::{Error, Result, error};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use super::syntax::{Alter, ColumnChange, Syntax, Target};
+use super::syntax::{Alter, ColumnChange, PrimaryKey, Syntax, Target};
 
 impl Cursor<'_> {
     pub(super) fn target(&mut self, kind: Kind) -> Result<Target> {
@@ -85,10 +85,27 @@ impl Cursor<'_> {
             let from = self.name()?;
             self.expect("to")?;
             Alter::RenameColumn { from, to: self.name()? }
+        } else if self.at("add primary key") || self.at("add constraint") {
+            self.advance();
+            Alter::AddKey(self.added_key()?)
         } else {
             Alter::Columns(self.separated(Self::column_change)?)
         };
         Ok(Syntax::Alter { target, if_exists, action })
+    }
+
+    fn added_key(&mut self) -> Result<PrimaryKey> {
+        let position = self.position();
+        let name = self.eat("constraint").then(|| self.name()).transpose()?;
+        self.refuse(&["unique", "check", "foreign key", "exclude"], "ALTER TABLE ... ADD ")?;
+        self.expect("primary key")?;
+        self.refuse(&["using index"], "PRIMARY KEY ")?;
+        let columns = self.names()?;
+        self.refuse(&["deferrable", "initially", "include", "using index"], "PRIMARY KEY ... ")?;
+        if *self.peek(0) == Token::Comma {
+            return Err(self.unsupported("adding a primary key along with other changes"));
+        }
+        Ok(PrimaryKey { name, columns, position })
     }
 
     fn tuning(&mut self) -> Result<Alter> {

@@ -1,7 +1,7 @@
 //! The grammar of CREATE.
 
 use freshet_catalog::{Kind, OnConflict};
-use freshet_types::{Options, Result};
+use freshet_types::{ConnectorSpec, Options, Result};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
@@ -16,8 +16,7 @@ const UNSUPPORTED_KINDS: &[&str] = &[
     "trigger", "type", "unique index", "user",
 ];
 
-const UNSUPPORTED_QUALITIES: &[&str] =
-    &["temporary", "temp", "global", "local", "unlogged", "recursive"];
+const UNSUPPORTED_QUALITIES: &[&str] = &["global", "unlogged", "recursive"];
 
 /// Strings are always ordered bytewise, which is all that these ask for.
 const OPERATOR_CLASSES: [&str; 3] =
@@ -30,6 +29,16 @@ const CONFLICT_ACTIONS: [(&str, OnConflict); 5] = [
     ("do nothing", OnConflict::Ignore),
     ("do update if not null", OnConflict::UpdateIfNotNull),
 ];
+
+/// Whether a WITH list only tunes PostgreSQL's pages and its vacuum, which changes no result.
+fn is_about_storage(spec: &ConnectorSpec) -> bool {
+    let is_tuning = |name: &str| {
+        ["fillfactor", "parallel_workers", "toast_tuple_target"].contains(&name)
+            || ["autovacuum_", "vacuum_", "toast."].iter().any(|start| name.starts_with(start))
+    };
+    let ConnectorSpec { options, format, .. } = spec;
+    format.is_none() && !options.0.is_empty() && options.0.iter().all(|(name, _)| is_tuning(name))
+}
 
 impl Cursor<'_> {
     /// The kind of object that follows the words `after`.
@@ -45,6 +54,12 @@ impl Cursor<'_> {
             let stored = ["source", "table", "materialized view", "index", "sink", "schema"];
             self.refuse(&stored, "CREATE OR REPLACE ")
                 .map_err(|error| error.with_hint("Drop the object, and create it again."))?;
+        }
+        let is_temporary = ["temporary", "temp", "local temporary", "local temp"]
+            .iter()
+            .any(|words| self.eat(words));
+        if is_temporary && !self.at("table") && !self.at("view") {
+            return Err(self.expected("TABLE or VIEW"));
         }
         self.refuse(UNSUPPORTED_QUALITIES, "CREATE ")?;
         let kind = self.kind("CREATE ")?;
@@ -72,7 +87,15 @@ impl Cursor<'_> {
                 return Err(self.unsupported(format!("this form of {}", kind.tag("CREATE"))));
             }
         };
-        Ok(Create { kind, name, or_replace, if_not_exists, definition: self.definition(), body })
+        Ok(Create {
+            kind,
+            name,
+            or_replace,
+            is_temporary,
+            if_not_exists,
+            definition: self.definition(),
+            body,
+        })
     }
 
     fn source(&mut self) -> Result<CreateBody> {
@@ -106,6 +129,7 @@ impl Cursor<'_> {
         let version = if self.eat("with version column") { self.names()? } else { Vec::new() };
         self.includes(&mut elements)?;
         let connector = if self.at("with") { Some(self.connector()?) } else { None };
+        let connector = connector.filter(|spec| !is_about_storage(spec));
         self.refuse(CLAUSES, "CREATE TABLE ... ")?;
         if self.at("as") {
             return Err(self
@@ -117,6 +141,7 @@ impl Cursor<'_> {
 
     fn table_as(&mut self) -> Result<CreateBody> {
         let (columns, append_only) = (self.optional_names()?, self.eat("append only"));
+        self.refuse(&["on commit"], "CREATE TABLE ... ")?;
         self.expect("as")?;
         let query = self.query()?;
         let with_data = self.eat("with data") || !self.eat("with no data");

@@ -13,18 +13,15 @@ use super::tokens::{Text, is_word, position, string_value};
 use crate::limits::{MAX_COLUMNS, MAX_NESTING, too_complex};
 
 /// What to use in place of the feature that starts with these words.
-const ADVICE: [(&str, &str); 12] = [
+const ADVICE: [(&str, &str); 9] = [
     ("unique", "Only a primary key is kept unique."),
     ("check", "A materialized view can list the rows that break a rule."),
     ("references", "A materialized view can list the rows that have no partner."),
     ("foreign key", "A materialized view can list the rows that have no partner."),
-    ("temporary", "Create an ordinary object, and drop it afterwards."),
-    ("temp", "Create an ordinary object, and drop it afterwards."),
     ("recursive", "Use WITH RECURSIVE in the view's query."),
     ("sequence", "Use a uuid column with DEFAULT gen_random_uuid()."),
     ("generated", "Use a uuid column with DEFAULT gen_random_uuid()."),
     ("merge", "Use INSERT ... ON CONFLICT, UPDATE ... FROM or DELETE ... USING."),
-    ("copy", "Use INSERT with many rows."),
     ("refresh", "A materialized view is always up to date."),
 ];
 

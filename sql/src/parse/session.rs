@@ -242,12 +242,10 @@ impl Cursor<'_> {
         if self.eat("all") {
             return Ok(SessionCommand::DiscardAll);
         }
-        let kinds = [
-            ("plans", "DISCARD PLANS"),
-            ("sequences", "DISCARD SEQUENCES"),
-            ("temporary", "DISCARD TEMP"),
-            ("temp", "DISCARD TEMP"),
-        ];
+        if self.eat("temporary") || self.eat("temp") {
+            return Ok(SessionCommand::DiscardTemporary);
+        }
+        let kinds = [("plans", "DISCARD PLANS"), ("sequences", "DISCARD SEQUENCES")];
         let found = kinds.into_iter().find(|(word, _)| self.eat(word));
         Ok(idle(found.ok_or_else(|| self.expected("ALL, PLANS, SEQUENCES or TEMP"))?.1))
     }

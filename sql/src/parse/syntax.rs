@@ -71,6 +71,7 @@ pub(crate) struct Create {
     /// Empty for an index that is to be named after its columns.
     pub name: Path,
     pub or_replace: bool,
+    pub is_temporary: bool,
     pub if_not_exists: bool,
     /// The statement on one line, without credentials.
     pub definition: String,
@@ -186,6 +187,7 @@ pub(crate) enum Alter {
         from: Name,
         to: Name,
     },
+    AddKey(PrimaryKey),
     Columns(Vec<ColumnChange>),
 }
 

@@ -31,6 +31,7 @@ impl Session {
             let context = Context {
                 catalog,
                 search_path: &["public".to_owned()],
+                temporary_schema: "pg_temp_1",
                 style: &style,
                 now: 0,
                 statement_time: 0,

@@ -168,7 +168,7 @@ fn explain_shows_a_plan_and_changes_nothing() {
 fn what_is_not_supported_is_refused_by_name() {
     let (_server, sql) = with_people();
     for (statement, name) in [
-        ("CREATE TEMPORARY TABLE t (id int)", "TEMPORARY"),
+        ("CREATE UNLOGGED TABLE t (id int)", "UNLOGGED"),
         ("CREATE TABLE t (id int REFERENCES people)", "REFERENCES"),
         ("CREATE UNIQUE INDEX ON people (name)", "UNIQUE INDEX"),
         ("ALTER TABLE people ALTER name TYPE text", "TYPE"),

@@ -3,6 +3,7 @@
 //! Expected answers to plain SQL come from a live PostgreSQL. `make test` runs all of this;
 //! `make test ARGS=pipeline` runs one module.
 
+mod added_keys;
 mod catalogs;
 mod clients;
 mod containment;
@@ -38,6 +39,7 @@ mod soak;
 mod statements;
 mod support;
 mod tables;
+mod temporary;
 mod time;
 mod transactions;
 mod transfers;

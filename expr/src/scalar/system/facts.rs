@@ -66,12 +66,10 @@ fn register_encodings(table: &mut Table) {
         .infallible();
 }
 
-/// What PostgreSQL answers where there are no standbys, temporary schemas, tablespaces, triggers,
+/// What PostgreSQL answers where there are no standbys, tablespaces, triggers,
 /// partitions, extensions or statistics objects, and no collations or operators but the system's.
 fn register_absences(table: &mut Table) {
     table.add("pg_is_in_recovery", NONE, Bool, |_, _| Ok(Datum::Bool(false))).infallible();
-    table.add("pg_my_temp_schema", NONE, Oid, |_, _| Ok(Datum::Int(0))).infallible();
-    table.add("pg_is_other_temp_schema", [Oid], Bool, |_, _| Ok(Datum::Bool(false))).infallible();
     table.add("pg_tablespace_location", [Oid], Text, |_, _| Ok(Datum::text(""))).infallible();
     for name in [
         "pg_get_function_sqlbody",

@@ -137,6 +137,8 @@ fn register_privileges(table: &mut Table) {
 
 fn register_session(table: &mut Table) {
     table.inquire("pg_backend_pid", &[], Int4, Inquiry::BackendId).infallible();
+    table.inquire("pg_my_temp_schema", &[], Oid, Inquiry::TemporarySchema).infallible();
+    table.inquire("pg_is_other_temp_schema", &[Oid], Bool, Inquiry::IsOtherTemporary).infallible();
     table.inquire("pg_postmaster_start_time", &[], Timestamptz, Inquiry::StartTime).infallible();
     table.inquire("pg_sleep", &[Float8], Void, Inquiry::Sleep).volatile();
     table.inquire("current_setting", &[Text], Text, Inquiry::CurrentSetting);

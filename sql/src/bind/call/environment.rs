@@ -42,7 +42,12 @@ impl Binder<'_> {
     /// The constant that a name stands for.
     pub(in crate::bind) fn named_constant(&self, reg: Reg, input: &str) -> Result<Expr> {
         let context = self.context;
-        let describer = Describer::new(context.catalog.clone(), context.search_path, context.user);
+        let describer = Describer::new(
+            context.catalog.clone(),
+            context.search_path,
+            context.user,
+            context.temporary_schema,
+        );
         let oid = describer.find(reg, input)?;
         Ok(Expr::constant(Datum::Reg(oid, describer.name(reg, oid).as_bytes()), DataType::Reg(reg)))
     }

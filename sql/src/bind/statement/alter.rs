@@ -6,13 +6,13 @@ use freshet_types::{Error, Result, Row, error, row};
 
 use super::control::ControlCommand;
 use super::dml::column_named;
-use super::table::{check_column_name, check_partial_updates, check_source_column};
+use super::table::{check_column_name, check_partial_updates, check_source_column, set_key};
 use super::target::{check_kind, check_owned, check_schema_name};
 use crate::Command;
 use crate::bind::Binder;
 use crate::limits::MAX_COLUMNS;
 use crate::parse::reprint::{stored_definition, with_column_renamed};
-use crate::parse::syntax::{Alter, ColumnChange, ColumnDefinition, Name, Target};
+use crate::parse::syntax::{Alter, ColumnChange, ColumnDefinition, Name, PrimaryKey, Target};
 
 impl<'a> Binder<'a> {
     pub(super) fn alter(
@@ -57,6 +57,7 @@ impl<'a> Binder<'a> {
             }
             Alter::Resync => return Ok(Command::Control(ControlCommand::Resync(object.id))),
             Alter::RenameColumn { from, to } => rename_column(&mut object, from, to)?,
+            Alter::AddKey(key) => add_key(&mut object, key)?,
             Alter::Columns(changes) => {
                 for change in changes {
                     self.change_column(&mut object, change, &mut alteration)?;
@@ -171,6 +172,23 @@ impl<'a> Binder<'a> {
         table.relation.added.push(Row(value));
         Ok(())
     }
+}
+
+fn add_key(table: &mut Object, key: &PrimaryKey) -> Result<()> {
+    // Copying its rows would make them late, or young again.
+    let tells_time =
+        !table.relation.watermarked.is_empty() || table.relation.retention_seconds.is_some();
+    if table.body != Body::Table(None) || tells_time {
+        return Err(Error::unsupported(format!("adding a primary key to {table}")).with_hint(
+            "Only a table with no connector, watermark or retention can get one later.",
+        ));
+    }
+    let Some(row_id) = table.relation.row_id() else {
+        let message = format!("multiple primary keys for table \"{}\" are not allowed", table.name);
+        return Err(error!(InvalidTableDefinition, "{message}"));
+    };
+    table.relation.columns[row_id] = table.relation.columns[row_id].dropped();
+    set_key(&mut table.relation, key)
 }
 
 fn check_unused(object: &Object, name: &Name) -> Result<()> {

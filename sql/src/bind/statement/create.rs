@@ -77,6 +77,13 @@ impl<'a> Binder<'a> {
                 check_schema_name(&name.text).map(|()| (String::new(), name.text.clone()))
             }
             (CreateBody::Index(index), name) => self.index_name(index, name),
+            _ if create.is_temporary => match self.local_name(&create.name)? {
+                (Some(schema), _) if schema != self.context.temporary_schema => Err(error!(
+                    InvalidTableDefinition,
+                    "cannot create temporary relation in non-temporary schema"
+                )),
+                (_, name) => Ok((self.context.temporary_schema.to_owned(), name.to_owned())),
+            },
             _ => self.creation_name(&create.name),
         }
     }

@@ -16,6 +16,7 @@ mod show;
 mod sink;
 mod table;
 mod target;
+mod temporary;
 pub mod transaction;
 
 use std::cell::RefCell;
@@ -39,6 +40,8 @@ pub struct Context<'a> {
     pub catalog: &'a Catalog,
     /// The schemas in which a name without one is looked for. They need not exist.
     pub search_path: &'a [String],
+    /// The name of the session's temporary schema, which need not exist either.
+    pub temporary_schema: &'a str,
     /// How literals are read, and the time zone that the plan will hold.
     pub style: &'a text::Style,
     /// The value of `now()`, as a `timestamptz`.
@@ -118,6 +121,7 @@ impl<'a> Binder<'a> {
             Syntax::Access(access) => return self.access_control(access),
         };
         super::call::check_storable(&command)?;
+        self.check_temporary(&command)?;
         self.authorize(&mut command)?;
         Ok(command)
     }

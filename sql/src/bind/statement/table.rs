@@ -273,7 +273,7 @@ pub(super) fn check_partial_updates(relation: &Relation) -> Result<()> {
     Ok(())
 }
 
-fn set_key(relation: &mut Relation, key: &PrimaryKey) -> Result<()> {
+pub(super) fn set_key(relation: &mut Relation, key: &PrimaryKey) -> Result<()> {
     relation.key = key_columns(relation, &key.columns, "key")?;
     relation.key_name = key.name.as_ref().map(|name| name.text.clone());
     for &position in &relation.key {

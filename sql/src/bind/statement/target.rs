@@ -8,7 +8,7 @@ use freshet_types::{Error, Result, SqlState, error};
 use super::dml::column_named;
 use super::function::parameter_fields;
 use crate::Command;
-use crate::bind::{Binder, name};
+use crate::bind::Binder;
 use crate::parse::syntax::{Name, Target};
 
 pub(super) fn wrong_kind(object: &Object, kind: Kind) -> Error {
@@ -48,7 +48,7 @@ impl<'a> Binder<'a> {
     /// The object that a target names. A relation may be of any kind.
     pub(super) fn target(&self, target: &Target) -> Result<&'a Arc<Object>> {
         let Target { kind, path, parameters } = target;
-        let (catalog, (schema, name)) = (self.context.catalog, name::split(path)?);
+        let (catalog, (schema, name)) = (self.context.catalog, self.local_name(path)?);
         schema.into_iter().try_for_each(|schema| catalog.schema(schema).map(drop))?;
         let missing = format!("{} \"{name}\" does not exist", kind.name());
         match kind {

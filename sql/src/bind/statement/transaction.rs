@@ -96,6 +96,8 @@ pub enum SessionCommand {
     Deallocate(Option<String>),
     /// Makes the session as it was when it began.
     DiscardAll,
+    /// Drops its temporary objects.
+    DiscardTemporary,
     /// What the statement asks for is already so.
     Idle {
         /// The command tag.

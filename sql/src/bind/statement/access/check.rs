@@ -141,6 +141,9 @@ impl Binder<'_> {
 
     /// Refuses a schema, or for a schema a database, in which the user may not create.
     fn check_place(&self, object: &Object) -> Result<()> {
+        if object.is_temporary() {
+            return self.check_may_create_temporary();
+        }
         let catalog = self.context.catalog;
         let place =
             catalog.schema_of(object).map_or_else(|| catalog.require(object.database), Ok)?;
