@@ -118,6 +118,7 @@ impl<'a> Naive<'a> {
                 FrameUnits::Rows => other as i128 - at as i128,
                 FrameUnits::Range => self.values[other] - self.values[at],
                 FrameUnits::Groups => self.groups[other] - self.groups[at],
+                FrameUnits::Session => unreachable!("none is generated"),
             };
             let is_excluded = match frame.exclusion {
                 FrameExclusion::NoOthers => false,
