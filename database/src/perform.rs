@@ -14,6 +14,7 @@ use crate::login::Login;
 use crate::rows::{Outcome, Rows, text_fields, text_rows};
 use crate::session::Transaction;
 use crate::settings::{self, Settings};
+use crate::turns::Turns;
 use crate::{Client, control, dml};
 
 /// What a statement runs with.
@@ -25,6 +26,7 @@ pub struct Attempt<'a> {
     pub query_notices: &'a Notices,
     pub cancel: &'a Cancel,
     pub locks: &'a Locks,
+    pub turns: &'a Turns,
     /// When the database was opened.
     pub started_at: i64,
     pub client: &'a mut dyn Client,

@@ -2,7 +2,8 @@
 //!
 //! A statement that the engine has refused for a concurrent change runs again while it holds its
 //! table's turn, when no other statement can get in its way. So no update is lost, and clients see
-//! no conflicts.
+//! no conflicts. That holds only if every statement that commits rows shares the turn of each table
+//! that it writes.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -21,33 +22,31 @@ const POLL: Duration = Duration::from_millis(500);
 pub struct Turns([RwLock<()>; 32]);
 
 impl Turns {
-    /// For a first attempt.
-    pub fn share(&self, table: ObjectId, cancel: &Cancel) -> Result<RwLockReadGuard<'_, ()>> {
-        wait(cancel, || self.of(table).try_read_for(POLL))
-    }
-
-    /// For the commit of a transaction. The locks are taken in order, each once, so that two
-    /// commits cannot wait for each other.
+    /// For a write that is tried only once, or for the first time.
     pub fn share_all(
         &self,
-        tables: impl Iterator<Item = ObjectId>,
+        tables: impl IntoIterator<Item = ObjectId>,
         cancel: &Cancel,
     ) -> Result<Vec<RwLockReadGuard<'_, ()>>> {
-        let places: BTreeSet<_> = tables.map(|table| self.place(table)).collect();
-        places.into_iter().map(|at| wait(cancel, || self.0[at].try_read_for(POLL))).collect()
+        self.locks(tables).map(|lock| wait(cancel, || lock.try_read_for(POLL))).collect()
     }
 
-    /// For a statement's later attempts.
-    pub fn take(&self, table: ObjectId, cancel: &Cancel) -> Result<RwLockWriteGuard<'_, ()>> {
-        wait(cancel, || self.of(table).try_write_for(POLL))
+    /// For a write that no other statement may defeat.
+    pub fn take_all(
+        &self,
+        tables: impl IntoIterator<Item = ObjectId>,
+        cancel: &Cancel,
+    ) -> Result<Vec<RwLockWriteGuard<'_, ()>>> {
+        self.locks(tables).map(|lock| wait(cancel, || lock.try_write_for(POLL))).collect()
     }
 
-    fn of(&self, table: ObjectId) -> &RwLock<()> {
-        &self.0[self.place(table)]
-    }
-
-    fn place(&self, table: ObjectId) -> usize {
-        table.0 as usize % self.0.len()
+    /// In order and each once, so that two statements cannot wait for each other.
+    fn locks(
+        &self,
+        tables: impl IntoIterator<Item = ObjectId>,
+    ) -> impl Iterator<Item = &RwLock<()>> {
+        let places = tables.into_iter().map(|table| table.0 as usize % self.0.len());
+        BTreeSet::from_iter(places).into_iter().map(|place| &self.0[place])
     }
 }
 

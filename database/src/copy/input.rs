@@ -89,26 +89,43 @@ impl Attempt<'_> {
         options: &Options,
         snapshot: Snapshot,
     ) -> Result<usize> {
-        let snapshot = Some(snapshot).filter(|_| checks_keys(write));
+        // Only a transaction keeps its snapshot while the client takes its time.
+        let snapshot = self.transaction.is_some().then_some(snapshot);
         let to = Destination { table: &write.table.name, columns };
         let mut decoder: Box<dyn Decoder> = match options.format {
             Format::Binary => Box::new(BinaryDecoder::new(to)),
             _ => Box::new(DelimitedDecoder::new(to, options, self.settings.style())),
         };
         self.client.start_copy_in(options.format == Format::Binary, columns.len())?;
-        let (mut write_set, mut chunk) = (WriteSet::new(&write.table), Chunk::default());
-        let read = self.read_rows(&mut *decoder, write, to, &mut chunk, &mut write_set.inserted);
+        let (mut rows, mut chunk) = (Batch::new(), Chunk::default());
+        let read = self.read_rows(&mut *decoder, write, to, &mut chunk, &mut rows);
         self.notices.append(&mut chunk.notices);
         // The rows before a line that cannot be read may have an earlier error.
         if read.is_ok() || !self.cancel.is_cancelled() {
-            self.complete_chunk(write, to, &mut chunk, &mut write_set.inserted)?;
+            self.complete_chunk(write, to, &mut chunk, &mut rows)?;
         }
         read?;
+        let (turns, table) = (self.turns, [write.table.id]);
         if let Some(snapshot) = snapshot {
-            let given = write_set.inserted;
-            let start = |plan: &_, _: &_| self.query(plan, &snapshot, &given, true);
-            write_set = dml::compute(write, &snapshot, &start)?.write_set;
+            self.load(write, rows, snapshot)
+        } else if checks_keys(write) {
+            let _turn = turns.take_all(table, self.cancel)?;
+            self.load(write, rows, self.engine.snapshot())
+        } else {
+            let _turn = turns.share_all(table, self.cancel)?;
+            self.load(write, rows, self.engine.snapshot())
         }
+    }
+
+    /// Writes the rows that were kept, and tells how many.
+    fn load(&mut self, write: &Write, rows: Batch, snapshot: Snapshot) -> Result<usize> {
+        let write_set = if checks_keys(write) {
+            let start = |plan: &_, _: &_| self.query(plan, &snapshot, &rows, true);
+            dml::compute(write, &snapshot, &start)?.write_set
+        } else {
+            WriteSet { inserted: rows, ..WriteSet::new(&write.table) }
+        };
+        drop(snapshot);
         let count = write_set.inserted.len();
         if count > 0 {
             self.apply(vec![write_set])?;
@@ -182,8 +199,8 @@ impl Attempt<'_> {
     }
 }
 
-/// Whether the write must find its keys free. Its rows are then kept as they were given, for the
-/// statement's snapshot to be consulted once they are all there.
+/// Whether the write must find its keys free. Its rows are then kept as they were given, for a
+/// snapshot to be consulted once they are all there.
 fn checks_keys(write: &Write) -> bool {
     !matches!(write.action, Action::Insert)
 }

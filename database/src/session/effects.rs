@@ -100,12 +100,14 @@ pub fn definition(command: &Command, catalog: &Catalog) -> Option<String> {
     })
 }
 
-/// The object whose turn a command takes.
-pub fn contended(command: &Command) -> Option<ObjectId> {
+/// The objects whose turns a command takes.
+pub fn contended(command: &Command) -> Vec<ObjectId> {
     match command {
-        Command::Write(write) => Some(write.table.id),
-        Command::Truncate(writes) => writes.first().map(|write| write.table.id),
-        Command::Alter { alteration, .. } => alteration.objects.first().map(|object| object.id),
-        _ => None,
+        Command::Write(write) => vec![write.table.id],
+        Command::Truncate(writes) => writes.iter().map(|write| write.table.id).collect(),
+        Command::Alter { alteration, .. } => {
+            alteration.objects.iter().take(1).map(|object| object.id).collect()
+        }
+        _ => Vec::new(),
     }
 }

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use freshet_catalog::{Body, Catalog, Object};
+use freshet_catalog::{Body, Catalog, Object, Privilege};
 use freshet_executor::Snapshot;
 use freshet_plan::Plan;
-use freshet_sql::{Command, Statement};
+use freshet_sql::{Action, Command, Statement};
 use freshet_types::{Error, Result, SqlState, error};
 
 use super::effects::{
@@ -70,7 +70,7 @@ impl Session {
         }
         let before = Arc::clone(snapshot.catalog());
         let outcome = match command {
-            // A COPY cannot ask for its data twice.
+            // A COPY cannot ask for its data twice, and takes its turn only once it has all of it.
             Command::Copy(_) | Command::Session(_) => {
                 self.run_once(&mut call, snapshot, stands_alone)
             }
@@ -79,6 +79,7 @@ impl Session {
             }
             _ => self.run_once(&mut call, snapshot, false),
         };
+        let outcome = outcome.map_err(|error| self.discreet(error, command, &before));
         let outcome = outcome.map_err(|error| call.statement.locate(error))?;
         if let Some(definition) = definition {
             let after = self.shared.engine.snapshot();
@@ -97,16 +98,18 @@ impl Session {
         snapshot: Snapshot,
         stands_alone: bool,
     ) -> Result<Outcome> {
-        let (shared, table) = (Arc::clone(&self.shared), contended(&call.binding.bound.command));
+        let (shared, tables) = (Arc::clone(&self.shared), contended(&call.binding.bound.command));
         let is_conflict = |outcome: &Result<Outcome>| {
             outcome.as_ref().is_err_and(|error| error.state == SqlState::SerializationFailure)
         };
         let earlier_notices = self.notices.len();
-        let turn = table.map(|table| shared.turns.share(table, &self.cancel)).transpose()?;
+        let turns = shared.turns.share_all(tables.iter().copied(), &self.cancel)?;
         let mut outcome = self.run_once(call, snapshot, stands_alone);
-        drop(turn);
-        let table = table.filter(|_| is_conflict(&outcome));
-        let _turn = table.map(|table| shared.turns.take(table, &self.cancel)).transpose()?;
+        drop(turns);
+        if !is_conflict(&outcome) {
+            return outcome;
+        }
+        let _turns = shared.turns.take_all(tables, &self.cancel)?;
         for _ in 1..MAX_ATTEMPTS {
             if !is_conflict(&outcome) {
                 break;
@@ -143,6 +146,7 @@ impl Session {
             cancel: &self.cancel,
             query_notices: &self.query_notices,
             locks: &self.locks,
+            turns: &self.shared.turns,
             started_at: self.shared.started_at,
             process_id: call.client.process_id(),
             client: call.client,
@@ -168,6 +172,18 @@ impl Session {
                 .with_hint("Use REPEATABLE READ."));
         }
         Ok(())
+    }
+
+    /// Leaves out the stored values that a refused UPDATE would quote to a user who may not read
+    /// them.
+    fn discreet(&self, error: Error, command: &Command, catalog: &Catalog) -> Error {
+        let Command::Write(write) = command else { return error };
+        let quotes_stored_row = matches!(write.action, Action::Update)
+            && matches!(error.state, SqlState::NotNullViolation | SqlState::UniqueViolation);
+        match quotes_stored_row && !catalog.may(self.login.user, Privilege::Select, &write.table) {
+            true => Error::new(error.state, &error.message),
+            false => error,
+        }
     }
 
     /// An object that a command reads, and that will change when the transaction commits.

@@ -22,7 +22,9 @@ pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Resul
                 entry.sink(connector.options.get("connector"), &mut rows)
             }
             (SystemTable::Sinks, Body::TableSink { .. }, _) => entry.sink(Some("table"), &mut rows),
-            (SystemTable::Errors, ..) => entry.errors(&mut rows)?,
+            (SystemTable::Errors, ..) if attempt.login.sees_inputs(object, snapshot.catalog()) => {
+                entry.errors(&mut rows)?
+            }
             (SystemTable::Jobs, ..) => entry.job(&mut rows),
             _ => {}
         }
@@ -31,14 +33,21 @@ pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Resul
 }
 
 impl Login {
-    /// The objects of its database that the user owns or may read. An error row quotes data, so
-    /// nothing less will do.
+    /// The objects of its database that the user owns or may read.
     pub fn monitored(self, catalog: &Catalog) -> impl Iterator<Item = &Object> {
         catalog.user_objects().map(AsRef::as_ref).filter(move |object: &&Object| {
             object.database == self.database
                 && (catalog.owns(self.user, object)
                     || catalog.may(self.user, Privilege::Select, object))
         })
+    }
+
+    /// Whether the user may see what an object is computed from, which its error rows quote. A
+    /// view may have been made just to keep that from its readers.
+    fn sees_inputs(self, object: &Object, catalog: &Catalog) -> bool {
+        let mut inputs = object.inputs().into_iter().filter_map(|id| catalog.get(id));
+        catalog.owns(self.user, object)
+            || inputs.all(|input| catalog.may(self.user, Privilege::Select, input))
     }
 }
 

@@ -130,4 +130,15 @@ fn privileges_hold_for_copy() {
     assert_eq!(ann.copy_in("COPY t FROM STDIN", b"2\t2\n", 9).kinds(), "GCZ");
     assert_eq!(ann.copy_in("COPY t FROM STDIN", b"3\t3\n1\t9\n", 9).error('C'), "23505");
     assert_eq!(sql.lines("SELECT * FROM t"), ["1|1", "2|2"]);
+
+    // Its keys must be free when it commits, whatever they were when it began.
+    for (meanwhile, row, expected) in
+        [("INSERT INTO t VALUES (3, 0)", "3\t3\n", "23505"), ("DELETE FROM t", "1\t9\n", "")]
+    {
+        ann.send(&query("COPY t FROM STDIN")).until("G");
+        sql.execute(meanwhile);
+        let replies = ann.send(&message(b'd', row)).send(&message(b'c', "")).until("Z");
+        assert_eq!(replies.error('C'), expected);
+    }
+    assert_eq!(sql.lines("SELECT * FROM t"), ["1|9"]);
 }

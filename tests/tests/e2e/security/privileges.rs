@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use freshet_tests::{Postgres, Redis, Sql};
 
 use super::as_user;
-use crate::support::{into_redis, refused, restart, start};
+use crate::support::{assert_mentions, into_redis, refused, restart, start};
 
 /// Each line is a user and a statement. `admin` is the superuser.
 const SCRIPT: &str = "
@@ -91,6 +91,9 @@ p_bob UPDATE t SET v = 5 WHERE v = 10
 p_bob DELETE FROM t WHERE v = 10
 p_bob DELETE FROM t RETURNING *
 admin SELECT * FROM t ORDER BY k
+p_bob UPDATE t SET v = -v
+p_bob UPDATE t SET v = DEFAULT
+p_bob UPDATE t SET v = (-1)::int
 p_bob UPDATE t SET v = 5
 p_bob TRUNCATE t
 admin GRANT SELECT ON t TO PUBLIC
@@ -192,10 +195,30 @@ fn indexes_sinks_and_error_rows_are_no_way_round() {
     refused(&ann, "CREATE SINK s INTO t FROM own", "42501");
     assert_eq!(ann.value("SELECT count(*) FROM freshet.errors"), "0");
 
-    root.execute("GRANT ALL ON t TO ann; GRANT SELECT ON MATERIALIZED VIEW ratio TO ann");
+    root.execute("GRANT SELECT ON MATERIALIZED VIEW ratio TO ann");
+    assert_eq!(ann.value("SELECT count(*) FROM freshet.errors"), "0");
+
+    root.execute("GRANT ALL ON t TO ann");
     assert_eq!(ann.value("SELECT count(*) FROM by_v"), "1");
     assert_eq!(ann.value("SELECT count(*) FROM freshet.errors"), "1");
     ann.execute("CREATE SINK s INTO t FROM own");
+}
+
+#[test]
+fn a_refused_update_quotes_its_row_only_to_those_who_may_read_it() {
+    let (server, root) = start();
+    root.execute(
+        "CREATE TABLE t (a int, b text, c int NOT NULL, PRIMARY KEY (a, b));
+         INSERT INTO t VALUES (1, 'private', 0), (2, 'private', 0);
+         CREATE USER ann; GRANT UPDATE ON t TO ann",
+    );
+    let ann = as_user(&server, "ann");
+    for (update, state) in [("UPDATE t SET c = NULL", "23502"), ("UPDATE t SET a = 3", "23505")] {
+        assert_mentions(refused(&root, update, state).detail().unwrap(), "private");
+        for statement in [update, &format!("{update}; SELECT 1")] {
+            assert_eq!(refused(&ann, statement, state).detail(), None);
+        }
+    }
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! Many clients move money between a few accounts, each in its own way.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use freshet_tests::Sql;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::network::raw::Raw;
 use crate::support::start;
 
 const ACCOUNTS: usize = 4;
@@ -65,4 +68,36 @@ fn no_update_is_lost_and_no_reader_sees_half_a_transaction() {
     let expected = (0..ACCOUNTS).map(|id| changes.iter().map(|one| one[id]).sum::<i32>());
     let expected: Vec<_> = expected.map(|balance| balance.to_string()).collect();
     assert_eq!(sql.lines("SELECT balance FROM accounts ORDER BY id"), expected);
+}
+
+/// Runs `statement` a few times while another client does `rival` again and again.
+fn outlast(sql: &Sql, statement: &str, rival: impl Fn(&mut Raw, usize) + Send) {
+    let (is_done, mut raw) = (&AtomicBool::new(false), Raw::beside(sql));
+    let outcomes = std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let rounds = (1..).take_while(|_| !is_done.load(Ordering::Relaxed));
+            rounds.for_each(|round| rival(&mut raw, round));
+        });
+        let outcomes = [(); 3].map(|()| sql.try_execute(statement));
+        is_done.store(true, Ordering::Relaxed);
+        outcomes
+    });
+    assert!(outcomes.iter().all(Result::is_ok), "{statement}: {outcomes:?}");
+}
+
+#[test]
+fn no_kind_of_write_defeats_a_slow_statement_that_commits_by_itself() {
+    let (_server, sql) = start();
+    sql.execute("CREATE TABLE first (a int); CREATE TABLE t (id int PRIMARY KEY, v int)");
+    sql.execute("INSERT INTO t VALUES (1, 0)");
+    let slow = "UPDATE t SET v = -1 - length(pg_sleep(0.1)::text)";
+    outlast(&sql, slow, |raw, round| {
+        let replies = raw.copy_in("COPY t FROM STDIN", format!("1\t{round}\n").as_bytes(), 100);
+        assert_eq!(replies.kinds(), "GCZ");
+    });
+    outlast(&sql, slow, |raw, round| {
+        for statement in ["TRUNCATE first, t", &format!("INSERT INTO t VALUES (1, {round})")] {
+            assert_eq!(raw.query(statement).kinds(), "CZ");
+        }
+    });
 }

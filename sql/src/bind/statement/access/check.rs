@@ -9,6 +9,7 @@ use freshet_types::{Result, error};
 use sqlparser::ast;
 
 use crate::bind::Binder;
+use crate::bind::expression::is_default;
 use crate::copy::Direction;
 use crate::parse::syntax;
 use crate::{Action, Command, Write};
@@ -21,12 +22,19 @@ fn overwrites(table: &Object) -> bool {
         && relation.on_conflict != OnConflict::Ignore
 }
 
+/// Whether a value is plainly one that reads no column.
+fn is_given(value: &ast::Expr) -> bool {
+    match value {
+        ast::Expr::Value(_) | ast::Expr::TypedString(_) => true,
+        ast::Expr::Cast { expr, .. }
+        | ast::Expr::UnaryOp { expr, .. }
+        | ast::Expr::Nested(expr) => is_given(expr),
+        _ => is_default(value),
+    }
+}
+
 /// Whether the outcome of a write can tell anything of the values in its table.
 pub(in crate::bind::statement) fn reads_its_table(write: &syntax::Write) -> bool {
-    let is_given = |value: &ast::Expr| match value {
-        ast::Expr::Cast { expr, .. } => matches!(**expr, ast::Expr::Value(_)),
-        _ => matches!(value, ast::Expr::Value(_)),
-    };
     match write {
         syntax::Write::Insert(insert) => insert.returning.is_some(),
         syntax::Write::Delete(delete) => {
