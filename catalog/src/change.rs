@@ -9,6 +9,7 @@ use std::sync::Arc;
 use freshet_types::{Error, Result, error};
 
 use crate::dependency::blocked_drop;
+use crate::postgres::oids;
 use crate::{Body, Catalog, Kind, Object, ObjectId, UNASSIGNED};
 
 /// What an ALTER, a COMMENT or a CREATE OR REPLACE asks for.
@@ -59,6 +60,7 @@ impl Catalog {
                 return Err(concurrent_change());
             }
             self.check_name(object)?;
+            self.check_key_names(object, None)?;
             self.check_dependencies(object, bound)?;
             inputs.extend(object.reads().into_iter().filter(|&input| input != UNASSIGNED));
         }
@@ -100,6 +102,26 @@ impl Catalog {
         }
     }
 
+    /// A primary key is listed as an index, so its name is taken among relations. Refuses a clash
+    /// of that kind, unless `object` has the names that it had `before`.
+    fn check_key_names(&self, object: &Object, before: Option<&Arc<Object>>) -> Result<()> {
+        let names = listed_names(object);
+        let is_same = |old: &Arc<Object>| old.schema == object.schema && listed_names(old) == names;
+        if names.is_empty() || before.is_some_and(is_same) {
+            return Ok(());
+        }
+        let database = self.around(object).database();
+        let neighbors =
+            self.user_objects().filter(|o| o.database == database && o.schema == object.schema);
+        let mut taken = neighbors.flat_map(|neighbor| listed_names(neighbor));
+        let own = names.get(1).filter(|key| **key == object.name).cloned();
+        own.or_else(|| taken.find(|name| names.contains(name))).map_or(Ok(()), |name| {
+            Err(error!(DuplicateTable, "relation \"{name}\" already exists").with_hint(
+                "A primary key has the name <table>_pkey, unless CONSTRAINT gives it another.",
+            ))
+        })
+    }
+
     /// Checks all that was inlined in `object` too.
     fn check_dependencies(&self, object: &Object, bound: &Catalog) -> Result<()> {
         let inlined = |object: &Object| match object.is_maintained() {
@@ -128,6 +150,7 @@ impl Catalog {
             let before = self.get(after.id).filter(|&now| Some(now) == bound.get(after.id));
             let before = before.ok_or_else(concurrent_change)?;
             others.check_name(after)?;
+            others.check_key_names(after, Some(before))?;
             self.check_roles(after)?;
             let is_setting = after.connector().is_some() || after.kind() == Kind::Secret;
             if is_setting && before.body != after.body {
@@ -140,6 +163,7 @@ impl Catalog {
             for follower in self.followers(before, after) {
                 if follower.index.is_some() && before.schema != after.schema {
                     others.check_name(&follower)?;
+                    others.check_key_names(&follower, None)?;
                 }
                 changed.push(follower);
             }
@@ -220,6 +244,12 @@ impl Catalog {
         let indexes = self.indexes(before.id).map(|index| follow(index, before, after));
         indexes.chain(view).collect()
     }
+}
+
+/// The names that an object has in `pg_class`: its own, and then that of its primary key.
+fn listed_names(object: &Object) -> Vec<String> {
+    let own = oids::relkind(object).filter(|_| !object.internal).map(|_| object.name.clone());
+    own.into_iter().chain(oids::primary_key(object).map(|_| object.key_name())).collect()
 }
 
 /// An index, in the schema of its relation and with the names that its columns have there.

@@ -107,3 +107,31 @@ fn the_catalogs_cannot_be_changed() {
     refused(&sql, "CREATE MATERIALIZED VIEW v AS SELECT relname FROM pg_class", "0A000");
     assert_eq!(sql.lines("SELECT relname FROM pg_class WHERE oid >= 16384"), NOTHING);
 }
+
+#[test]
+fn a_primary_key_and_a_relation_never_share_a_name() {
+    let (_server, sql) = start();
+    sql.execute(
+        "CREATE TABLE t (a int PRIMARY KEY); CREATE TABLE u_pkey (a int);
+         CREATE TABLE named (a int CONSTRAINT key PRIMARY KEY); CREATE INDEX i ON t (a);
+         CREATE SCHEMA s; CREATE TABLE s.t_pkey (a int); CREATE TABLE s.v (a int);
+         CREATE INDEX key ON s.v (a)",
+    );
+    for statement in [
+        "CREATE TABLE t_pkey (a int)",
+        "CREATE VIEW t_pkey AS SELECT 1",
+        "CREATE INDEX t_pkey ON t (a)",
+        "CREATE TABLE u (a int PRIMARY KEY)",
+        "CREATE TABLE w (a int CONSTRAINT key PRIMARY KEY)",
+        "CREATE TABLE w (a int CONSTRAINT w PRIMARY KEY)",
+        "ALTER INDEX i RENAME TO t_pkey",
+        "ALTER TABLE t RENAME TO u",
+        "ALTER TABLE t SET SCHEMA s",
+        "ALTER TABLE s.v SET SCHEMA public",
+    ] {
+        refused(&sql, statement, "42P07");
+    }
+    sql.execute("CREATE TABLE u (a int CONSTRAINT other PRIMARY KEY)");
+    sql.execute("ALTER TABLE t SWAP WITH named; ALTER TABLE named RENAME TO old");
+    sql.execute("CREATE TABLE named (a int PRIMARY KEY)");
+}
