@@ -12,6 +12,7 @@ mod link;
 mod object;
 pub mod postgres;
 mod relation;
+mod search_path;
 mod system;
 mod temporary;
 
@@ -28,6 +29,7 @@ pub use object::{
     Body, Function, Index, Kind, Object, Reference, Secret, Status, Text, UNASSIGNED,
 };
 pub use relation::*;
+pub use search_path::SearchPath;
 pub use system::{SYSTEM_SCHEMA, SystemTable};
 pub use temporary::{TEMPORARY_SCHEMA, session_of_schema, temporary_schema};
 

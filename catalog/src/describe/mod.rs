@@ -17,7 +17,7 @@ pub use self::expression::{column_value, index_keys};
 pub use self::privileges::Asked;
 pub use self::types::format_type;
 use crate::postgres::oids::{self, Part};
-use crate::{Catalog, Kind, Object, ObjectId, UNASSIGNED};
+use crate::{Catalog, Kind, Object, ObjectId, SearchPath, UNASSIGNED};
 
 /// A catalog as a session sees it.
 #[derive(Clone, Debug)]
@@ -51,14 +51,12 @@ impl<'a> Listed<'a> {
 }
 
 impl Describer {
-    /// `search_path` is the setting of that name, in which `$user` stands for `user`. The
-    /// session's `temporary` schema comes before all of it.
-    pub fn new(catalog: Catalog, search_path: &[String], user: &str, temporary: &str) -> Describer {
-        let written =
-            search_path.iter().map(|schema| if schema == "$user" { user } else { schema });
-        let first = written.clone().all(|schema| schema != "pg_catalog").then_some("pg_catalog");
-        let path = [temporary].into_iter().chain(first).chain(written).chain(["rw_catalog"]);
-        Describer { catalog, path: path.map(str::to_owned).collect() }
+    /// For the session that has this path.
+    pub fn new(path: SearchPath) -> Describer {
+        Describer {
+            catalog: path.catalog.clone(),
+            path: path.searched().map(str::to_owned).collect(),
+        }
     }
 
     /// The OID of the session's temporary schema, or 0 while it has none.

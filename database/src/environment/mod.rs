@@ -8,6 +8,7 @@ mod locks;
 
 use std::time::{Duration, Instant};
 
+use freshet_catalog::SearchPath;
 use freshet_catalog::describe::Describer;
 use freshet_executor::{Cancel, Snapshot};
 use freshet_expr::{Environment, Inquiry};
@@ -41,12 +42,13 @@ impl Answers {
         let catalog = snapshot.catalog().in_database(login.database);
         let user = snapshot.catalog().get(login.user).map_or("", |role| &role.name);
         Answers {
-            describer: Describer::new(
-                catalog,
-                &settings.values().search_path,
+            describer: Describer::new(SearchPath {
+                catalog: &catalog,
+                written: &settings.values().search_path,
+                role: login.user,
                 user,
-                &login.temporary_schema(),
-            ),
+                temporary: &login.temporary_schema(),
+            }),
             snapshot: snapshot.clone(),
             login,
             settings: settings.clone(),

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use freshet_catalog::{
-    Kind, Object, ObjectId, Privilege, Reference, SYSTEM_SCHEMA, TEMPORARY_SCHEMA, UNASSIGNED,
-    session_of_schema,
+    Kind, Object, ObjectId, Privilege, Reference, SYSTEM_SCHEMA, SearchPath, TEMPORARY_SCHEMA,
+    UNASSIGNED, session_of_schema,
 };
 use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
 use super::Binder;
+use crate::Context;
 use crate::parse::position;
 use crate::parse::syntax::{Name, Path};
 
@@ -56,27 +57,9 @@ fn spells(reference: &Reference, path: &[Name]) -> bool {
 }
 
 impl<'a> Binder<'a> {
-    /// The schemas of the search path that exist, and that the user may use.
-    pub(super) fn search_path(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let catalog = self.context.catalog;
-        let user = self.context.user;
-        let schemas = self.context.search_path.iter();
-        let schemas = schemas.map(move |schema| if schema == "$user" { user } else { schema });
-        let role = self.context.role;
-        let is_usable = move |schema: &Arc<Object>| catalog.may(role, Privilege::Usage, schema);
-        let schemas = schemas.filter(|schema| session_of_schema(schema).is_none());
-        schemas.filter(move |schema| catalog.find("", schema).is_some_and(is_usable))
-    }
-
-    /// The schemas in which a name without one is looked for.
-    pub(super) fn lookup_path(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let is_implicit = self.search_path().all(|schema| schema != "pg_catalog");
-        let first = is_implicit.then_some("pg_catalog");
-        [self.context.temporary_schema]
-            .into_iter()
-            .chain(first)
-            .chain(self.search_path())
-            .chain(["rw_catalog"])
+    pub(super) fn search_path(&self) -> SearchPath<'a> {
+        let Context { catalog, search_path, role, user, temporary_schema, .. } = self.context;
+        SearchPath { catalog, written: search_path, role, user, temporary: temporary_schema }
     }
 
     /// As [`split`], for a name that must be in the session's database.
@@ -130,7 +113,9 @@ impl<'a> Binder<'a> {
                     .map_or(Ok(()), |s| self.check_privilege(Privilege::Usage, s))?;
                 in_schema(schema, name).into_iter().collect()
             }
-            (None, name) => self.lookup_path().flat_map(|s| in_schema(s, name)).collect(),
+            (None, name) => {
+                self.search_path().searched().flat_map(|s| in_schema(s, name)).collect()
+            }
         })
     }
 
@@ -193,7 +178,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn creation_schema(&self, written: Option<&str>) -> Result<String> {
-        let name = written.or_else(|| self.search_path().next());
+        let name = written.or_else(|| self.search_path().listed().next());
         let name = name
             .ok_or_else(|| error!(InvalidSchemaName, "no schema has been selected to create in"))?;
         if self.meant_schema(name)? == self.context.temporary_schema {

@@ -41,13 +41,7 @@ pub(in crate::bind) fn check_storable(command: &Command) -> Result<()> {
 impl Binder<'_> {
     /// The constant that a name stands for.
     pub(in crate::bind) fn named_constant(&self, reg: Reg, input: &str) -> Result<Expr> {
-        let context = self.context;
-        let describer = Describer::new(
-            context.catalog.clone(),
-            context.search_path,
-            context.user,
-            context.temporary_schema,
-        );
+        let describer = Describer::new(self.search_path());
         let oid = describer.find(reg, input)?;
         Ok(Expr::constant(Datum::Reg(oid, describer.name(reg, oid).as_bytes()), DataType::Reg(reg)))
     }

@@ -23,7 +23,7 @@ impl Binder<'_> {
             "current_database" | "current_catalog" => {
                 return constant(Some(self.context.catalog.database_name()));
             }
-            "current_schema" => return constant(self.search_path().next()),
+            "current_schema" => return constant(self.search_path().listed().next()),
             "version" => return Ok(Some(text(self.context.version))),
             "current_time" => return Err(Error::unsupported(name).with_hint("Use localtime.")),
             "now" | "current_timestamp" | "statement_timestamp" | "transaction_timestamp" => {
@@ -62,7 +62,7 @@ impl Binder<'_> {
     fn current_schemas(&mut self, implicit: &Operand) -> Result<Expr> {
         let implicit = self.coerce(implicit.clone(), &DataType::Bool, Coercion::Implicit)?;
         let list = |first: Option<&'static str>| {
-            let schemas = first.into_iter().chain(self.search_path());
+            let schemas = first.into_iter().chain(self.search_path().listed());
             Expr::array(schemas.map(|schema| name_constant(Some(schema))).collect(), DataType::Name)
         };
         let (all, written) = (list(Some("pg_catalog")), list(None));

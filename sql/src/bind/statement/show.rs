@@ -79,7 +79,7 @@ impl Binder<'_> {
         let schemas: Vec<&str> = match schema {
             Some(name) => vec![&catalog.schema(&name.text).map_err(|e| e.at(name.position))?.name],
             None if kind == Kind::Schema => vec![""],
-            None => self.search_path().collect(),
+            None => self.search_path().listed().collect(),
         };
         let mut rows = Vec::new();
         for object in catalog.local_objects().filter(|o| !o.internal && o.kind() == kind) {

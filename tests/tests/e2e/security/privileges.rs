@@ -106,6 +106,9 @@ admin CREATE SCHEMA s
 admin CREATE TABLE s.t (a int)
 admin GRANT SELECT ON s.t TO p_bob
 p_bob SELECT * FROM s.t
+p_bob SET search_path = s, public
+p_bob SELECT 't'::regclass = 'public.t'::regclass, to_regclass('t') = 'public.t'::regclass
+p_bob RESET search_path
 admin GRANT USAGE, CREATE ON SCHEMA s TO p_bob
 p_bob SELECT * FROM s.t
 p_bob CREATE TABLE s.copy AS SELECT * FROM public.t
