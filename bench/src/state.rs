@@ -22,10 +22,10 @@ const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 #[group(id = "state")]
 pub struct Options {
     /// The events in the shorter stream of the `state` part
-    #[arg(long, default_value_t = 1_500_000)]
+    #[arg(long, default_value_t = 1_000_000)]
     state_events: u64,
     /// The server's memory limit in the `state` part
-    #[arg(long, default_value = "256MiB")]
+    #[arg(long, default_value = "128MiB")]
     state_memory_limit: String,
 }
 
