@@ -117,7 +117,7 @@ impl Names<'_> {
                 let results = calls.iter().map(|call| shorten(self.aggregate_call(call)));
                 return group.iter().map(|&c| self.columns[c].clone()).chain(results).collect();
             }
-            Plan::Window(window) => {
+            Plan::Window(window) | Plan::ClosingWindow(window) => {
                 window.calls.iter().map(|c| shorten(self.window_call(c))).collect()
             }
             Plan::ProjectSet { calls, .. } => {
@@ -181,7 +181,9 @@ impl Names<'_> {
                 let counts = counts(limit.map(|limit| limit.to_string()), offset, *with_ties);
                 format!("Top {counts}{}", self.arrangement(partition, order))
             }
-            Plan::Window(Window { partition, order, calls, .. }) => {
+            Plan::Close(close) => format!("Emit on Close: {}", self.columns[close.column]),
+            Plan::Window(Window { partition, order, calls, .. })
+            | Plan::ClosingWindow(Window { partition, order, calls, .. }) => {
                 let calls =
                     list(calls.iter().map(|call| self.window_call(call) + &self.frame(call)));
                 format!("Window{}: {calls}", self.arrangement(partition, order))

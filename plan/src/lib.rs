@@ -4,6 +4,7 @@
 //! into the one that runs. Walks recurse, so whoever builds a plan bounds its depth.
 
 mod as_of_join;
+mod close;
 mod edit;
 mod explain;
 mod node;
@@ -15,8 +16,9 @@ mod watermark;
 mod window;
 
 pub use as_of_join::AsOfJoin;
+pub use close::Close;
 pub use node::*;
-pub use pass::{ViewPlan, mark_used_columns, optimize, optimize_view};
+pub use pass::{ViewPlan, emit_on_window_close, mark_used_columns, optimize, optimize_view};
 pub use temporal_join::TemporalJoin;
 pub use watermark::{Watermark, Watermarks};
 pub use window::*;

@@ -84,6 +84,12 @@ pub enum Plan {
     TopN(TopN),
     /// The input's columns followed by one column for each call, in no particular order.
     Window(Window),
+    /// Each row once, when a watermark has passed it. Only in views, and added after optimization.
+    Close(crate::Close),
+    /// A window that gives each row once, on the same terms. A [`Plan::Close`] below it releases the
+    /// rows by the first partitioning column if that has a watermark, and else by the first of the
+    /// order.
+    ClosingWindow(Window),
     /// The rows on one side of a bound that another plan computes. Only in views.
     DynamicFilter(DynamicFilter),
     /// A subquery, run for each row. Optimization leaves none in a view.

@@ -6,8 +6,8 @@ use freshet_expr::Expr;
 use freshet_types::DataType;
 
 use crate::{
-    Aggregate, Apply, ApplyKind, AsOfJoin, DynamicFilter, FrameBound, Join, JoinKind, Plan, Scan,
-    TemporalJoin, TopN, Window,
+    Aggregate, Apply, ApplyKind, AsOfJoin, Close, DynamicFilter, FrameBound, Join, JoinKind, Plan,
+    Scan, TemporalJoin, TopN, Window,
 };
 
 impl Plan {
@@ -77,12 +77,14 @@ impl Plan {
                 types.extend(fields.map(|field| field.data_type.clone()).chain([DataType::Int8]));
                 types
             }
-            Plan::Window(Window { input, calls, .. }) => {
+            Plan::Window(Window { input, calls, .. })
+            | Plan::ClosingWindow(Window { input, calls, .. }) => {
                 let types = input.types();
                 let results = calls.iter().map(|call| call.result_type(&types)).collect();
                 [types, results].concat()
             }
             Plan::TopN(TopN { input, .. })
+            | Plan::Close(Close { input, .. })
             | Plan::DynamicFilter(DynamicFilter { input, .. })
             | Plan::With { body: input, .. }
             | Plan::Recursive { start: input, .. } => input.types(),
@@ -124,8 +126,11 @@ impl Plan {
                     + calls.iter().map(|call| call.function.fields().len()).sum::<usize>()
                     + 1
             }
-            Plan::Window(window) => window.input.width() + window.calls.len(),
+            Plan::Window(window) | Plan::ClosingWindow(window) => {
+                window.input.width() + window.calls.len()
+            }
             Plan::TopN(TopN { input, .. })
+            | Plan::Close(Close { input, .. })
             | Plan::DynamicFilter(DynamicFilter { input, .. })
             | Plan::With { body: input, .. }
             | Plan::Recursive { start: input, .. }
@@ -149,6 +154,8 @@ impl Plan {
             Plan::ProjectSet { input, .. }
             | Plan::TopN(TopN { input, .. })
             | Plan::Window(Window { input, .. })
+            | Plan::ClosingWindow(Window { input, .. })
+            | Plan::Close(Close { input, .. })
             | Plan::TemporalJoin(TemporalJoin { input, .. })
             | Plan::Filter { input, .. }
             | Plan::Project { input, .. }
@@ -172,6 +179,8 @@ impl Plan {
             Plan::ProjectSet { input, .. }
             | Plan::TopN(TopN { input, .. })
             | Plan::Window(Window { input, .. })
+            | Plan::ClosingWindow(Window { input, .. })
+            | Plan::Close(Close { input, .. })
             | Plan::TemporalJoin(TemporalJoin { input, .. })
             | Plan::Filter { input, .. }
             | Plan::Project { input, .. }
@@ -198,7 +207,7 @@ impl Plan {
     pub fn append_only(&self) -> bool {
         match self {
             Plan::Scan(scan) => scan.append_only,
-            Plan::Values { .. } => true,
+            Plan::Values { .. } | Plan::Close(_) | Plan::ClosingWindow(_) => true,
             Plan::Filter { .. }
             | Plan::Project { .. }
             | Plan::ProjectSet { .. }
@@ -267,7 +276,7 @@ impl Plan {
             Plan::Apply(Apply { arguments, guard, .. }) => {
                 arguments.iter_mut().chain(guard).for_each(&mut *visit);
             }
-            Plan::Window(window) => {
+            Plan::Window(window) | Plan::ClosingWindow(window) => {
                 let frames = window.calls.iter_mut().map(|call| &mut call.frame);
                 for bound in frames.flat_map(|frame| [&mut frame.start, &mut frame.end]) {
                     if let FrameBound::Preceding(offset) | FrameBound::Following(offset) = bound {

@@ -9,10 +9,13 @@ use std::sync::Arc;
 use freshet_catalog::{Body, Catalog, Object};
 use freshet_connectors::{Queueing, Sink};
 use freshet_expr::Expr;
-use freshet_plan::{Aggregate, AsOfJoin, DynamicFilter, Join, JoinKind, Plan, Scan, TemporalJoin};
+use freshet_plan::{
+    Aggregate, AsOfJoin, Close, DynamicFilter, Join, JoinKind, Plan, Scan, TemporalJoin,
+};
 use freshet_types::{Result, error};
 
 use super::fragment::{Fragment, Inlets, Input};
+use crate::operators::close::{Closer, Share};
 use crate::operators::lists::ListColumns;
 use crate::operators::sink_log::{Discarder, SinkLog};
 use crate::operators::sink_queue::{SinkKeyer, SinkQueue};
@@ -119,6 +122,16 @@ impl Flow {
         Fragment { route: (!in_place).then(|| columns.to_vec()), ..self.fragment }
     }
 
+    /// The same rows, each on the worker that an exchange by `columns` sends it to.
+    fn placed_by(mut self, columns: &[usize]) -> Flow {
+        self.resolve_lists();
+        if !self.is_placed_by(|by| by == columns) {
+            self = Flow::after([self.routed(columns, false)]);
+            self.placements.push(columns.to_vec());
+        }
+        self
+    }
+
     /// Follows the placements through an operator that moves each column to `position(column)`.
     fn move_columns(&mut self, position: impl Fn(usize) -> Option<usize>) {
         let moved = |columns: &Vec<usize>| columns.iter().map(|&at| position(at)).collect();
@@ -145,7 +158,7 @@ impl Builder<'_> {
             Plan::Join(join) => self.join(join),
             Plan::AsOfJoin(join) => self.as_of_join(join),
             Plan::TemporalJoin(join) => self.temporal_join(join),
-            Plan::Aggregate(aggregate) => self.aggregate(aggregate),
+            Plan::Aggregate(aggregate) => self.aggregate(aggregate, false),
             Plan::Union(inputs) => self.union(inputs),
             Plan::ProjectSet { input, calls } => {
                 let mut flow = self.build(input)?;
@@ -161,6 +174,12 @@ impl Builder<'_> {
             Plan::Window(window) => {
                 let mut flow = self.grouped(&window.input, &window.partition)?;
                 flow.fragment.operators.push(ordered::window(window, self.setup));
+                Ok(flow)
+            }
+            Plan::Close(close) => self.close(close),
+            Plan::ClosingWindow(window) => {
+                let mut flow = self.build(&window.input)?.placed_by(&window.partition);
+                flow.fragment.operators.push(ordered::closing_window(window, self.setup));
                 Ok(flow)
             }
             Plan::DynamicFilter(filter) => self.dynamic_filter(filter),
@@ -270,13 +289,37 @@ impl Builder<'_> {
         Ok(flow)
     }
 
-    fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Flow> {
+    fn close(&mut self, close: &Close) -> Result<Flow> {
+        if let Some(aggregate) = close.aggregate() {
+            return self.aggregate(aggregate, true);
+        }
+        let mut flow = self.build(&close.input)?;
+        if close.input.append_only() {
+            flow.resolve_lists();
+            flow.placements.clear();
+            flow.add(Closer::new(close, None, self.setup));
+            return Ok(flow);
+        }
+        // A retraction must meet its insertion, as it does under any placement.
+        let whole_row = || (0..close.input.width()).collect();
+        let columns = flow.placements.first().cloned().unwrap_or_else(whole_row);
+        let mut flow = flow.placed_by(&columns);
+        flow.add(Closer::new(close, Some(Share::new(columns, self.setup)), self.setup));
+        Ok(flow)
+    }
+
+    fn aggregate(&mut self, aggregate: &Aggregate, closes: bool) -> Result<Flow> {
         let group = &aggregate.group;
         let mut flow = self.grouped(&aggregate.input, group)?;
-        let aggregator = Aggregator::new(aggregate, self.setup);
+        flow.move_columns(|at| group.iter().position(|&column| column == at));
+        let aggregator = if closes {
+            let share = Share::new(flow.placements[0].clone(), self.setup);
+            Aggregator::closing(aggregate, share, self.setup)
+        } else {
+            Aggregator::new(aggregate, self.setup)
+        };
         flow.lists = aggregator.list_columns();
         flow.add(aggregator);
-        flow.move_columns(|at| group.iter().position(|&column| column == at));
         Ok(flow)
     }
 }

@@ -130,6 +130,7 @@ impl ListColumns {
                 (0..outputs.len()).filter(holds_list).collect()
             }
             Plan::Filter { input, .. } => ListColumns::of_plan(input),
+            Plan::Close(close) if close.aggregate().is_some() => ListColumns::of_plan(&close.input),
             _ => ListColumns::default(),
         }
     }

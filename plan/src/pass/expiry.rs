@@ -54,7 +54,7 @@ fn arrange(plan: &mut Plan, mut conditions: Vec<Expr>) {
 }
 
 /// Moves the first of `columns` that has a watermark to the front, and says where it was.
-fn lead_with_time(input: &Plan, columns: &mut [usize]) -> Option<usize> {
+pub(super) fn lead_with_time(input: &Plan, columns: &mut [usize]) -> Option<usize> {
     let marks = input.watermarks();
     let position = columns.iter().position(|&column| marks[column].is_some())?;
     columns[..=position].rotate_right(1);

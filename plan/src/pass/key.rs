@@ -67,6 +67,7 @@ fn expose(plan: &mut Plan) -> Vec<usize> {
         Plan::Join(_) | Plan::AsOfJoin(_) | Plan::TemporalJoin(_) | Plan::ProjectSet { .. } => {
             expose_and_reorder(plan)
         }
+        Plan::Close(_) | Plan::ClosingWindow(_) => unreachable!("a later pass adds these"),
         Plan::Sort { .. }
         | Plan::Limit { .. }
         | Plan::Apply(_)

@@ -2,6 +2,7 @@
 //!
 //! Until [`join_keys`] has run, all of a join's condition is in its residual.
 
+mod close;
 mod decorrelate;
 mod dynamic_filter;
 mod expiry;
@@ -23,6 +24,7 @@ mod sink;
 
 use freshet_types::{Error, Result};
 
+pub use self::close::emit_on_window_close;
 pub(crate) use self::facts::any_key;
 pub(crate) use self::predicate::compared;
 use self::pushdown::Stage;

@@ -72,6 +72,8 @@ pub(crate) fn distance(plan: &Plan, a: usize, b: usize) -> Option<[i64; 2]> {
         | Plan::ProjectSet { .. }
         | Plan::TopN(_)
         | Plan::Window(_)
+        | Plan::Close(_)
+        | Plan::ClosingWindow(_)
         | Plan::Join(_) => {
             let input = plan.inputs()[0];
             (a.max(b) < input.width()).then(|| distance(input, a, b))?

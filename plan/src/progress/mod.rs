@@ -3,12 +3,13 @@
 //! Everything here is conservative. A watermark that is claimed falsely loses state that a later
 //! change needs, whereas one that is missed only keeps state for longer.
 
+mod closing;
 mod gap;
 mod monotone;
 mod state;
 
 use freshet_expr::Expr;
-use freshet_types::DataType;
+use freshet_types::Datum;
 
 pub(crate) use self::gap::{Gap, distance, gaps, passed_down};
 use crate::{Join, JoinKind, Plan, SetCall, SortKey, TopN, Watermark, Window};
@@ -49,6 +50,8 @@ impl Plan {
                 of_partitions(input, &[partition.as_slice(), leading.as_slice()].concat())
             }
             Plan::Window(Window { input, partition, .. }) => of_partitions(input, partition),
+            Plan::Close(close) => closing::of_close(close),
+            Plan::ClosingWindow(window) => closing::of_window(window),
             Plan::Join(join) => of_join(join, conditions),
             Plan::TemporalJoin(join) => join.input.watermarks(),
             Plan::Sort { input, .. } => input.watermarks(),
@@ -77,11 +80,17 @@ fn of_expansion(input: &Plan, calls: &[SetCall]) -> Marks {
     // A series that counts upwards gives nothing below its start.
     if let [SetCall { function, arguments }] = calls
         && function.name() == "generate_series"
-        && function.argument_types() == [DataType::Int8, DataType::Int8]
+        && Watermark::suits(&function.argument_types()[0])
+        && arguments.get(2).is_none_or(|&step| input.constant(step).is_some_and(is_forward))
     {
         marks.push(marks[arguments[0]].clone());
     }
     marks
+}
+
+fn is_forward(step: Datum) -> bool {
+    matches!(step, Datum::Int(1..))
+        || matches!(step, Datum::Interval(by) if (by.months, by.days) == (0, 0) && by.micros > 0)
 }
 
 /// For an operator in which a change reaches only rows that are no lower in `bounding`.

@@ -75,7 +75,11 @@ impl Interpreter<'_> {
                 Interpreter { shared: Some(&self.run(value)), ..self }.run(body)?
             }
             Plan::Shared { .. } => self.shared.unwrap().clone()?,
-            Plan::Recursive { .. } | Plan::AsOfJoin(_) | Plan::TemporalJoin(_) => {
+            Plan::Recursive { .. }
+            | Plan::AsOfJoin(_)
+            | Plan::TemporalJoin(_)
+            | Plan::Close(_)
+            | Plan::ClosingWindow(_) => {
                 unreachable!("none is generated")
             }
         };

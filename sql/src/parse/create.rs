@@ -22,6 +22,8 @@ const UNSUPPORTED_QUALITIES: &[&str] = &["global", "unlogged", "recursive"];
 const OPERATOR_CLASSES: [&str; 3] =
     ["text_pattern_ops", "varchar_pattern_ops", "bpchar_pattern_ops"];
 
+const EMIT: &str = "emit on window close";
+
 const CONFLICT_ACTIONS: [(&str, OnConflict); 5] = [
     ("overwrite", OnConflict::Overwrite),
     ("do update full", OnConflict::Overwrite),
@@ -71,6 +73,7 @@ impl Cursor<'_> {
             Kind::Index | Kind::Schema => vec![self.name()?],
             _ => self.path()?,
         };
+        let mut closes = false;
         let body = match kind {
             Kind::Schema => {
                 self.refuse(&["authorization", "create", "grant"], "CREATE SCHEMA ... ")?;
@@ -78,24 +81,17 @@ impl Cursor<'_> {
             }
             Kind::Source => self.source()?,
             Kind::Table => self.table()?,
-            Kind::View | Kind::MaterializedView => self.view(kind)?,
+            Kind::View | Kind::MaterializedView => self.view(kind, &mut closes)?,
             Kind::Index => CreateBody::Index(self.index()?),
-            Kind::Sink => self.sink()?,
+            Kind::Sink => self.sink(&mut closes)?,
             Kind::Function => CreateBody::Function(self.function()?),
             // Each has a grammar of its own, which has already declined this statement.
             Kind::Secret | Kind::Connection | Kind::Role | Kind::Database => {
                 return Err(self.unsupported(format!("this form of {}", kind.tag("CREATE"))));
             }
         };
-        Ok(Create {
-            kind,
-            name,
-            or_replace,
-            is_temporary,
-            if_not_exists,
-            definition: self.definition(),
-            body,
-        })
+        let definition = self.definition();
+        Ok(Create { kind, name, or_replace, is_temporary, if_not_exists, definition, body, closes })
     }
 
     fn source(&mut self) -> Result<CreateBody> {
@@ -148,12 +144,15 @@ impl Cursor<'_> {
         Ok(CreateBody::TableAs { columns, append_only, query, with_data })
     }
 
-    fn view(&mut self, kind: Kind) -> Result<CreateBody> {
+    fn view(&mut self, kind: Kind, closes: &mut bool) -> Result<CreateBody> {
         let columns = self.optional_names()?;
         self.refuse(&["with"], &format!("{} ... ", kind.tag("CREATE")))?;
         self.expect("as")?;
         let query = self.written(Self::query)?;
-        self.refuse(&["emit on window close", "with no data"], "")?;
+        *closes = kind == Kind::MaterializedView && self.eat(EMIT);
+        self.refuse(&[EMIT], "CREATE VIEW ... ")
+            .map_err(|error| error.with_hint("Use CREATE MATERIALIZED VIEW."))?;
+        self.refuse(&["with no data"], "")?;
         self.refuse(&["with check option", "with local", "with cascaded"], "CREATE VIEW ... ")?;
         // Every materialized view is created with its data.
         let _ = kind == Kind::MaterializedView && self.eat("with data");
@@ -187,7 +186,7 @@ impl Cursor<'_> {
         Ok(Index { on, expressions, include, distribution })
     }
 
-    fn sink(&mut self) -> Result<CreateBody> {
+    fn sink(&mut self, closes: &mut bool) -> Result<CreateBody> {
         let into =
             if self.eat("into") { Some((self.path()?, self.optional_names()?)) } else { None };
         let input = if self.eat("from") {
@@ -197,7 +196,7 @@ impl Cursor<'_> {
         } else {
             return Err(self.expected("FROM or AS"));
         };
-        self.refuse(&["emit on window close"], "")?;
+        *closes = self.eat(EMIT);
         let Some((table, columns)) = into else {
             return Ok(CreateBody::Sink { input, connector: self.connector()? });
         };

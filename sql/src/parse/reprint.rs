@@ -143,15 +143,38 @@ fn with_relations_renamed(object: &Object, catalog: &Catalog) -> String {
             let is_in_from = now.function().is_none()
                 && query.is_some_and(|query| query < first)
                 && !is_word(&parsed.tokens[first - 1].token, "table");
-            let has_alias = parsed.tokens.get(first + written.len()).is_some_and(starts_alias);
+            let call_end = time_window_end(&parsed.tokens, first);
+            let last = call_end.unwrap_or(first + written.len() - 1);
+            let has_alias = parsed.tokens.get(last + 1).is_some_and(starts_alias);
             if now.name != *name && is_in_from && !has_alias {
-                new += &format!(" AS {}", quote_name(name));
+                let alias = format!(" AS {}", quote_name(name));
+                match call_end {
+                    Some(end) => {
+                        replacements.push((&parsed.tokens[end..=end], format!("){alias}")))
+                    }
+                    None => new += &alias,
+                }
             }
             replacements
                 .extend(is_name(&written[written.len() - 1], name).then_some((written, new)));
         }
     }
     replace(&object.definition, replacements)
+}
+
+/// Where the call of TUMBLE or HOP closes whose first argument starts at `first`, if there is one.
+fn time_window_end(tokens: &[TokenWithSpan], first: usize) -> Option<usize> {
+    let [.., function, bracket] = &tokens[..first] else { return None };
+    if bracket.token != Token::LParen || !(is_name(function, "tumble") || is_name(function, "hop"))
+    {
+        return None;
+    }
+    let mut depth = 1;
+    (first..tokens.len()).find(|&at| {
+        let token = &tokens[at].token;
+        depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
+        depth == 0
+    })
 }
 
 fn starts_alias(next: &TokenWithSpan) -> bool {

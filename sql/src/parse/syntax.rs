@@ -76,6 +76,8 @@ pub(crate) struct Create {
     /// The statement on one line, without credentials.
     pub definition: String,
     pub body: CreateBody,
+    /// Whether its query ends in EMIT ON WINDOW CLOSE.
+    pub closes: bool,
 }
 
 pub(crate) enum CreateBody {

@@ -183,7 +183,7 @@ fn what_is_not_implemented_is_refused_by_name() {
         ("EXPLAIN ANALYZE SELECT 1", "ANALYZE"),
         ("CREATE TABLE w (a timestamp, WATERMARK FOR a AS a WITH TTL)", "WITH TTL"),
         ("CREATE SOURCE w (a int PRIMARY KEY) WITH (a = 1)", "primary key"),
-        ("CREATE MATERIALIZED VIEW w AS SELECT x FROM v EMIT ON WINDOW CLOSE", "EMIT"),
+        ("CREATE VIEW w AS SELECT x FROM v EMIT ON WINDOW CLOSE", "EMIT"),
         ("CREATE MATERIALIZED VIEW w AS SELECT now()", "now"),
         ("CREATE MATERIALIZED VIEW w AS SELECT clock_timestamp()", "clock_timestamp"),
         ("CREATE MATERIALIZED VIEW w AS SELECT $1", "parameter"),

@@ -6,6 +6,7 @@
 //! part that a change touches is read or written.
 
 mod call;
+mod closing;
 mod counts;
 mod distinct;
 mod extreme;
@@ -23,6 +24,7 @@ use freshet_types::{Arena, Batch, DataType, Datum, Error, Result, Weight, error,
 use smallvec::SmallVec;
 use spellings::{Spellings, has_spellings};
 
+use super::close::Share;
 use super::lists::ListColumns;
 use super::{Context, Expiry, OUTPUT_BYTES, Operator, Setup};
 use crate::problems::show_row;
@@ -36,6 +38,8 @@ pub struct Aggregator {
     calls: Vec<Call>,
     cache: Cache<Group>,
     expiry: Expiry,
+    /// If it gives only the rows of groups that close: which of those are this worker's.
+    closing: Option<Share>,
     lookups: Lookups,
     /// The rows that this epoch's groups had before it.
     old_rows: Batch,
@@ -108,6 +112,7 @@ impl Aggregator {
             calls: plan.calls.iter().map(|call| Call::new(call, &input, setup)).collect(),
             cache: setup.cache(),
             expiry,
+            closing: None,
             lookups: Lookups::default(),
             old_rows: Batch::new(),
             arena: Arena::new(),
@@ -138,16 +143,16 @@ impl Aggregator {
         let slot = self.cache.open(key, found, || load(self.space, key, &self.calls, context))?;
         let group = &mut self.cache[slot];
         if !std::mem::replace(&mut group.changed, true) {
-            if group.exists {
+            if !group.exists {
+                group.values = Spellings::new(pack(&mut self.scratch, input, &self.columns));
+                group.states = self.calls.iter().map(Call::new_state).collect();
+                self.added_bytes += key.len() + group.heap_bytes();
+            } else if self.closing.is_none() {
                 group.old_row = Some(self.old_rows.len() as u32);
                 // Its errors were reported when it was new.
                 let write =
                     |out: &mut _| write_row(out, group, &self.calls, &self.arena, |_, _| ());
                 self.old_rows.push_with(-1, write);
-            } else {
-                group.values = Spellings::new(pack(&mut self.scratch, input, &self.columns));
-                group.states = self.calls.iter().map(Call::new_state).collect();
-                self.added_bytes += key.len() + group.heap_bytes();
             }
         }
         Ok(slot)
@@ -222,15 +227,18 @@ impl Operator for Aggregator {
         if std::mem::take(&mut self.owes_first_row) {
             self.open(&[], None, &[], context)?;
         }
-        if let Some(floor) = self.expiry.advance(context) {
+        let floor = self.expiry.advance(context);
+        if let Some(floor) = &floor {
+            self.close_stored(floor, output, context)?;
             self.cache.expire(floor.key());
             floor.release(self.space, context);
-            self.calls.iter_mut().for_each(|call| call.expire(&floor, context));
+            self.calls.iter_mut().for_each(|call| call.expire(floor, context));
         }
         let old_rows = std::mem::take(&mut self.old_rows);
         let mut writes = RunBuilder::new(self.space);
-        let (mut new_row, mut failures) = (Vec::new(), Vec::new());
+        let mut new_row = Vec::new();
         self.cache.finish(|key, group| {
+            let is_closed = floor.as_ref().is_some_and(|floor| key < floor.key());
             let key = stored_key(key);
             let group_key = GroupKey { key: &key, is_stored: group.exists };
             for (call, state) in self.calls.iter_mut().zip(&mut group.states) {
@@ -242,25 +250,22 @@ impl Operator for Aggregator {
             group.exists = group.values.rows() != 0 || self.columns.is_empty();
             group.changed = false;
             new_row.clear();
-            if group.exists {
-                self.arena.reset();
-                write_row(&mut new_row, group, &self.calls, &self.arena, |call, error| {
-                    let input = show_row(group.values.shown());
-                    failures.push(Failure { error, expression: call.name().to_owned(), input });
-                });
-                failures.drain(..).try_for_each(|failure| context.tolerate(failure))?;
+            let is_shown = group.exists && (is_closed || self.closing.is_none());
+            if is_shown {
+                give_row(&mut new_row, group, &self.calls, &mut self.arena, context)?;
             }
-            let new_row = group.exists.then_some(new_row.as_slice());
+            let new_row = is_shown.then_some(new_row.as_slice());
             if old_row != new_row {
                 old_row.inspect(|row| output.push(row, -1));
                 new_row.inspect(|row| output.push(row, 1));
             }
-            if self.durable && group.exists {
+            let is_kept = self.durable && group.exists && !is_closed;
+            if is_kept {
                 writes.put_with(&key, |out| encode(out, group));
-            } else if old_row.is_some() {
+            } else if group_key.is_stored && !is_closed {
                 writes.delete(&key);
             }
-            Ok(group.exists && self.durable)
+            Ok(is_kept)
         })?;
         context.save(writes);
         self.added_bytes = 0;
@@ -302,6 +307,23 @@ fn write_row(
     }
 }
 
+/// As [`write_row`], for a row that is new, so that its failures are reported.
+fn give_row(
+    out: &mut Vec<u8>,
+    group: &Group,
+    calls: &[Call],
+    arena: &mut Arena,
+    context: &mut Context,
+) -> Result<()> {
+    let mut failures = Vec::new();
+    arena.reset();
+    write_row(out, group, calls, arena, |call, error| {
+        let input = show_row(group.values.shown());
+        failures.push(Failure { error, expression: call.name().to_owned(), input });
+    });
+    failures.into_iter().try_for_each(|failure| context.tolerate(failure))
+}
+
 fn encode(out: &mut Vec<u8>, group: &Group) {
     group.values.encode(out);
     group.states.iter().for_each(|state| state.encode(out));
@@ -309,14 +331,16 @@ fn encode(out: &mut Vec<u8>, group: &Group) {
 
 fn load(space: Space, key: &[u8], calls: &[Call], context: &Context) -> Result<Group> {
     let mut stored = Vec::new();
-    if !context.load(space, key, &mut stored)? {
-        return Ok(Group::default());
-    }
-    let input = &mut stored.as_slice();
-    Ok(Group {
+    let is_stored = context.load(space, key, &mut stored)?;
+    Ok(if is_stored { decode(&stored, calls) } else { Group::default() })
+}
+
+fn decode(mut stored: &[u8], calls: &[Call]) -> Group {
+    let input = &mut stored;
+    Group {
         values: Spellings::decode(input),
         states: calls.iter().map(|call| call.decode(input)).collect(),
         exists: true,
         ..Group::default()
-    })
+    }
 }

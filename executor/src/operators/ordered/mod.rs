@@ -31,6 +31,14 @@ pub fn window(plan: &Window, setup: &mut Setup) -> Box<dyn Operator> {
     Box::new(window::Windower::new(plan, setup))
 }
 
+/// Computes a [`freshet_plan::Plan::ClosingWindow`], over rows exchanged by its partition.
+pub fn closing_window(plan: &Window, setup: &mut Setup) -> Box<dyn Operator> {
+    match plan.order_watermark().filter(|_| plan.expiry().is_none()) {
+        Some(watermark) => Box::new(window::ClosingWindower::new(plan, watermark, setup)),
+        None => Box::new(window::Windower::of_whole_partitions(plan, setup)),
+    }
+}
+
 /// Computes a [`DynamicFilter`]. Port 0 is the input and port 1 the bound.
 pub fn dynamic_filter(plan: &DynamicFilter, setup: &mut Setup) -> Box<dyn Operator> {
     Box::new(dynamic_filter::BoundFilter::new(plan, setup))

@@ -5,7 +5,9 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use freshet_catalog::{Alteration, Body, Column, Kind, Object, Reference, Relation, Text};
-use freshet_plan::{Plan, ViewPlan, mark_used_columns, optimize, optimize_view};
+use freshet_plan::{
+    Plan, ViewPlan, emit_on_window_close, mark_used_columns, optimize, optimize_view,
+};
 use freshet_types::{Error, Result, error};
 use sqlparser::ast;
 
@@ -137,13 +139,15 @@ impl<'a> Binder<'a> {
             CreateBody::View { columns, query } => {
                 let rows = self.query(&query.tree, &[])?;
                 let modifiers = self.modifiers(&rows.plan);
-                let (mut relation, plan) = materialized(rows, columns)?;
+                let (mut relation, plan) = materialized(rows, columns, create.closes)?;
                 set_modifiers(&mut relation, modifiers);
                 vec![object(relation, Body::View(plan))]
             }
             CreateBody::Index(index) => vec![self.index(name, index)?],
-            CreateBody::Sink { input, connector } => self.sink(object, input, connector)?,
-            CreateBody::TableSink(sink) => self.table_sink(object, sink)?,
+            CreateBody::Sink { input, connector } => {
+                self.sink(object, input, connector, create.closes)?
+            }
+            CreateBody::TableSink(sink) => self.table_sink(object, sink, create.closes)?,
             CreateBody::Function(function) => vec![self.new_function(schema, name, function)?],
         };
         if !self.parameters.is_empty() && !matches!(create.body, CreateBody::TableAs { .. }) {
@@ -235,10 +239,14 @@ pub(super) fn named_columns(rows: &Rows, names: &[Name]) -> Result<Relation> {
     Ok(relation)
 }
 
-/// The relation and plan of a query that is to be kept up to date.
-pub(super) fn materialized(rows: Rows, names: &[Name]) -> Result<(Relation, Plan)> {
+/// The relation and plan of a query that is to be kept up to date. If it `closes`, it gives each
+/// row once.
+pub(super) fn materialized(rows: Rows, names: &[Name], closes: bool) -> Result<(Relation, Plan)> {
     let mut columns = named_columns(&rows, names)?.columns;
-    let ViewPlan { plan, key } = optimize_view(rows.plan)?;
+    let ViewPlan { mut plan, key } = optimize_view(rows.plan)?;
+    if closes {
+        emit_on_window_close(&mut plan)?;
+    }
     for (origin, data_type) in plan.column_names().into_iter().zip(plan.types()).skip(columns.len())
     {
         // The underscore keeps it from passing for the column that it copies.

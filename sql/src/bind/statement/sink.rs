@@ -19,15 +19,16 @@ impl<'a> Binder<'a> {
         object: impl Fn(Relation, Body) -> Object,
         input: &'a SinkInput,
         connector: &ConnectorSpec,
+        closes: bool,
     ) -> Result<Vec<Object>> {
         let sink = |from| Body::Sink { from, connector: connector.clone() };
         // A connector expects the visible columns to come first.
-        if let Some(from) = self.stored_input(input)?
+        if let Some(from) = self.stored_input(input)?.filter(|_| !closes)
             && from.relation.visible().enumerate().all(|(nth, (position, _))| nth == position)
         {
             return Ok(vec![object(from.relation.clone(), sink(from.id))]);
         }
-        let (relation, plan) = materialized(self.sink_rows(input, &[])?, &[])?;
+        let (relation, plan) = materialized(self.sink_rows(input, &[])?, &[], closes)?;
         let view = Object { internal: true, ..object(relation.clone(), Body::View(plan)) };
         Ok(vec![view, object(relation, sink(UNASSIGNED))])
     }
@@ -36,6 +37,7 @@ impl<'a> Binder<'a> {
         &mut self,
         object: impl Fn(Relation, Body) -> Object,
         sink: &'a TableSink,
+        closes: bool,
     ) -> Result<Vec<Object>> {
         let TableSink { input, table, columns: names, options } = sink;
         let table = self.writable(table)?;
@@ -51,7 +53,7 @@ impl<'a> Binder<'a> {
         fit_targets(&mut targets, rows.fields.len(), "the sink")?;
         let fields: Vec<Field> = targets.iter().map(|target| target.column.field()).collect();
         let plan = self.converted(rows.plan, &targets)?;
-        let (relation, plan) = materialized(Rows { plan, fields }, &[])?;
+        let (relation, plan) = materialized(Rows { plan, fields }, &[], closes)?;
         let columns: Vec<usize> = targets.iter().map(|target| target.index).collect();
         let deletes = takes_deletes(options, relation.append_only)?;
         if deletes {

@@ -1,6 +1,7 @@
 //! Time: watermarks, windows, and the joins and filters that depend on it.
 
 mod as_of_join;
+mod closing;
 mod temporal_join;
 mod watermark;
 mod windows;

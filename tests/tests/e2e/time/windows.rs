@@ -107,6 +107,22 @@ fn views_and_queries_agree_with_postgresql_as_rows_come_and_go() {
 }
 
 #[test]
+fn a_definition_keeps_its_text_and_follows_a_rename() {
+    let (_server, sql) = start();
+    let query = |table, alias| {
+        format!(
+            "SELECT count(*) OVER (ORDER BY window_end SESSION WITH GAP '1 h') \
+             FROM TUMBLE({table}, t, '1 s'){alias}"
+        )
+    };
+    sql.execute("CREATE TABLE e (t timestamp); INSERT INTO e VALUES ('2024-01-01')");
+    sql.execute(&format!("CREATE VIEW v AS {}", query("e", "")));
+    sql.execute("ALTER TABLE e RENAME TO f");
+    assert_eq!(sql.value("SELECT * FROM v"), "1");
+    assert_mentions(&sql.lines("SHOW CREATE VIEW v")[0], query("public.f", " AS e"));
+}
+
+#[test]
 fn windows_that_make_no_sense_are_refused() {
     let (_server, sql) = start();
     sql.execute("CREATE TABLE e (k int, t timestamp, s text)");

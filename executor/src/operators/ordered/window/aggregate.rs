@@ -46,7 +46,10 @@ impl<'a> Slider<'a> {
             return Ok(());
         }
         let mut filled = pieces.iter().filter(|piece| !piece.is_empty()).cloned();
-        self.slide(partition, filled.next().unwrap_or(pieces[0].clone()))?;
+        // Dropped rows come before the first piece, even if that is empty.
+        let is_first = !pieces[0].is_empty() || partition.past.summary(self.call).is_empty();
+        let first = if is_first { filled.next() } else { None };
+        self.slide(partition, first.unwrap_or(pieces[0].clone()))?;
         let mut extended = None;
         for piece in filled {
             let running = extended.get_or_insert_with(|| self.running.clone());
@@ -86,6 +89,11 @@ impl<'a> Slider<'a> {
             && let Some((rows, stored)) = resume.latest(self.call, to.end)?
         {
             (self.running, self.held) = (self.function.resume(&mut stored.as_slice()), 0..rows);
+        }
+        if let (Range { start: 0, end: 0 }, mut past @ [_, ..]) =
+            (&self.held, partition.past.summary(self.call))
+        {
+            self.running = self.function.resume(&mut past);
         }
         let (held, running) = (std::mem::replace(&mut self.held, to.clone()), &mut self.running);
         feed(self.call, partition, held.start..to.start, |arguments| running.remove(arguments))?;

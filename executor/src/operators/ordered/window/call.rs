@@ -103,10 +103,10 @@ impl<'a> Evaluator<'a> {
         use WindowFunction::*;
         let call = self.call;
         let frame = call.frame.as_ref().map_err(|error| Fault::Call(error.clone()))?;
-        let len = partition.rows.len();
+        let (len, dropped) = (partition.rows.len(), partition.past.rows);
         let result = match call.plan.function {
-            RowNumber => Datum::Int(position + 1),
-            Rank => Datum::Int(self.peers.of(partition.rows, position)?.start + 1),
+            RowNumber => Datum::Int(dropped + position + 1),
+            Rank => Datum::Int(dropped + self.peers.of(partition.rows, position)?.start + 1),
             DenseRank => Datum::Int(self.count_groups(partition, position + 1)?),
             PercentRank => {
                 let before = self.peers.of(partition.rows, position)?.start;
@@ -150,6 +150,9 @@ impl<'a> Evaluator<'a> {
             && let Some((counted, stored)) = resume.latest(self.call, rows)?
         {
             self.groups = (counted, varint::take_signed(&mut stored.as_slice()));
+        }
+        if let (0, mut past @ [_, ..]) = (self.groups.0, partition.past.summary(self.call)) {
+            self.groups.1 = varint::take_signed(&mut past);
         }
         let (counted, count) = &mut self.groups;
         while *counted < rows {
@@ -199,7 +202,13 @@ impl<'a> Evaluator<'a> {
         let len = partition.rows.len();
         let found = if *ignore_nulls && offset != 0 {
             let within = if offset < 0 { 0..position } else { position + 1..len };
-            self.present.nth(partition, within, offset)?.ok()
+            let found = self.present.nth(partition, within, offset)?;
+            if let (Err(passed), ..0) = (found, offset)
+                && let Ok(value) = partition.past.value(self.call, offset + passed)
+            {
+                return Ok(value);
+            }
+            found.ok()
         } else {
             position.checked_add(offset).filter(|found| (0..len).contains(found))
         };
@@ -235,6 +244,11 @@ impl<'a> Evaluator<'a> {
         };
         if nth < 0 {
             pieces.reverse();
+        } else {
+            match partition.past.value(self.call, nth) {
+                Ok(value) => return Ok(value),
+                Err(passed) => nth -= passed,
+            }
         }
         for piece in pieces.into_iter().filter(|piece| !piece.is_empty()) {
             let count = piece.end - piece.start;
@@ -249,7 +263,8 @@ impl<'a> Evaluator<'a> {
                 Err(passed) => nth -= nth.signum() * passed,
             }
         }
-        Ok(Datum::Null)
+        let earlier = (nth < 0).then(|| partition.past.value(self.call, nth).ok());
+        Ok(earlier.flatten().unwrap_or(Datum::Null))
     }
 
     /// An integer argument of the row at `position`, unless it is NULL.

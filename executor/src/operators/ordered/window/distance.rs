@@ -45,6 +45,11 @@ impl Cut {
             == Ordering::Less
     }
 
+    /// Bytes that sort as cuts do.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [&self.key[..], &[self.is_after_key.into()]].concat()
+    }
+
     /// Moves it past the rows with this order key, unless it is after them already.
     pub fn pass(&mut self, key: &[u8]) {
         if !self.is_after(key) {
@@ -93,12 +98,22 @@ impl Distance {
         (follows == self.follows).then_some(envelope)
     }
 
+    /// The same distance in the other direction.
+    pub fn reversed(&self) -> Distance {
+        Distance { follows: !self.follows, ..self.clone() }
+    }
+
     /// Sets `cut` to where this edge of the frame of `row` is.
     pub fn cut(&self, row: &[u8], side: Side, cut: &mut Cut) -> Result<()> {
-        let SortKey { column, descending, nulls_first } = self.order;
+        self.cut_from(row::datum(row, self.order.column), side, cut)
+    }
+
+    /// As [`Distance::cut`], for a row with this value in the ordering column.
+    pub fn cut_from(&self, base: Datum, side: Side, cut: &mut Cut) -> Result<()> {
+        let SortKey { descending, nulls_first, .. } = self.order;
         let is_end = side == Side::End;
         let step = Step { adds: self.follows != descending, is_upper: is_end != descending };
-        let (value, excess) = match (row::datum(row, column), &self.offset) {
+        let (value, excess) = match (base, &self.offset) {
             (Datum::Null, _) => (Datum::Null, Ordering::Equal),
             (Datum::Int(base), Offset::Integer(offset)) => {
                 step.integer(base, *offset, Datum::Int)?

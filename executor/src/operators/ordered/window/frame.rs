@@ -162,7 +162,7 @@ impl Cursor {
             Edge::Session(gap) => {
                 gap.limit(rows.get(position)?, &mut self.cut).map_err(Fault::Call)?;
                 if !self.current.contains(&position) {
-                    self.current = gap.start(rows, position)?..gap.end(rows, position)?;
+                    self.current = gap.start(rows, position, 0)?..gap.end(rows, position)?;
                 }
                 if is_end { self.current.end } else { self.current.start }
             }

@@ -8,8 +8,11 @@
 mod aggregate;
 mod call;
 mod checkpoint;
+mod closing;
 mod distance;
 mod frame;
+mod needs;
+mod past;
 mod present;
 mod reach;
 mod session;
@@ -18,10 +21,12 @@ use std::ops::Range;
 
 use call::{Call, Evaluator};
 use checkpoint::{Checkpoints, Resume};
+pub use closing::ClosingWindower;
 use freshet_expr::Failure;
 use freshet_plan::Window;
 use freshet_types::{Arena, Batch, Datum, Error, Result, Weight, error, row};
 use hashbrown::HashSet;
+use past::Past;
 use reach::Reach;
 
 use super::record::{Arrivals, Change, row_of};
@@ -36,7 +41,7 @@ pub struct Windower {
     calls: Vec<Call>,
     arrivals: Arrivals,
     max_result_bytes: usize,
-    /// `None` in a query.
+    /// `None` if each partition arrives whole, as in a query.
     state: Option<State>,
 }
 
@@ -67,6 +72,7 @@ struct Partition<'a> {
     rows: &'a mut dyn Sequence,
     /// `None` in a query.
     resume: Option<&'a Resume<'a>>,
+    past: &'a Past,
     cancel: &'a Cancel,
 }
 
@@ -78,18 +84,23 @@ impl Partition<'_> {
 
 impl Windower {
     pub fn new(plan: &Window, setup: &mut Setup) -> Windower {
-        let calls: Vec<_> = (0..plan.calls.len()).map(|index| Call::new(plan, index)).collect();
+        let windower = Windower::of_whole_partitions(plan, setup);
         let state = setup.durable.then(|| State {
             forest: Forest::new(setup),
             checkpoints: Checkpoints::new(setup),
-            reach: Reach::new(&calls, &plan.input),
+            reach: Reach::new(&windower.calls, &plan.input),
             expiry: Expiry::new(|| plan.expiry(), setup),
         });
+        Windower { state, ..windower }
+    }
+
+    /// For rows that are never retracted, and of which each partition arrives in one epoch.
+    pub fn of_whole_partitions(plan: &Window, setup: &Setup) -> Windower {
         Windower {
-            calls,
+            calls: (0..plan.calls.len()).map(|index| Call::new(plan, index)).collect(),
             arrivals: Arrivals::new(&plan.partition, &plan.order, &plan.ties),
             max_result_bytes: setup.max_output_bytes(),
-            state,
+            state: None,
         }
     }
 }
@@ -152,12 +163,12 @@ impl State {
         context: &Context,
     ) -> Result<Vec<Failure>> {
         let (mut tree, cancel) = (self.forest.open(key, context)?, &context.cancel);
-        let old_len = tree.len();
+        let (old_len, past) = (tree.len(), &Past::default());
         let (unchanged, stretches) = self.reach.stretches(&mut tree, changes)?;
         let resume = self.checkpoints.resume(key, unchanged, context);
         let (mut rows, mut known, mut failures) = (Batch::new(), HashSet::new(), Vec::new());
 
-        let mut partition = Partition { rows: &mut tree, resume: Some(&resume), cancel };
+        let mut partition = Partition { rows: &mut tree, resume: Some(&resume), past, cancel };
         for stretch in &stretches {
             pass.evaluate(&mut partition, stretch.old.clone(), -1, &mut rows, |call, input, _| {
                 known.insert((call.index, input.to_vec()));
@@ -165,7 +176,7 @@ impl State {
             })?;
         }
         tree.apply(changes)?;
-        let mut partition = Partition { rows: &mut tree, resume: Some(&resume), cancel };
+        let mut partition = Partition { rows: &mut tree, resume: Some(&resume), past, cancel };
         for stretch in stretches {
             pass.evaluate(&mut partition, stretch.new, 1, &mut rows, |call, input, error| {
                 if !known.contains(&(call.index, input.to_vec())) {
@@ -195,7 +206,8 @@ impl Pass<'_> {
     fn answer(&mut self, rows: &[Change], output: &mut Batch, context: &mut Context) -> Result<()> {
         let copies = rows.iter().map(|&(record, copies)| std::iter::repeat_n(record, copies as _));
         let rows = &mut copies.flatten().collect::<Vec<_>>();
-        let mut partition = Partition { rows, resume: None, cancel: &context.cancel.clone() };
+        let (past, cancel) = (&Past::default(), &context.cancel.clone());
+        let mut partition = Partition { rows, resume: None, past, cancel };
         let all = 0..partition.rows.len();
         self.evaluate(&mut partition, all, 1, output, |call, input, error| {
             context.tolerate(call.failure(input, error))

@@ -6,9 +6,8 @@
 
 use std::ops::Range;
 
-use freshet_expr::Expr;
 use freshet_plan::{FrameExclusion, Plan, WindowCall, WindowFunction};
-use freshet_types::{Datum, Result, Weight, row};
+use freshet_types::{Datum, Result, Weight};
 use smallvec::SmallVec;
 
 use super::call::Call;
@@ -50,7 +49,10 @@ impl Reach {
         use WindowFunction::*;
         self.position |= matches!(call.function, RowNumber | Rank | PercentRank | CumeDist | Ntile);
         self.size |= matches!(call.function, PercentRank | CumeDist | Ntile);
-        let argument = |index: usize| constant(input, call.arguments[index]);
+        let argument = |index: usize| match input.constant(call.arguments[index]) {
+            Some(Datum::Int(value)) => Some(value),
+            _ => None,
+        };
         match call.function {
             RowNumber => {}
             Rank | PercentRank => self.back.push(Edge::Groups(0)),
@@ -154,7 +156,7 @@ impl Reach {
                 Edge::Unbounded => 0,
                 Edge::Rows(count) => (at.start - count).max(0),
                 Edge::Session(_) if at.start == 0 => 0,
-                Edge::Session(gap) => gap.start(tree, at.start - 1)?,
+                Edge::Session(gap) => gap.start(tree, at.start - 1, 0)?,
                 Edge::Groups(count) => {
                     let mut start = with_key(tree, key, at.start)?.start;
                     for _ in 0..*count {
@@ -199,28 +201,5 @@ impl Reach {
             });
         }
         Ok(affected)
-    }
-}
-
-/// The integer that a column of `plan` holds in every row, if that is plain to see.
-fn constant(mut plan: &Plan, mut column: usize) -> Option<i64> {
-    loop {
-        plan = match plan {
-            Plan::Project { input, outputs } => match &outputs[column] {
-                Expr::Constant { value, .. } => {
-                    let Datum::Int(value) = row::datum(value, 0) else { return None };
-                    return Some(value);
-                }
-                Expr::Column { index, .. } => {
-                    column = *index;
-                    input
-                }
-                _ => return None,
-            },
-            Plan::Filter { input, .. } => input,
-            Plan::TopN(top_n) => &top_n.input,
-            Plan::Window(window) if column < window.input.width() => &window.input,
-            _ => return None,
-        };
     }
 }

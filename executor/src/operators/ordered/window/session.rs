@@ -25,10 +25,15 @@ impl Gap {
         Ok(())
     }
 
-    /// The first position of the session of the row at `position`.
-    pub fn start(&self, rows: &mut dyn Sequence, mut position: Position) -> Result<Position> {
+    /// The first position of the session of the row at `position`, or `least` if that is later.
+    pub fn start(
+        &self,
+        rows: &mut dyn Sequence,
+        mut position: Position,
+        least: Position,
+    ) -> Result<Position> {
         let cut = &mut Cut::default();
-        while position > 0 && self.continues(rows, position, cut)? {
+        while position > least && self.continues(rows, position, cut)? {
             position -= 1;
         }
         Ok(position)
