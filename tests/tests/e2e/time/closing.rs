@@ -5,8 +5,9 @@ use freshet_tests::{Postgres, Server, Sql};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use super::expiry::most_keys_of_any_operator;
 use super::windows::{hop, islands};
-use crate::support::{TINY_MEMORY, assert_mentions, refused, restart, start};
+use crate::support::{TINY_MEMORY, assert_mentions, refused, restart, start, wait_for_lines};
 
 const TABLE: &str = "CREATE TABLE e (id int, k int, v int, t timestamp";
 const WATERMARK: &str = ", WATERMARK FOR t AS t - interval '10 s') APPEND ONLY";
@@ -276,6 +277,57 @@ fn many_groups_close_from_storage_under_little_memory() {
         sql.execute(&format!("INSERT INTO e (k, t) SELECT generate_series(1, {keys}), {time}"));
     }
     assert_eq!(sql.lines("TABLE totals"), ["20000|30000"]);
+}
+
+/// The stream is read in long and short epochs, killed in mid-flow, and read again by later views.
+#[test]
+fn a_long_stream_leaves_no_state_behind() {
+    let Some(postgres) = Postgres::shared() else { return };
+    let mut server = Server::options().flag("--workers", 2).start();
+    let (mut ours, theirs) = (server.client(), postgres.database());
+    ours.execute(
+        "CREATE SOURCE bid (auction bigint, price bigint, date_time timestamp,
+             WATERMARK FOR date_time AS date_time - interval '1 s')
+         WITH (connector = 'nexmark', nexmark.table.type = 'Bid', nexmark.event.num = 10000,
+             nexmark.min.event.gap.in.ns = 300000, nexmark.first.event.rate = 20);
+         CREATE VIEW e AS SELECT auction AS k, price AS v, date_time AS t FROM bid",
+    );
+    let mut cases = vec![
+        over_rows("SELECT t, sum(v) OVER (ORDER BY t), rank() OVER (ORDER BY t) FROM $FROM"),
+        over_rows(
+            "SELECT t, sum(v) OVER (PARTITION BY k ORDER BY t RANGE '1 s' PRECEDING) FROM $FROM",
+        ),
+        (
+            "SELECT DISTINCT k, last_value(t) OVER w, count(*) OVER w FROM e
+             WINDOW w AS (PARTITION BY k ORDER BY t SESSION WITH GAP '1 s')"
+                .into(),
+            format!(
+                "SELECT k, max(t), count(*) FROM {} GROUP BY k, island HAVING max(t) + '1 s' <= $W",
+                islands("t", "t - lag(t) OVER w >= interval '1 s'")
+            ),
+        ),
+    ];
+    cases.extend(over_windows("SELECT window_end, count(*), max(v) FROM $FROM GROUP BY 1"));
+    create_views(&ours, "a", &cases);
+    wait_for_lines(&ours, "SELECT count > 0 FROM na3", &["t"]);
+    ours = restart(&mut server, 3);
+    ours.execute("CREATE MATERIALIZED VIEW bids AS TABLE e");
+    create_views(&ours, "b", &cases);
+    wait_for_lines(&ours, "SELECT count(*) FROM bids", &["9200"]);
+    ours.execute("FLUSH ALL");
+
+    let bids = ours.lines("SELECT format('(%s, %s, %L::timestamp)', k, v, t) FROM bids").join(", ");
+    theirs.execute(&format!("CREATE TABLE e (k, v, t) AS VALUES {bids}"));
+    for (number, (query, plain)) in cases.iter().enumerate() {
+        let plain = plain.replace("$W", "(SELECT max(t) - interval '1 s' FROM e)");
+        let expected = theirs.sorted_rows(&plain);
+        for view in [format!("a{number}"), format!("b{number}")] {
+            assert!(ours.sorted_rows(&format!("TABLE {view}")) == expected, "{view}: {query}");
+            assert_eq!(ours.value(&format!("TABLE n{view}")), expected.len().to_string());
+        }
+    }
+    // About the rows of the last two seconds, out of 500.
+    assert!(most_keys_of_any_operator(&mut server) < 60);
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn compare(ours: &Sql, theirs: &Sql, queries: &[String]) {
 
 /// Kills the server and reads its directory. A space is named by its object and a number, of which
 /// the first two are the object's rows and errors.
-fn most_keys_of_any_operator(server: &mut Server) -> usize {
+pub fn most_keys_of_any_operator(server: &mut Server) -> usize {
     let views = server.client().lines("SELECT oid FROM pg_class WHERE relkind = 'm'");
     server.kill();
     let store = Store::open(&server.data_dir(), Options::default()).unwrap();

@@ -2,6 +2,7 @@
 
 mod as_of_join;
 mod closing;
+mod expiry;
 mod temporal_join;
 mod watermark;
 mod windows;
