@@ -125,7 +125,7 @@ impl Plan {
     }
 
     /// Whether any operator satisfies `predicate`.
-    pub fn any(&self, predicate: &impl Fn(&Plan) -> bool) -> bool {
+    pub(crate) fn any(&self, predicate: &impl Fn(&Plan) -> bool) -> bool {
         predicate(self) || self.inputs().into_iter().any(|input| input.any(predicate))
     }
 

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use freshet_expr::{Comparison, Expr};
 
 use crate::{
-    Aggregate, AggregateCall, Apply, ApplyKind, AsOfJoin, Frame, FrameBound, FrameExclusion,
+    Aggregate, AggregateCall, Apply, ApplyKind, AsOfJoin, Clock, Frame, FrameBound, FrameExclusion,
     FrameUnits, Join, JoinKind, Plan, Scan, SetCall, SortKey, TemporalJoin, TopN, Window,
     WindowCall, WindowFunction,
 };
@@ -110,6 +110,10 @@ impl Names<'_> {
                     self.alias.as_ref().map(|alias| format!("{alias}.")).unwrap_or_default();
                 scan.fields.iter().map(|field| format!("{prefix}{}", field.name)).collect()
             }
+            Plan::Clock(Clock::Now) => vec!["now()".into()],
+            Plan::Clock(Clock::Series { .. }) => {
+                vec!["generate_series".into(), "ordinality".into()]
+            }
             Plan::Values { types, .. } => numbered("column", types.len()),
             Plan::Shared { name, types, .. } => numbered(&format!("{name}.column"), types.len()),
             Plan::Project { outputs, .. } => return outputs.iter().map(|o| self.of(o)).collect(),
@@ -147,6 +151,11 @@ impl Names<'_> {
     fn line(&self, plan: &Plan) -> String {
         match plan {
             Plan::Scan(scan) => self.scan(scan),
+            Plan::Clock(Clock::Now) => "Clock".into(),
+            Plan::Clock(Clock::Series { arguments, .. }) => {
+                let clock = Names { columns: vec!["now()".into()], arguments: &[], alias: None };
+                format!("Clock: generate_series({})", clock.show_all(arguments))
+            }
             Plan::Values { rows, .. } => {
                 let shown = rows.iter().take(MAX_ROWS_SHOWN);
                 let shown = list(shown.map(|row| format!("({})", self.show_all(row))));

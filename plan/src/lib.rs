@@ -4,6 +4,7 @@
 //! into the one that runs. Walks recurse, so whoever builds a plan bounds its depth.
 
 mod as_of_join;
+mod clock;
 mod close;
 mod edit;
 mod explain;
@@ -16,6 +17,7 @@ mod watermark;
 mod window;
 
 pub use as_of_join::AsOfJoin;
+pub use clock::{CLOCK_PARAMETER, Clock};
 pub use close::Close;
 pub use node::*;
 pub use pass::{ViewPlan, emit_on_window_close, mark_used_columns, optimize, optimize_view};

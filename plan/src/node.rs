@@ -30,6 +30,8 @@ pub enum Plan {
         /// The type of each column.
         types: Vec<DataType>,
     },
+    /// Rows that change as time passes. Only in views.
+    Clock(crate::Clock),
     /// The rows for which a predicate is true.
     Filter {
         /// The rows to test.

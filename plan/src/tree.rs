@@ -54,6 +54,7 @@ impl Plan {
         match self {
             Plan::Scan(scan) => scan.fields.iter().map(|field| field.data_type.clone()).collect(),
             Plan::Values { types, .. } | Plan::Shared { types, .. } => types.clone(),
+            Plan::Clock(clock) => clock.types(),
             Plan::Project { outputs, .. } => {
                 outputs.iter().map(|output| output.data_type().clone()).collect()
             }
@@ -110,6 +111,7 @@ impl Plan {
         match self {
             Plan::Scan(scan) => scan.fields.len(),
             Plan::Values { types, .. } | Plan::Shared { types, .. } => types.len(),
+            Plan::Clock(clock) => clock.types().len(),
             Plan::Project { outputs, .. } => outputs.len(),
             Plan::Join(join) if join.kind.gives_pairs() => join.left.width() + join.right.width(),
             Plan::Join(join) => join.left.width() + usize::from(join.kind == JoinKind::Mark),
@@ -143,7 +145,9 @@ impl Plan {
     /// The plans directly below, from left to right.
     pub fn inputs(&self) -> Vec<&Plan> {
         match self {
-            Plan::Scan(_) | Plan::Values { .. } | Plan::Shared { .. } => Vec::new(),
+            Plan::Scan(_) | Plan::Values { .. } | Plan::Clock(_) | Plan::Shared { .. } => {
+                Vec::new()
+            }
             Plan::Union(inputs) => inputs.iter().collect(),
             Plan::Join(Join { left, right, .. })
             | Plan::Apply(Apply { left, right, .. })
@@ -168,7 +172,9 @@ impl Plan {
     /// The plans directly below, to be replaced by others with the same columns.
     pub fn inputs_mut(&mut self) -> Vec<&mut Plan> {
         match self {
-            Plan::Scan(_) | Plan::Values { .. } | Plan::Shared { .. } => Vec::new(),
+            Plan::Scan(_) | Plan::Values { .. } | Plan::Clock(_) | Plan::Shared { .. } => {
+                Vec::new()
+            }
             Plan::Union(inputs) => inputs.iter_mut().collect(),
             Plan::Join(Join { left, right, .. })
             | Plan::Apply(Apply { left, right, .. })
@@ -208,6 +214,7 @@ impl Plan {
         match self {
             Plan::Scan(scan) => scan.append_only,
             Plan::Values { .. } | Plan::Close(_) | Plan::ClosingWindow(_) => true,
+            Plan::Clock(clock) => *clock != crate::Clock::Now,
             Plan::Filter { .. }
             | Plan::Project { .. }
             | Plan::ProjectSet { .. }

@@ -101,6 +101,14 @@ impl Watermark {
         }
     }
 
+    /// The least and the greatest value of a type, which stand for before and after all time.
+    pub fn ends(data_type: &DataType) -> [i64; 2] {
+        match data_type {
+            DataType::Date => [i32::MIN.into(), i32::MAX.into()],
+            _ => [i64::MIN, i64::MAX],
+        }
+    }
+
     /// The reverse of [`Watermark::units`].
     pub fn datum(units: i64, data_type: &DataType) -> Option<Datum<'static>> {
         match data_type {

@@ -15,7 +15,7 @@ use freshet_types::{Batch, Result, row};
 
 use super::Coordinator;
 use super::epoch::Draft;
-use super::time::Reckoning;
+use super::time::{self, Reckoning};
 use crate::dataflow::{Gate, Input, Round, Subscription, Task};
 use crate::operators::Allowance;
 use crate::progress::Cursor;
@@ -153,7 +153,7 @@ impl Coordinator {
                 subscriptions,
                 looked_up: stages.changes_seen_by(object, draft.changes.runs()),
                 watermarks: watermarks.get(&object).cloned().unwrap_or_default(),
-                watermarks_before: before.get(&object).cloned().unwrap_or_default(),
+                watermarks_before: before.get(&object).cloned().unwrap_or_else(time::no_promises),
                 has_subscribers,
                 feeds_table,
                 allowance,

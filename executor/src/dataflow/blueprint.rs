@@ -20,8 +20,8 @@ use crate::operators::lists::ListColumns;
 use crate::operators::sink_log::{Discarder, SinkLog};
 use crate::operators::sink_queue::{SinkKeyer, SinkQueue};
 use crate::operators::{
-    Aggregator, Constants, Expander, Joiner, Materializer, Netter, Operator, Setup, map_operators,
-    ordered, split_map, temporal,
+    Aggregator, Constants, Expander, Joiner, Materializer, Netter, Operator, Setup, clock,
+    map_operators, ordered, split_map, temporal,
 };
 use crate::state::layout;
 
@@ -151,6 +151,12 @@ impl Builder<'_> {
             Plan::Values { rows, .. } => {
                 let mut flow = Flow::of_input(Input::Clock);
                 flow.add(Constants::new(rows, self.setup));
+                flow.placements.push(Vec::new());
+                Ok(flow)
+            }
+            Plan::Clock(plan) => {
+                let mut flow = Flow::of_input(Input::Clock);
+                flow.fragment.operators.push(clock::operator(plan, self.setup));
                 flow.placements.push(Vec::new());
                 Ok(flow)
             }

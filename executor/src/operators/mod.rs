@@ -6,6 +6,7 @@
 
 mod aggregate;
 mod allowance;
+pub mod clock;
 pub mod close;
 mod constants;
 mod context;

@@ -116,7 +116,8 @@ impl Builder {
                 let missing = || error!(InternalError, "WITH query \"{name}\" is out of scope");
                 Ok(Rows::new(found.ok_or_else(missing)?.1.reader()))
             }
-            Plan::DynamicFilter(_)
+            Plan::Clock(_)
+            | Plan::DynamicFilter(_)
             | Plan::TemporalJoin(_)
             | Plan::Close(_)
             | Plan::ClosingWindow(_) => Err(error!(InternalError, "a query has a view's operator")),

@@ -3,6 +3,7 @@
 //! Each aggregate, top-N and window is closed where it stands, from the bottom up, so that the
 //! operators above it see only insertions. This runs on the optimized plan.
 
+use freshet_expr::Comparison;
 use freshet_types::{DataType, Error, Result, error};
 
 use super::expiry::lead_with_time;
@@ -14,6 +15,17 @@ const MAX_SUSPECTS: usize = 64;
 /// Makes an optimized view's plan append-only, or says why it cannot be. Its columns and its key
 /// stay as they are.
 pub fn emit_on_window_close(plan: &mut Plan) -> Result<()> {
+    let retracts_by_clock = |plan: &Plan| {
+        matches!(plan, Plan::DynamicFilter(filter) if filter.floor().is_some()
+            && matches!(filter.comparison, Comparison::Greater | Comparison::GreaterOrEqual))
+    };
+    if plan.any(&retracts_by_clock) {
+        return Err(Error::unsupported(
+            "EMIT ON WINDOW CLOSE with a filter that rows leave in time",
+        )
+        .with_detail("A row would be final only once it had left.")
+        .with_hint("Compare with now() in a view that reads this one."));
+    }
     close_operators(plan)?;
     if !(plan.append_only() && is_closed_throughout(plan)) {
         let closes = |plan: &Plan| matches!(plan, Plan::Close(_));

@@ -8,7 +8,7 @@ use freshet_expr::Expr;
 use freshet_types::{DataType, Datum};
 
 use crate::edit::Columns;
-use crate::{AsOfJoin, DynamicFilter, Join, JoinKind, Plan, TemporalJoin, TopN, Window};
+use crate::{AsOfJoin, Clock, DynamicFilter, Join, JoinKind, Plan, TemporalJoin, TopN, Window};
 
 /// Returns the key, having added after the plan's columns those of the key that it lacked.
 pub(super) fn run(plan: &mut Plan) -> Vec<usize> {
@@ -45,6 +45,8 @@ fn break_ties(plan: &mut Plan) {
 fn expose(plan: &mut Plan) -> Vec<usize> {
     match plan {
         Plan::Scan(scan) => scan.key.clone(),
+        Plan::Clock(Clock::Now) => Vec::new(),
+        Plan::Clock(Clock::Series { .. }) => vec![0],
         Plan::Values { rows, .. } if rows.len() <= 1 => Vec::new(),
         Plan::Values { rows, types } => {
             rows.iter_mut().zip(1..).for_each(|(row, number)| row.push(bigint(number)));

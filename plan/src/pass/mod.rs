@@ -2,6 +2,7 @@
 //!
 //! Until [`join_keys`] has run, all of a join's condition is in its residual.
 
+mod clock;
 mod close;
 mod decorrelate;
 mod dynamic_filter;
@@ -71,9 +72,12 @@ pub fn optimize_view(mut plan: Plan) -> Result<ViewPlan> {
     refuse_sharing(&plan)?;
     scan::forget_indexes(&mut plan);
     fold::run(&mut plan);
+    clock::find_series(&mut plan);
     order::run(&mut plan)?;
     arrange(&mut plan, Target::View)?;
+    clock::find_filters(&mut plan)?;
     prune::run(&mut plan, Target::View);
+    clock::check(&plan)?;
     first_elements::run(&mut plan);
     join_keys::run(&mut plan, Target::View);
     let key = key::run(&mut plan);

@@ -78,7 +78,7 @@ impl Target {
                 self.keep_all(value);
                 self.prune(body, needed)
             }
-            Plan::Recursive { .. } | Plan::Shared { .. } => {
+            Plan::Recursive { .. } | Plan::Shared { .. } | Plan::Clock(_) => {
                 plan.inputs_mut().into_iter().for_each(|input| _ = self.keep_all(input));
                 Kept((0..plan.width()).collect())
             }

@@ -3,6 +3,7 @@
 //! Everything here is conservative. A watermark that is claimed falsely loses state that a later
 //! change needs, whereas one that is missed only keeps state for longer.
 
+mod clock;
 mod closing;
 mod gap;
 mod monotone;
@@ -11,6 +12,7 @@ mod state;
 use freshet_expr::Expr;
 use freshet_types::Datum;
 
+pub(crate) use self::clock::clock_floor;
 pub(crate) use self::gap::{Gap, distance, gaps, passed_down};
 use crate::{Join, JoinKind, Plan, SetCall, SortKey, TopN, Watermark, Window};
 
@@ -42,6 +44,8 @@ impl Plan {
                 let marks = aggregate.input.watermarks();
                 aggregate.group.iter().map(|&column| marks[column].clone()).collect()
             }
+            Plan::Clock(clock) => vec![clock.watermark()],
+            Plan::DynamicFilter(filter) => clock::of_filter(filter),
             Plan::Union(inputs) => of_union(inputs),
             Plan::ProjectSet { input, calls } => of_expansion(input, calls),
             Plan::TopN(TopN { input, partition, order, .. }) => {

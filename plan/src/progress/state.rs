@@ -71,6 +71,9 @@ impl Plan {
             Plan::Close(it) if it.aggregate().is_some() => return None,
             Plan::Close(it) => released(it.column),
             Plan::ClosingWindow(it) => return super::closing::window_state(it, names),
+            Plan::DynamicFilter(it) if it.floor().is_some() => {
+                format!("until the bound passes {}", names[it.column])
+            }
             Plan::Aggregate(it) if it.keeps_one_row() => "one row".into(),
             Plan::TopN(it) if it.keeps_only_its_result() => "the first rows".into(),
             Plan::TemporalJoin(it) if it.input.append_only() => return None,

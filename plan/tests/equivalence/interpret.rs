@@ -76,6 +76,7 @@ impl Interpreter<'_> {
             }
             Plan::Shared { .. } => self.shared.unwrap().clone()?,
             Plan::Recursive { .. }
+            | Plan::Clock(_)
             | Plan::AsOfJoin(_)
             | Plan::TemporalJoin(_)
             | Plan::Close(_)

@@ -14,7 +14,7 @@ use freshet_catalog::{Body, Object, ObjectId, Status};
 use freshet_storage::RunBuilder;
 
 pub use self::admission::Admission;
-pub use self::reckoning::{Reckoning, Timing};
+pub use self::reckoning::{Reckoning, Timing, no_promises};
 use super::Coordinator;
 use super::epoch::Draft;
 use crate::snapshot::State;

@@ -43,6 +43,11 @@ struct Timed {
 /// The watermarks of each view that needs any, at one moment.
 pub type Reckoning = BTreeMap<ObjectId, Arc<Watermarks>>;
 
+/// What a view knows of time before its first epoch.
+pub fn no_promises() -> Arc<Watermarks> {
+    Arc::new(Watermarks { inputs: BTreeMap::new(), clock: i64::MIN })
+}
+
 impl Timing {
     /// Each of `objects` follows its inputs.
     pub fn new(objects: &[&Arc<Object>]) -> Timing {
@@ -127,23 +132,12 @@ impl Timing {
 
 impl Timed {
     fn of(plan: &Plan, is_needed: bool) -> Option<Timed> {
-        let reacts = plan.any(&|node| {
-            use Plan::{Filter, Project, ProjectSet, Scan, Union, Values};
-            !matches!(
-                node,
-                Scan(_)
-                    | Values { .. }
-                    | Filter { .. }
-                    | Project { .. }
-                    | ProjectSet { .. }
-                    | Union(_)
-            )
-        });
         let reads = plan.scans().into_iter().flat_map(|scan| {
             scan.watermarked.iter().filter(|&&at| scan.used[at]).map(|&at| (scan.relation, at))
         });
-        let (reads, reads_clock) = (BTreeSet::from_iter(reads), false);
-        (is_needed || reads_clock || reacts && !reads.is_empty()).then(|| {
+        let (reads, reads_clock) = (BTreeSet::from_iter(reads), plan.reads_clock());
+        let reacts = (reads_clock || !reads.is_empty()) && plan.awaits_time();
+        (is_needed || reacts).then(|| {
             let outputs = if is_needed { plan.watermarks() } else { Vec::new() };
             Timed { reads, outputs, reacts, reads_clock }
         })

@@ -13,7 +13,7 @@ use sqlparser::ast;
 use super::create::unused_name;
 use super::dml::column_named;
 use super::relation::{column_scope, scan};
-use super::table::check_comparable;
+use super::table::{check_comparable, reads_clock};
 use crate::bind::expression::Site;
 use crate::bind::{Binder, label};
 use crate::parse::syntax::{self, Name};
@@ -60,6 +60,9 @@ impl<'a> Binder<'a> {
         let mut layout = Layout::default();
         for written in &index.expressions {
             let mut value = self.expression(written, &site)?;
+            if reads_clock(&value) {
+                self.refuse_if_streaming("the current time (now)")?;
+            }
             check_comparable(value.data_type())?;
             value.fold_constants();
             layout.add(&column_label(written), value, false);

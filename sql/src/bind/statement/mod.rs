@@ -29,7 +29,6 @@ use freshet_types::datetime::TimeZone;
 use freshet_types::{Error, Field, Result, text};
 
 use super::Binder;
-use crate::limits::MAX_PARAMETERS;
 use crate::parse::syntax::{Syntax, Write};
 use crate::{Action, Command};
 
@@ -78,7 +77,7 @@ pub(super) struct Defining<'a> {
 }
 
 /// The number of the parameter that stands for the clock while a stored expression is bound.
-const CLOCK: usize = MAX_PARAMETERS - 1;
+const CLOCK: usize = freshet_plan::CLOCK_PARAMETER;
 
 impl<'a> Binder<'a> {
     pub(super) fn statement(&mut self, syntax: &'a Syntax) -> Result<Command> {

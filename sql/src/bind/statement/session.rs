@@ -1,9 +1,9 @@
 //! The functions of the session and the clock, whose values are fixed for a statement.
 
 use freshet_expr::{Coercion, Expr, Test};
+use freshet_plan::CLOCK_PARAMETER;
 use freshet_types::{DataType, Datum, Error, Result};
 
-use super::CLOCK;
 use crate::bind::Binder;
 use crate::bind::coerce::Operand;
 use crate::bind::expression::text;
@@ -35,13 +35,11 @@ impl Binder<'_> {
             "localtimestamp" => DataType::Timestamp,
             _ => return Ok(None),
         };
-        self.refuse_if_streaming(&format!("the current time ({name})"))
-            .map_err(|error| error.with_hint("Compare with the time when you read the view."))?;
         self.reads_clock = true;
         let is_own = name == "statement_timestamp";
         let time = if is_own { self.context.statement_time } else { self.context.now };
-        let now = match self.defining.is_stored {
-            true => Expr::parameter(CLOCK, DataType::Timestamptz),
+        let now = match self.defining.is_stored || self.streaming.is_some() {
+            true => Expr::parameter(CLOCK_PARAMETER, DataType::Timestamptz),
             false => Expr::constant(Datum::Timestamptz(time), DataType::Timestamptz),
         };
         now.cast(&data_type, Coercion::Explicit, self.zone()).map(Some)

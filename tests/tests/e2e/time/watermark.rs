@@ -1,11 +1,11 @@
 //! Watermarks: their declaration, late rows, partitions and idleness.
 
-use freshet_tests::{Kafka, Sql};
+use freshet_tests::{Kafka, Server, Sql};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::support::{
-    assert_mentions, flushed, from_topic, refused, restart, start, wait_for_lines,
+    TINY_MEMORY, assert_mentions, flushed, from_topic, refused, restart, start, wait_for_lines,
 };
 
 const COLUMNS: &str = "(id int, at bigint, WATERMARK FOR at AS at - 5)";
@@ -180,6 +180,55 @@ fn a_quiet_partition_is_passed_over_but_not_while_paused() {
     sql.execute("ALTER TABLE t RESUME");
     assert_eq!(flushed(&sql, "SELECT count(*) FROM t"), ["4001"]);
     wait_for_lines(&sql, "SELECT watermark, late_rows FROM freshet.sources", &["2994|1"]);
+}
+
+#[test]
+fn a_window_closes_though_one_partition_is_silent() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let topic = kafka.create_topic("silent", 2);
+    let (_server, sql) = start();
+    sql.execute(&format!(
+        "CREATE SOURCE s (at timestamp, WATERMARK FOR at AS at - INTERVAL '5 seconds') {};
+         CREATE MATERIALIZED VIEW v AS SELECT window_start, count(*)
+         FROM TUMBLE(s, at, INTERVAL '1 minute') GROUP BY 1 EMIT ON WINDOW CLOSE",
+        from_topic(kafka, &topic, "idle_timeout_seconds = 1")
+    ));
+    let times = ["10:00:10", "10:01:30"];
+    kafka.produce(&topic, 0, times.map(|time| format!(r#"{{"at": "2030-01-01 {time}"}}"#)));
+    wait_for_lines(&sql, "TABLE v", &["2030-01-01 10:00:00|1"]);
+}
+
+#[test]
+fn a_new_view_closes_no_window_before_it_has_read_it() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let topic = kafka.create_topic("replayed", 3);
+    let small = Server::options().flag("--memory-limit", TINY_MEMORY);
+    let mut server = small.start();
+    let sql = server.client();
+    let clauses = from_topic(kafka, &topic, "");
+    (0..3).for_each(|partition| kafka.produce(&topic, partition, at(0..20_000)));
+    sql.execute(&format!(
+        "CREATE SOURCE s {COLUMNS} {clauses}; CREATE TABLE t {COLUMNS} APPEND ONLY {clauses};
+         CREATE MATERIALIZED VIEW stacked AS SELECT at + 1000 AS at FROM s;
+         FLUSH ALL; SET BACKGROUND_DDL = true"
+    ));
+    let inputs = ["s", "t", "stacked"];
+    for input in inputs {
+        sql.execute(&format!(
+            "CREATE MATERIALIZED VIEW of_{input} AS SELECT at / 1000 AS w, count(*) AS n
+             FROM {input} GROUP BY 1 EMIT ON WINDOW CLOSE"
+        ));
+    }
+    server.restart();
+    let sql = server.client();
+    sql.execute("WAIT");
+    for (newest, closed) in [(20_003, "19|3000|3000"), (20_005, "20|3000|3000")] {
+        (0..3).for_each(|partition| kafka.produce(&topic, partition, at([newest])));
+        for input in inputs {
+            let windows = format!("SELECT count(*), min(n), max(n) FROM of_{input}");
+            assert_eq!(flushed(&sql, &windows), [closed], "{input}");
+        }
+    }
 }
 
 #[test]
