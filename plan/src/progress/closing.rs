@@ -13,7 +13,9 @@ use crate::{Close, Frame, FrameBound, FrameUnits, Plan, Watermark};
 use crate::{Window, WindowCall, WindowFunction};
 
 pub(super) fn of_close(close: &Close) -> Marks {
-    following(&close.input, close.column, &close.watermark())
+    let marks = close.input.watermarks();
+    let Some(watermark) = marks[close.column].clone() else { return Vec::new() };
+    following(&close.input, marks, close.column, &watermark)
 }
 
 pub(super) fn of_window(window: &Window) -> Marks {
@@ -22,12 +24,12 @@ pub(super) fn of_window(window: &Window) -> Marks {
         return marks;
     }
     let time = window.order[0].column;
-    let Some(watermark) = marks[time].take() else { return Vec::new() };
+    let Some(watermark) = marks[time].clone() else { return Vec::new() };
     let unit = &window.input.types()[time];
     let waits = window.calls.iter().map(|call| (call, longest_wait(window, call, unit)));
     let waits: Vec<_> = waits.filter(|(_, wait)| *wait != Some(0)).collect();
     if let Some(longest) = waits.iter().try_fold(0, |most, &(_, wait)| Some(wait?.max(most))) {
-        return following(&window.input, time, &watermark.shift(-longest));
+        return following(&window.input, marks, time, &watermark.shift(-longest));
     }
     // A session is given whole, once the watermark is a gap past its last row. Its start may be any
     // time before that.
@@ -50,13 +52,13 @@ pub(super) fn of_window(window: &Window) -> Marks {
     marks
 }
 
-/// The watermarks of the columns of `plan`, for rows of which `time` has this one.
-fn following(plan: &Plan, time: usize, watermark: &Watermark) -> Marks {
-    let of_column = |(column, data_type): (usize, DataType)| {
-        let [least, _] = Watermark::suits(&data_type).then(|| distance(plan, column, time))??;
+/// What becomes of the `marks` of `plan` if its rows are held until `time` has this `watermark`.
+fn following(plan: &Plan, marks: Marks, time: usize, watermark: &Watermark) -> Marks {
+    let of_column = |(column, mark): (usize, Option<Watermark>)| {
+        let [least, _] = mark.and_then(|_| distance(plan, column, time))?;
         Some(watermark.clone().shift(least))
     };
-    plan.types().into_iter().enumerate().map(of_column).collect()
+    marks.into_iter().enumerate().map(of_column).collect()
 }
 
 fn sees_frame(call: &WindowCall) -> bool {

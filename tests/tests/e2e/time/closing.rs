@@ -104,6 +104,9 @@ fn selects_and_aggregates_give_each_row_once() {
         "SELECT k, window_end, sum(v), min(v), count(DISTINCT v), array_agg(v ORDER BY id),
                 percentile_disc(0.5) WITHIN GROUP (ORDER BY v) FROM $FROM GROUP BY 1, 2",
         "SELECT cardinality(array_agg(id)) FROM $FROM GROUP BY window_start HAVING count(*) > 2",
+        // The join takes back a row without a partner when one arrives.
+        "WITH w AS (SELECT * FROM $FROM) SELECT a.window_end, a.k, count(*), max(a.v), sum(b.v)
+         FROM w a LEFT JOIN w b ON a.window_end = b.window_end AND b.k = a.v GROUP BY 1, 2",
         &format!("SELECT window_end, max(n) FROM ({counts}) c GROUP BY 1"),
         &format!(
             "WITH c AS ({counts}) SELECT a.k, a.window_end, b.n FROM c a
@@ -259,6 +262,24 @@ fn views_stack_and_sinks_append() {
     assert_eq!(sql.value("SELECT count(*) FROM copies"), "2");
     sql.execute(&format!("INSERT INTO e (t) VALUES ({})", at(70)));
     assert_eq!(sql.lines("TABLE minutes UNION ALL TABLE log"), ["1999-12-31 23:59:00|3"; 2]);
+}
+
+#[test]
+fn integers_and_dates_close_too() {
+    let (_server, sql) = start();
+    for (name, data_type, gap, zero) in
+        [("i", "int", "2", "0"), ("d", "date", "'36 hours'", "date '2000-01-01'")]
+    {
+        sql.execute(&format!(
+            "CREATE TABLE {name} (t {data_type}, WATERMARK FOR t AS t) APPEND ONLY;
+             CREATE MATERIALIZED VIEW v{name} AS SELECT DISTINCT max(t) OVER w, count(*) OVER w
+             FROM {name} WINDOW w AS (ORDER BY t SESSION WITH GAP {gap}) EMIT ON WINDOW CLOSE"
+        ));
+        for (time, closed) in [(0, &[][..]), (1, &[]), (2, &[]), (4, &["2|3"]), (5, &["2|3"])] {
+            sql.execute(&format!("INSERT INTO {name} VALUES ({zero} + {time})"));
+            assert_eq!(sql.lines(&format!("SELECT max - {zero}, count FROM v{name}")), closed);
+        }
+    }
 }
 
 #[test]
