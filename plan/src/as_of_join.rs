@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::edit::{reads_no_column, reads_only, remapped};
 use crate::pass::{any_key, compared};
-use crate::{JoinKind, Plan};
+use crate::{JoinKind, Plan, Watermark};
 
 /// The left input's columns followed by the right input's. NULL matches nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,12 @@ impl AsOfJoin {
     /// Whether a left row's partner is earlier than it, rather than later.
     pub fn looks_back(&self) -> bool {
         matches!(self.comparison, Comparison::Greater | Comparison::GreaterOrEqual)
+    }
+
+    /// The time below which neither input changes again.
+    pub fn expiry(&self) -> Option<Watermark> {
+        let left = self.left.watermarks().swap_remove(self.times[0])?;
+        Watermark::least([left, self.right.watermarks().swap_remove(self.times[1])?])
     }
 }
 

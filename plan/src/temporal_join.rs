@@ -7,7 +7,7 @@ use freshet_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 use crate::edit::{Columns, reads_no_column, reads_only, remapped, substituted};
-use crate::{Index, JoinKind, ObjectId, Plan, Scan};
+use crate::{Index, JoinKind, ObjectId, Plan, Scan, Watermark};
 
 /// Gives the input's columns followed by `outputs`, for each stored row that an input row finds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,8 @@ pub struct TemporalJoin {
     pub residual: Option<Expr>,
     /// The added columns, over the relation's.
     pub outputs: Vec<Expr>,
-    /// A key of the input, if that retracts rows. Optimization fills it.
+    /// A key of the input, if that retracts rows. Optimization fills it, and starts it with a
+    /// watermarked column if there is one.
     pub ties: Vec<usize>,
 }
 
@@ -90,6 +91,12 @@ impl TemporalJoin {
     /// Whether a row can find at most one.
     pub fn finds_one(&self) -> bool {
         self.keys.len() == self.path().key.len()
+    }
+
+    /// The watermark of the first of `ties`. No input row below it is retracted.
+    pub fn expiry(&self) -> Option<Watermark> {
+        let column = *self.ties.first()?;
+        self.input.watermarks().swap_remove(column)
     }
 
     /// Tells the relation's scan which columns are read, those of its key that are sought too.

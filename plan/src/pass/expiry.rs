@@ -33,6 +33,12 @@ fn arrange(plan: &mut Plan, mut conditions: Vec<Expr>) {
     match plan {
         Plan::TopN(TopN { input, partition, .. })
         | Plan::Window(Window { input, partition, .. }) => _ = lead_with_time(input, partition),
+        Plan::TemporalJoin(join) if !join.ties.is_empty() => {
+            if let Some(time) = join.input.watermarks().iter().position(Option::is_some) {
+                join.ties.retain(|&column| column != time);
+                join.ties.insert(0, time);
+            }
+        }
         Plan::Aggregate(aggregate) => {
             if let Some(moved @ 1..) = lead_with_time(&aggregate.input, &mut aggregate.group) {
                 let former = (1..=moved).chain([0]).chain(moved + 1..plan.width());

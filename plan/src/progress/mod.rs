@@ -57,6 +57,10 @@ impl Plan {
             Plan::Close(close) => closing::of_close(close),
             Plan::ClosingWindow(window) => closing::of_window(window),
             Plan::Join(join) => of_join(join, conditions),
+            // A right row changes only the left rows that follow it.
+            Plan::AsOfJoin(join) if join.looks_back() => {
+                [vec![None; join.times[0]], vec![join.expiry()]].concat()
+            }
             Plan::TemporalJoin(join) => join.input.watermarks(),
             Plan::Sort { input, .. } => input.watermarks(),
             _ => Vec::new(),

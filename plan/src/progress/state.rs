@@ -74,9 +74,14 @@ impl Plan {
             Plan::DynamicFilter(it) if it.floor().is_some() => {
                 format!("until the bound passes {}", names[it.column])
             }
+            Plan::TemporalJoin(it) if it.expiry().is_some() => released(it.ties[0]),
+            Plan::AsOfJoin(it) if it.expiry().is_some() => match it.looks_back() {
+                true => released(it.times[0]) + ", and one row for each key",
+                false => released(it.left.width() + it.times[1]) + ", and rows without a partner",
+            },
             Plan::Aggregate(it) if it.keeps_one_row() => "one row".into(),
             Plan::TopN(it) if it.keeps_only_its_result() => "the first rows".into(),
-            Plan::TemporalJoin(it) if it.input.append_only() => return None,
+            Plan::TemporalJoin(it) if it.input.append_only() => "none".into(),
             Plan::Aggregate(_)
             | Plan::TopN(_)
             | Plan::Window(_)

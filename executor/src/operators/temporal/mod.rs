@@ -13,6 +13,7 @@ use hashbrown::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::finder::Finder;
+use super::expiry::Expiry;
 use super::{Context, Operator, Setup};
 use crate::state::bag;
 use crate::state::layout::stored_key;
@@ -31,6 +32,7 @@ pub fn join(
         finder,
         space: setup.spaces.plain(),
         identity: join.ties.clone(),
+        expiry: Expiry::new(|| join.expiry(), setup),
         changes: Batch::new(),
     }))
 }
@@ -70,6 +72,7 @@ struct Remembering {
     space: Space,
     /// The input's key.
     identity: Vec<usize>,
+    expiry: Expiry,
     changes: Batch,
 }
 
@@ -155,6 +158,9 @@ impl Operator for Remembering {
             from = end;
         }
         context.save(writes);
+        if let Some(floor) = self.expiry.advance(context) {
+            floor.release(self.space, context);
+        }
         context.charge(output.size_bytes(), 0)
     }
 

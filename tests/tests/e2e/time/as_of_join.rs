@@ -31,8 +31,8 @@ fn cases(others: &str) -> Vec<Case> {
     COMPARISONS.iter().flat_map(|by| [case(by, ""), case(by, "LEFT")]).collect()
 }
 
-fn create_views(sql: &Sql, cases: &[Case], first: usize) {
-    for (number, case) in cases.iter().enumerate().skip(first) {
+fn create_views(sql: &Sql, cases: &[Case]) {
+    for (number, case) in cases.iter().enumerate() {
         sql.execute(&format!("CREATE MATERIALIZED VIEW v{number} AS {}", case.ours));
     }
 }
@@ -63,7 +63,7 @@ fn views_and_queries_agree_with_postgresql_as_both_sides_change() {
         ours.execute(&create);
         theirs.execute(&create);
     }
-    create_views(&ours, &cases, 0);
+    create_views(&ours, &cases);
     let (mut random, mut ids) = (StdRng::seed_from_u64(1), 0..);
     for step in 0..30 {
         let mut writes = Vec::new();
@@ -107,7 +107,7 @@ fn long_histories_are_backfilled_and_revised_under_little_memory() {
     }
     theirs.execute("CREATE INDEX ON r (k, t); ANALYZE");
     let cases: Vec<Case> = cases("l.k = r.k").into_iter().skip(1).step_by(5).collect();
-    create_views(&ours, &cases, 0);
+    create_views(&ours, &cases);
     both("DELETE FROM r WHERE t BETWEEN 1000 AND 3000 OR id % 3 = 0");
     both("UPDATE l SET t = t + 500 WHERE id % 4 = 0");
     compare(&ours, &theirs, &cases, 0);
@@ -153,4 +153,38 @@ fn what_has_no_nearest_row_is_refused() {
     sql.execute("INSERT INTO l VALUES (1, 5), (2, 5); INSERT INTO r VALUES (1, 4)");
     assert_eq!(sql.lines(&format!("{correlated} ORDER BY 1")), ["0", "2"]);
     refused(&sql, &format!("CREATE MATERIALIZED VIEW v AS {correlated}"), "0A000");
+}
+
+#[test]
+fn releasing_rows_behind_the_watermarks_changes_no_answer() {
+    let Some(postgres) = Postgres::shared() else { return };
+    let mut server = Server::options().flag("--workers", 3).start();
+    let (mut ours, theirs) = (server.client(), postgres.database());
+    for table in ["l", "r"] {
+        let columns = format!("CREATE TABLE {table} (id int PRIMARY KEY, k int, t int, v int");
+        ours.execute(&format!("{columns}, WATERMARK FOR t AS t - 10) APPEND ONLY"));
+        theirs.execute(&format!("{columns})"));
+    }
+    let cases = cases("l.k = r.k");
+    create_views(&ours, &cases);
+    let plan = ours.lines(&format!("EXPLAIN CREATE MATERIALIZED VIEW v AS {}", cases[0].ours));
+    assert_mentions(plan.join("\n"), "watermark");
+    let (mut random, mut ids, mut clocks) = (StdRng::seed_from_u64(3), 0.., [0, 0]);
+    for step in 0..40 {
+        // Each side runs at its own pace, and is out of order by as much as it may be.
+        let side = random.random_range(0..2);
+        clocks[side] += random.random_range(0..8);
+        let rows = ids.by_ref().take(6).map(|id| {
+            let (k, t) = (step / 10 + random.random_range(0..3), random.random_range(0..=10));
+            format!("({id}, {k}, {}, 0)", clocks[side] + t)
+        });
+        let rows = rows.collect::<Vec<_>>().join(", ");
+        let insert = format!("INSERT INTO {} VALUES {rows}", ["l", "r"][side]);
+        ours.execute(&insert);
+        theirs.execute(&insert);
+        if step % 10 == 7 {
+            ours = restart(&mut server, 1 + step % 4);
+        }
+        compare(&ours, &theirs, &cases, step);
+    }
 }

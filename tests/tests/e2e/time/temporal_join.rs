@@ -211,3 +211,44 @@ fn a_select_reads_the_present_and_other_dialects_words_stay_aliases() {
         assert_eq!(sql.lines(&query), ["1"]);
     }
 }
+
+#[test]
+fn the_left_side_s_watermark_passes_through_and_bounds_the_state() {
+    let (mut server, mut sql) = start();
+    sql.execute("CREATE TABLE s (k int, t int, WATERMARK FOR t AS t - 2) APPEND ONLY");
+    sql.execute("CREATE TABLE d (k int PRIMARY KEY, v int)");
+    let counts = "(SELECT k, t, count(*) AS n FROM s GROUP BY k, t)";
+    let create = |left: &str, n: &str| {
+        format!(
+            "CREATE MATERIALIZED VIEW v AS SELECT t, sum({n} * v) AS total \
+             FROM {left} s JOIN d {NOW} USING (k) GROUP BY t"
+        )
+    };
+    for (create, bound) in [(create("s", "1"), "none"), (create(counts, "n"), "the watermark")] {
+        let plan = sql.lines(&format!("EXPLAIN {create}"));
+        let line = |name| plan.iter().find(|line| line.contains(name)).unwrap();
+        assert_mentions(line("Temporal Join"), bound);
+        assert_mentions(line("Aggregate"), "the watermark");
+    }
+    sql.execute(&create(counts, "n"));
+    sql.execute("INSERT INTO d VALUES (1, 0)");
+    // Each count is raised once more, and so looked up again, just before the watermark passes it.
+    for t in 0..12 {
+        sql.execute(&format!("UPDATE d SET v = {t}"));
+        sql.execute(&format!("INSERT INTO s VALUES (1, {t}), (1, {})", t - 3));
+        if t == 6 {
+            sql = restart(&mut server, 3);
+        }
+    }
+    let total = |t| {
+        if t < 0 {
+            t + 3
+        } else if t < 9 {
+            2 * (t + 3)
+        } else {
+            t
+        }
+    };
+    let expected: Vec<_> = (-3..12).map(|t| format!("{t}|{}", total(t))).collect();
+    assert_eq!(sql.lines("SELECT * FROM v ORDER BY t"), expected);
+}

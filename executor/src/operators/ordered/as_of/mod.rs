@@ -3,6 +3,7 @@
 //! Both sides are put in the order in which a left row looks: from late to early if it looks back.
 //! Its partner is then always the first right row at or after it, whichever the inequality.
 
+mod agenda;
 mod query;
 mod view;
 

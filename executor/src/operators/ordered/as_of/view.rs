@@ -5,13 +5,16 @@
 //! the right changes meet the left rows as they were, and the left changes the right rows as they
 //! have become.
 
+use std::ops::Range;
+
 use freshet_plan::AsOfJoin;
-use freshet_types::{Batch, Result};
+use freshet_types::{Batch, Datum, Result, key, row};
 use smallvec::SmallVec;
 
+use super::agenda::Agenda;
 use super::{LEFT, RIGHT, Rule};
 use crate::operators::join::too_much_fan_out;
-use crate::operators::ordered::record::{Arrivals, Change, order_key, row_of};
+use crate::operators::ordered::record::{Arrivals, Change, order_key, row_of, sorted};
 use crate::operators::ordered::sequence::{Position, Sequence};
 use crate::operators::ordered::tree::{Forest, Tree};
 use crate::operators::{Context, Operator, Setup};
@@ -21,7 +24,10 @@ use crate::state::bag;
 pub struct Reviser {
     rule: Rule,
     arrivals: [Arrivals; 2],
+    /// The changes of the padded rows that have a NULL where they are compared.
+    unmatchable: Batch,
     forests: [Forest; 2],
+    agenda: Option<Agenda>,
     max_fan_out: usize,
 }
 
@@ -31,14 +37,16 @@ impl Reviser {
         Reviser {
             arrivals: [rule.arrivals(LEFT, &[]), rule.arrivals(RIGHT, &plan.ties)],
             rule,
+            unmatchable: Batch::new(),
             forests: [Forest::new(setup), Forest::new(setup)],
+            agenda: plan.expiry().map(|watermark| Agenda::new(watermark, setup)),
             max_fan_out: setup.max_fan_out,
         }
     }
 
     /// Applies one side's changes, and adds to `moves` the pairs that come and go.
     fn apply(&mut self, side: usize, moves: &mut Batch, context: &Context) -> Result<()> {
-        let Reviser { rule, arrivals, forests, max_fan_out } = self;
+        let Reviser { rule, arrivals, forests, agenda, max_fan_out, .. } = self;
         arrivals[side].drain(|key, changes| {
             context.cancel.check()?;
             let (mut trees, before) =
@@ -46,6 +54,12 @@ impl Reviser {
             match side {
                 LEFT => trees.change_left(changes, moves)?,
                 _ => trees.change_right(changes, *max_fan_out, moves)?,
+            }
+            if let Some(agenda) = agenda {
+                let mut ends = [0, changes.len() - 1]
+                    .map(|at| row::datum(row_of(changes[at].0), rule.times[side]));
+                ends.rotate_left(rule.looks_back.into());
+                agenda.note(key, ends);
             }
             context.charge(before, moves.size_bytes())
         })
@@ -58,30 +72,41 @@ impl Operator for Reviser {
         port: usize,
         input: &Batch,
         _from: usize,
-        output: &mut Batch,
+        _output: &mut Batch,
         _context: &mut Context,
     ) -> Result<usize> {
         for (row, weight) in input.iter() {
             if self.rule.can_match(port, row) {
                 self.arrivals[port].add(row, weight);
             } else if port == LEFT {
-                self.rule.give(row, None, weight, output);
+                self.rule.give(row, None, weight, &mut self.unmatchable);
             }
         }
         Ok(input.len())
     }
 
     fn finish(&mut self, output: &mut Batch, context: &mut Context) -> Result<()> {
-        let mut moves = Batch::new();
+        let watermark = self.agenda.as_mut().map_or(Ok(None), |agenda| agenda.advance(context))?;
+        let mut moves = std::mem::take(&mut self.unmatchable);
         self.apply(RIGHT, &mut moves, context)?;
         self.apply(LEFT, &mut moves, context)?;
         bag::net(moves.iter(), |row, weight| output.push(row, weight));
         context.charge(moves.size_bytes(), 0)?;
+        let due = self.agenda.as_mut().map(|agenda| agenda.finish(context));
+        if let Some((due, watermark)) = due.zip(watermark) {
+            let mut time = Vec::new();
+            key::push_ordered(&mut time, Datum::Int(watermark), self.rule.looks_back, false);
+            for (key, _) in sorted(due.iter()) {
+                context.cancel.check()?;
+                Trees::open(&self.rule, &mut self.forests, key, context)?.release(&time)?;
+            }
+        }
         self.forests.iter_mut().try_for_each(|forest| forest.save(context))
     }
 
     fn held_bytes(&self) -> usize {
-        self.arrivals.iter().map(Arrivals::size_bytes).sum()
+        self.arrivals.iter().map(Arrivals::size_bytes).sum::<usize>()
+            + self.unmatchable.size_bytes()
     }
 }
 
@@ -156,6 +181,22 @@ impl<'a> Trees<'a> {
             }
         }
     }
+
+    /// Deletes the rows that no change at or above the watermark can need.
+    fn release(&mut self, watermark: &[u8]) -> Result<()> {
+        let right = seek(&mut self.right, watermark, self.rule.looks_back)?;
+        let (left, right) = match self.rule.looks_back {
+            // The latest right row below the watermark may yet be the partner of any later row.
+            true => (
+                seek(&mut self.left, watermark, true)?..self.left.len(),
+                right + 1..self.right.len(),
+            ),
+            // A left row waits, however old it is, until its partner is below the watermark too.
+            false => (0..self.served_before(right)?, 0..right),
+        };
+        delete(&mut self.left, left)?;
+        delete(&mut self.right, right)
+    }
 }
 
 /// The position of the first record at or after `time`, or of the first one `beyond` it.
@@ -173,4 +214,18 @@ fn seek(tree: &mut Tree, time: &[u8], beyond: bool) -> Result<Position> {
 
 fn row_at<'t>(tree: &'t mut Tree, position: Position) -> Result<Option<&'t [u8]>> {
     if position < tree.len() { tree.get(position).map(row_of).map(Some) } else { Ok(None) }
+}
+
+/// Deletes a few pages' worth at a time, since there may be more than fit in memory twice.
+fn delete(tree: &mut Tree, Range { start, mut end }: Range<Position>) -> Result<()> {
+    const ROWS: Position = 4096;
+    let mut doomed = Batch::new();
+    while start < end {
+        let from = start.max(end - ROWS);
+        doomed.clear();
+        tree.for_each(from..end, |record, copies| doomed.push(record, -copies))?;
+        tree.apply(&doomed.iter().collect::<Vec<_>>())?;
+        end = from;
+    }
+    Ok(())
 }

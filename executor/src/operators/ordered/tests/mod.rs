@@ -1,6 +1,7 @@
 //! Each operator runs over a real store under seeded insertions, deletions, duplicates, eviction
 //! and restarts, and after every epoch the sum of its output must equal a naive recomputation.
 
+mod as_of;
 mod dynamic_filter;
 mod top_n;
 mod window;
@@ -11,7 +12,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use freshet_catalog::ObjectId;
-use freshet_plan::{Plan, Scan, SortKey};
+use freshet_plan::{Plan, Scan, SortKey, Watermarks};
 use freshet_storage::{Changes, Options, Snapshot, Store};
 use freshet_types::{Batch, DataType, Datum, Field, Result, Row, Weight, key, row};
 use rand::prelude::*;
@@ -209,6 +210,8 @@ struct View<'a> {
     /// What the last epoch gave, and its errors.
     output: Batch,
     errors: u64,
+    /// The watermark of the ordering column, as the next epoch will leave it.
+    watermark: i64,
     _directory: TempDir,
 }
 
@@ -223,6 +226,7 @@ impl<'a> View<'a> {
             rows: Multiset::new(),
             output: Batch::new(),
             errors: 0,
+            watermark: 0,
             _directory: directory,
         }
     }
@@ -240,6 +244,8 @@ impl<'a> View<'a> {
     /// Runs an epoch with these changes on each port, and checks that its output is netted.
     fn epoch(&mut self, ports: &[&Batch]) {
         let mut context = Context::for_epoch(self.store.committed(), Cancel::default());
+        let inputs = BTreeMap::from([((ObjectId(0), ORDER), self.watermark)]);
+        context.watermarks = Watermarks { inputs, clock: 0 }.into();
         self.output = run(&mut *self.operator, ports, &mut context).unwrap();
         self.errors = context.effects.problems.count();
         let mut changes = Changes::default();
@@ -263,7 +269,7 @@ impl<'a> View<'a> {
     /// Every value that it has in storage.
     fn stored(&self) -> Vec<Vec<u8>> {
         let mut values = Vec::new();
-        for space in Spaces::all(OBJECT, 2) {
+        for space in Spaces::all(OBJECT, 3) {
             let mut cursor = self.store.committed().scan(space, Bound::Unbounded);
             while let Some((_, value)) = cursor.advance().unwrap() {
                 values.push(value.to_vec());
