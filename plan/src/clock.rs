@@ -78,6 +78,8 @@ impl Plan {
             Plan::TopN(it) => it.expiry().is_some(),
             Plan::Window(it) => it.expiry().is_some(),
             Plan::Join(it) => it.expiry().is_some(),
+            Plan::AsOfJoin(it) => it.expiry().is_some(),
+            Plan::TemporalJoin(it) => it.expiry().is_some(),
             _ => true,
         })
     }

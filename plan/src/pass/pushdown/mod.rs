@@ -10,7 +10,9 @@ use freshet_expr::Expr;
 
 use super::{inline, predicate};
 use crate::edit::{is_correlated, reads_only, remapped, substituted};
-use crate::{Aggregate, Apply, ApplyKind, AsOfJoin, Plan, TemporalJoin, TopN, Window};
+use crate::{
+    Aggregate, Apply, ApplyKind, AsOfJoin, CLOCK_PARAMETER, Plan, TemporalJoin, TopN, Window,
+};
 
 /// A larger predicate is not copied into each branch of a union.
 const MAX_COPIED_NODES: usize = 256;
@@ -78,9 +80,16 @@ impl Stage {
             Plan::TopN(TopN { partition, .. }) | Plan::Window(Window { partition, .. }) => {
                 extract(predicates, |p| is_for_whole_groups(p, &|c| partition.contains(&c)))
             }
-            Plan::ProjectSet { input, .. }
-            | Plan::AsOfJoin(AsOfJoin { left: input, .. })
-            | Plan::TemporalJoin(TemporalJoin { input, .. }) => {
+            // Below, a condition on the clock would put off the look-up until a row meets it.
+            Plan::TemporalJoin(TemporalJoin { input, .. }) => {
+                let width = input.width();
+                let is_clock =
+                    |node: &Expr| matches!(node, Expr::Parameter { index: CLOCK_PARAMETER, .. });
+                extract(predicates, |p| {
+                    self.may_bury(p) && reads_only(p, |c| c < width) && !p.any(&is_clock)
+                })
+            }
+            Plan::ProjectSet { input, .. } | Plan::AsOfJoin(AsOfJoin { left: input, .. }) => {
                 let width = input.width();
                 extract(predicates, |p| self.may_bury(p) && reads_only(p, |c| c < width))
             }

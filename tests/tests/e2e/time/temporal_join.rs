@@ -4,7 +4,7 @@ use freshet_tests::{Postgres, Server, Sql};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{NOTHING, assert_mentions, refused, restart, start};
+use crate::support::{NOTHING, assert_mentions, refused, restart, start, wait_for_lines};
 
 const NOW: &str = "FOR SYSTEM_TIME AS OF PROCTIME()";
 
@@ -251,4 +251,18 @@ fn the_left_side_s_watermark_passes_through_and_bounds_the_state() {
     };
     let expected: Vec<_> = (-3..12).map(|t| format!("{t}|{}", total(t))).collect();
     assert_eq!(sql.lines("SELECT * FROM v ORDER BY t"), expected);
+}
+
+#[test]
+fn a_row_that_waits_for_the_clock_is_still_looked_up_on_arrival() {
+    let (_server, sql) = start();
+    sql.execute("CREATE TABLE s (k int, due timestamptz) APPEND ONLY");
+    sql.execute("CREATE TABLE d (k int PRIMARY KEY, v text)");
+    sql.execute(&format!(
+        "CREATE MATERIALIZED VIEW v AS SELECT v FROM s JOIN d {NOW} USING (k) WHERE due < now()"
+    ));
+    sql.execute("INSERT INTO d VALUES (1, 'on arrival')");
+    sql.execute("INSERT INTO s VALUES (1, now() + INTERVAL '1 second')");
+    sql.execute("UPDATE d SET v = 'later'");
+    wait_for_lines(&sql, "SELECT * FROM v", &["on arrival"]);
 }
