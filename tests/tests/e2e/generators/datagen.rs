@@ -61,6 +61,15 @@ fn random_values_fill_their_ranges() {
     }
 }
 
+/// A view that was stored by one version must agree with one that the next creates. The numbers
+/// were worked out apart from the server, from the definition of SplitMix64.
+#[test]
+fn a_seed_always_gives_the_same_values() {
+    let (_server, sql) = start();
+    sql.execute(&source("v int", "fields.v.seed = 7"));
+    assert_eq!(sql.lines("SELECT v FROM s ORDER BY id LIMIT 3"), ["13407", "1716", "15393"]);
+}
+
 #[test]
 fn every_type_has_values_that_survive_their_text() {
     let (_server, sql) = start();

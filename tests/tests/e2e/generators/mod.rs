@@ -1,8 +1,10 @@
-//! The `datagen` and `nexmark` connectors: their values, and how they behave as logs.
+//! The `datagen` and `nexmark` connectors, and the pipelines that are built on them.
 
 mod datagen;
+mod examples;
 mod log;
 mod nexmark;
+mod queries;
 
 use freshet_tests::Sql;
 
