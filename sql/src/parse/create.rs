@@ -70,14 +70,16 @@ impl Cursor<'_> {
         let if_not_exists = !or_replace && self.eat("if not exists");
         let name = match kind {
             Kind::Index if self.at("on") && !if_not_exists => Vec::new(),
+            Kind::Schema if self.at("authorization") => Vec::new(),
             Kind::Index | Kind::Schema => vec![self.name()?],
             _ => self.path()?,
         };
         let mut closes = false;
         let body = match kind {
             Kind::Schema => {
-                self.refuse(&["authorization", "create", "grant"], "CREATE SCHEMA ... ")?;
-                CreateBody::Schema
+                let owner = if self.eat("authorization") { Some(self.label()?) } else { None };
+                self.refuse(&["create", "grant"], "CREATE SCHEMA ... ")?;
+                CreateBody::Schema { owner }
             }
             Kind::Source => self.source()?,
             Kind::Table => self.table()?,

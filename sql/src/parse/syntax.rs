@@ -68,7 +68,7 @@ pub(crate) struct Written<T> {
 
 pub(crate) struct Create {
     pub kind: Kind,
-    /// Empty for an index that is to be named after its columns.
+    /// Empty for an index that is to be named after its columns, or a schema after its owner.
     pub name: Path,
     pub or_replace: bool,
     pub is_temporary: bool,
@@ -81,7 +81,7 @@ pub(crate) struct Create {
 }
 
 pub(crate) enum CreateBody {
-    Schema,
+    Schema { owner: Option<Name> },
     Source { elements: Elements, connector: ConnectorSpec },
     Table(Table),
     TableAs { columns: Vec<Name>, append_only: bool, query: Box<ast::Query>, with_data: bool },

@@ -75,7 +75,11 @@ impl<'a> Binder<'a> {
     /// The schema and the name of a new object.
     fn new_name(&self, create: &Create) -> Result<(String, String)> {
         match (&create.body, create.name.last()) {
-            (CreateBody::Schema, Some(name)) => {
+            (CreateBody::Schema { owner: Some(owner) }, None) => {
+                let name = &self.role_named(owner)?.name;
+                check_schema_name(name).map(|()| (String::new(), name.clone()))
+            }
+            (CreateBody::Schema { .. }, Some(name)) => {
                 check_schema_name(&name.text).map(|()| (String::new(), name.text.clone()))
             }
             (CreateBody::Index(index), name) => self.index_name(index, name),
@@ -108,7 +112,10 @@ impl<'a> Binder<'a> {
         }
         let mut rows = None;
         let mut objects = match &create.body {
-            CreateBody::Schema => vec![object(Relation::default(), Body::Schema)],
+            CreateBody::Schema { owner } => {
+                let owner = owner.as_ref().map_or(Ok(self.context.role), |o| self.own_role(o))?;
+                vec![Object { owner, ..object(Relation::default(), Body::Schema) }]
+            }
             CreateBody::Source { elements, connector } => {
                 let mut relation = self.source(elements)?;
                 let connector = self.declare_time(&mut relation, elements, connector, false)?;

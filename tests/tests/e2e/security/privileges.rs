@@ -131,6 +131,11 @@ admin DROP OWNED BY p_bob
 admin DROP USER p_bob
 p_ann SELECT * FROM s.own
 p_ann DROP TABLE s.t CASCADE
+admin CREATE SCHEMA AUTHORIZATION p_eve
+p_eve CREATE TABLE home (a int)
+p_eve SELECT * FROM p_eve.home
+admin CREATE SCHEMA given AUTHORIZATION p_ann
+p_ann DROP SCHEMA given
 p_eve CREATE USER p_friend PASSWORD 'secret'
 p_eve CREATE USER p_boss SUPERUSER
 p_eve CREATE USER p_boss CREATEDB

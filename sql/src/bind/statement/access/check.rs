@@ -128,7 +128,11 @@ impl Binder<'_> {
 
     fn adopt(&self, object: &mut Object) -> Result<()> {
         let catalog = self.context.catalog;
-        (object.database, object.owner) = (catalog.database(), self.context.role);
+        object.database = catalog.database();
+        // A schema's statement may name its owner.
+        if object.body != Body::Schema {
+            object.owner = self.context.role;
+        }
         if let Some(index) = &object.index {
             let on = catalog.require(index.on)?;
             self.check_owner(on)?;
