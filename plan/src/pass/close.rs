@@ -4,6 +4,7 @@
 //! operators above it see only insertions. This runs on the optimized plan.
 
 use freshet_expr::Comparison;
+use freshet_expr::Expr;
 use freshet_types::{DataType, Error, Result, error};
 
 use super::expiry::lead_with_time;
@@ -29,11 +30,13 @@ pub fn emit_on_window_close(plan: &mut Plan) -> Result<()> {
     close_operators(plan)?;
     if !(plan.append_only() && is_closed_throughout(plan)) {
         let closes = |plan: &Plan| matches!(plan, Plan::Close(_));
-        match plan.watermarks().iter().position(Option::is_some) {
+        let columns = Vec::from_iter(0..plan.width());
+        match closing_place(plan, &columns) {
+            Some(column) if is_padded(plan, column) => return Err(loses_unmatched_rows()),
             Some(column) => close(plan, column),
             // An inner join of final rows with rows that never change.
             None if plan.append_only() && plan.any(&closes) => {}
-            None => return Err(unclosable(plan, &Vec::from_iter(0..plan.width()), &RESULT)),
+            None => return Err(unclosable(plan, &columns, &RESULT)),
         }
     }
     super::merge::run(plan);
@@ -44,9 +47,10 @@ fn close_operators(plan: &mut Plan) -> Result<()> {
     plan.inputs_mut().into_iter().try_for_each(close_operators)?;
     match plan {
         Plan::Aggregate(aggregate) => {
-            let Some(moved) = lead_with_time(&aggregate.input, &mut aggregate.group) else {
+            let Some(moved) = closing_place(&aggregate.input, &aggregate.group) else {
                 return Err(unclosable(&aggregate.input, &aggregate.group, &GROUPS));
             };
+            aggregate.group[..=moved].rotate_right(1);
             close(plan, 0);
             let former = (1..=moved).chain([0]).chain(moved + 1..plan.width());
             *plan = plan.take().select(former);
@@ -55,11 +59,10 @@ fn close_operators(plan: &mut Plan) -> Result<()> {
             lead_with_time(&top.input, &mut top.partition);
             let first = top.order.first().filter(|key| !key.descending && !key.nulls_first);
             let columns = [&top.partition, first.map(|key| key.column).as_slice()].concat();
-            let marks = top.input.watermarks();
-            let Some(&time) = columns.iter().find(|&&column| marks[column].is_some()) else {
+            let Some(place) = closing_place(&top.input, &columns) else {
                 return Err(unclosable(&top.input, &columns, &PARTITIONS));
             };
-            close(plan, time);
+            close(plan, columns[place]);
         }
         Plan::Window(window) => {
             let time = window_time(window)?;
@@ -79,10 +82,46 @@ fn close(plan: &mut Plan, column: usize) {
     *plan = Plan::Close(Close { input: Box::new(plan.take()), column });
 }
 
+/// Which of `columns` to close by: the first with a watermark. NULL never closes, so one that an
+/// outer join pads is the last resort.
+fn closing_place(input: &Plan, columns: &[usize]) -> Option<usize> {
+    let marks = input.watermarks();
+    let places = (0..columns.len()).filter(|&place| marks[columns[place]].is_some());
+    places.min_by_key(|&place| is_padded(input, columns[place]))
+}
+
+/// Whether an outer join leaves `column` NULL in its unmatched rows.
+fn is_padded(plan: &Plan, column: usize) -> bool {
+    match plan {
+        Plan::Project { input, outputs } => match &outputs[column] {
+            Expr::Coalesce(_) => false,
+            output => output.columns().into_iter().any(|column| is_padded(input, column)),
+        },
+        Plan::Aggregate(it) => it.group.get(column).is_some_and(|&at| is_padded(&it.input, at)),
+        Plan::Union(inputs) => inputs.iter().any(|input| is_padded(input, column)),
+        Plan::Join(join) => match column.checked_sub(join.left.width()) {
+            None => join.kind.preserves()[1] || is_padded(&join.left, column),
+            Some(column) => join.kind.preserves()[0] || is_padded(&join.right, column),
+        },
+        _ => plan.inputs().first().is_some_and(|it| column < it.width() && is_padded(it, column)),
+    }
+}
+
+fn loses_unmatched_rows() -> Error {
+    let message = "EMIT ON WINDOW CLOSE needs a time that the unmatched rows of a join have too";
+    error!(InvalidObjectDefinition, "{message}")
+        .with_detail("A row whose time is NULL would never be given.")
+        .with_hint(
+            "Select the time of the side that the join keeps. For a FULL JOIN, equate the two \
+             times and select their COALESCE.",
+        )
+}
+
 /// The column by which the rows of `window` are released to it.
 fn window_time(window: &mut Window) -> Result<usize> {
     use WindowFunction::*;
-    if lead_with_time(&window.input, &mut window.partition).is_some() {
+    if let Some(place) = closing_place(&window.input, &window.partition) {
+        window.partition[..=place].rotate_right(1);
         return Ok(window.partition[0]);
     }
     if window.order_watermark().is_none() {

@@ -44,7 +44,8 @@ pub(super) fn of_window(window: &Window) -> Marks {
             WindowFunction::Aggregate(function) => function.name() == "max",
             function => *function == WindowFunction::LastValue,
         };
-        let is_end = is_last && call.arguments == [time] && call.frame == *frame;
+        let sees_session = call.filter.is_none() && call.frame == *frame;
+        let is_end = is_last && sees_session && call.arguments == [time];
         gap.filter(|_| is_end).map(|gap| watermark.clone().shift((1 - gap).min(0)))
     };
     marks.fill(None);

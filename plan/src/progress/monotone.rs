@@ -13,6 +13,10 @@ use crate::Watermark;
 
 /// The watermark of `expr`, given those of the columns.
 pub(super) fn watermark(expr: &Expr, columns: &[Option<Watermark>]) -> Option<Watermark> {
+    if let Expr::Coalesce(operands) = expr {
+        let all: Option<Vec<_>> = operands.iter().map(|it| watermark(it, columns)).collect();
+        return Watermark::least(all?);
+    }
     let mut operand = expr;
     while operand.as_column().is_none() {
         operand = rising_operand(operand)?;

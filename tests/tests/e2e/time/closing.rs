@@ -119,6 +119,20 @@ fn selects_and_aggregates_give_each_row_once() {
 }
 
 #[test]
+fn outer_joins_give_their_unmatched_rows() {
+    let sides = "WITH a AS (SELECT id, t FROM $FROM WHERE k < 2),
+                      b AS (SELECT v, t FROM $FROM WHERE k >= 2)";
+    let queries = [
+        "SELECT b.t AS padded, a.t, v FROM a LEFT JOIN b ON a.t = b.t",
+        "SELECT a.t AS padded, b.t, count(*) FROM a RIGHT JOIN b ON a.t = b.t GROUP BY 1, 2",
+        "SELECT count(*) OVER (PARTITION BY b.t, a.t) FROM a LEFT JOIN b ON a.t = b.t",
+        "SELECT DISTINCT ON (b.t, a.t) a.t, id FROM a LEFT JOIN b ON a.t = b.t ORDER BY b.t, a.t, id",
+        "SELECT a.t AS padded, t, id, v FROM a FULL JOIN b USING (t)",
+    ];
+    check(5, &queries.map(|query| over_rows(&format!("{sides} {query}"))));
+}
+
+#[test]
 fn rankings_give_each_row_once() {
     let mut cases = vec![
         over_rows("SELECT DISTINCT ON (k, v) * FROM $FROM ORDER BY k, v, t, id"),
@@ -377,6 +391,13 @@ fn what_cannot_close_is_refused_with_the_reason() {
         ("SELECT t FROM e UNION ALL SELECT seen FROM p", "42P17", seen),
         ("SELECT k, max(t) FROM e GROUP BY k", "42P17", "in GROUP BY"),
         ("SELECT k FROM e", "42P17", "in the result"),
+        ("SELECT b.t FROM e a LEFT JOIN e b ON a.t = b.t", "42P17", "unmatched rows"),
+        ("SELECT a.t, b.t AS u FROM e a FULL JOIN e b ON a.t = b.t", "42P17", "unmatched rows"),
+        (
+            "SELECT DISTINCT max(t) FILTER (WHERE v > 0) OVER (ORDER BY t SESSION WITH GAP '1 h') FROM e",
+            "42P17",
+            "in GROUP BY",
+        ),
         ("SELECT * FROM e ORDER BY t DESC LIMIT 3", "42P17", "ascending ORDER BY"),
         ("SELECT ntile(2) OVER (ORDER BY t) FROM e", "0A000", "size of a partition"),
         ("SELECT lag(v, k) OVER (ORDER BY t) FROM e", "0A000", "an offset that varies"),
