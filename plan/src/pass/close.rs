@@ -4,10 +4,10 @@
 //! operators above it see only insertions. This runs on the optimized plan.
 
 use freshet_expr::Comparison;
-use freshet_expr::Expr;
 use freshet_types::{DataType, Error, Result, error};
 
 use super::expiry::lead_with_time;
+use crate::progress::{is_padded, time_among};
 use crate::{Close, FrameBound, Plan, Scan, Window, WindowFunction};
 
 /// An error looks for the missing watermark among no more columns than this.
@@ -31,7 +31,7 @@ pub fn emit_on_window_close(plan: &mut Plan) -> Result<()> {
     if !(plan.append_only() && is_closed_throughout(plan)) {
         let closes = |plan: &Plan| matches!(plan, Plan::Close(_));
         let columns = Vec::from_iter(0..plan.width());
-        match closing_place(plan, &columns) {
+        match time_among(plan, &columns) {
             Some(column) if is_padded(plan, column) => return Err(loses_unmatched_rows()),
             Some(column) => close(plan, column),
             // An inner join of final rows with rows that never change.
@@ -47,10 +47,9 @@ fn close_operators(plan: &mut Plan) -> Result<()> {
     plan.inputs_mut().into_iter().try_for_each(close_operators)?;
     match plan {
         Plan::Aggregate(aggregate) => {
-            let Some(moved) = closing_place(&aggregate.input, &aggregate.group) else {
+            let Some(moved) = lead_with_time(&aggregate.input, &mut aggregate.group) else {
                 return Err(unclosable(&aggregate.input, &aggregate.group, &GROUPS));
             };
-            aggregate.group[..=moved].rotate_right(1);
             close(plan, 0);
             let former = (1..=moved).chain([0]).chain(moved + 1..plan.width());
             *plan = plan.take().select(former);
@@ -59,7 +58,7 @@ fn close_operators(plan: &mut Plan) -> Result<()> {
             lead_with_time(&top.input, &mut top.partition);
             let first = top.order.first().filter(|key| !key.descending && !key.nulls_first);
             let columns = [&top.partition, first.map(|key| key.column).as_slice()].concat();
-            let Some(place) = closing_place(&top.input, &columns) else {
+            let Some(place) = time_among(&top.input, &columns) else {
                 return Err(unclosable(&top.input, &columns, &PARTITIONS));
             };
             close(plan, columns[place]);
@@ -82,31 +81,6 @@ fn close(plan: &mut Plan, column: usize) {
     *plan = Plan::Close(Close { input: Box::new(plan.take()), column });
 }
 
-/// Which of `columns` to close by: the first with a watermark. NULL never closes, so one that an
-/// outer join pads is the last resort.
-fn closing_place(input: &Plan, columns: &[usize]) -> Option<usize> {
-    let marks = input.watermarks();
-    let places = (0..columns.len()).filter(|&place| marks[columns[place]].is_some());
-    places.min_by_key(|&place| is_padded(input, columns[place]))
-}
-
-/// Whether an outer join leaves `column` NULL in its unmatched rows.
-fn is_padded(plan: &Plan, column: usize) -> bool {
-    match plan {
-        Plan::Project { input, outputs } => match &outputs[column] {
-            Expr::Coalesce(_) => false,
-            output => output.columns().into_iter().any(|column| is_padded(input, column)),
-        },
-        Plan::Aggregate(it) => it.group.get(column).is_some_and(|&at| is_padded(&it.input, at)),
-        Plan::Union(inputs) => inputs.iter().any(|input| is_padded(input, column)),
-        Plan::Join(join) => match column.checked_sub(join.left.width()) {
-            None => join.kind.preserves()[1] || is_padded(&join.left, column),
-            Some(column) => join.kind.preserves()[0] || is_padded(&join.right, column),
-        },
-        _ => plan.inputs().first().is_some_and(|it| column < it.width() && is_padded(it, column)),
-    }
-}
-
 fn loses_unmatched_rows() -> Error {
     let message = "EMIT ON WINDOW CLOSE needs a time that the unmatched rows of a join have too";
     error!(InvalidObjectDefinition, "{message}")
@@ -120,8 +94,7 @@ fn loses_unmatched_rows() -> Error {
 /// The column by which the rows of `window` are released to it.
 fn window_time(window: &mut Window) -> Result<usize> {
     use WindowFunction::*;
-    if let Some(place) = closing_place(&window.input, &window.partition) {
-        window.partition[..=place].rotate_right(1);
+    if lead_with_time(&window.input, &mut window.partition).is_some() {
         return Ok(window.partition[0]);
     }
     if window.order_watermark().is_none() {
@@ -192,6 +165,11 @@ fn unclosable(input: &Plan, columns: &[usize], place: &Place) -> Error {
         return error!(
             InvalidObjectDefinition,
             "{needs} a column with a watermark {}", place.words
+        )
+        .with_detail(
+            "A time loses its watermark in a join that is neither bounded in time nor FOR \
+             SYSTEM_TIME AS OF PROCTIME(), and in an expression that may not keep its order, as \
+             in a zone with summer time.",
         )
         .with_hint(place.hint);
     }

@@ -7,7 +7,7 @@
 use freshet_expr::{Expr, SetFunction};
 use freshet_types::DataType::Int8;
 
-use crate::progress::{Gap, distance, gaps, passed_down};
+use crate::progress::{Gap, distance, gaps, passed_down, time_among};
 use crate::{Join, JoinKind, Plan, SetCall, TopN, Window};
 
 pub(super) fn run(plan: &mut Plan) {
@@ -59,10 +59,9 @@ fn arrange(plan: &mut Plan, mut conditions: Vec<Expr>) {
     }
 }
 
-/// Moves the first of `columns` that has a watermark to the front, and says where it was.
+/// Moves one of `columns` that has a watermark to the front, and says where it was.
 pub(super) fn lead_with_time(input: &Plan, columns: &mut [usize]) -> Option<usize> {
-    let marks = input.watermarks();
-    let position = columns.iter().position(|&column| marks[column].is_some())?;
+    let position = time_among(input, columns)?;
     columns[..=position].rotate_right(1);
     Some(position)
 }

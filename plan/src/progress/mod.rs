@@ -7,6 +7,7 @@ mod clock;
 mod closing;
 mod gap;
 mod monotone;
+mod padding;
 mod state;
 
 use freshet_expr::Expr;
@@ -14,6 +15,7 @@ use freshet_types::Datum;
 
 pub(crate) use self::clock::clock_floor;
 pub(crate) use self::gap::{Gap, distance, gaps, passed_down};
+pub(crate) use self::padding::{is_padded, time_among};
 use crate::{Join, JoinKind, Plan, SetCall, SortKey, TopN, Watermark, Window};
 
 /// A watermark, or none, for each column.

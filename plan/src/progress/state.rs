@@ -3,7 +3,7 @@
 //! State is stored by key and released by key range, so an operator can let go of what lies behind
 //! a watermark only if its key starts with that column. Optimization sees to that where it can.
 
-use freshet_expr::AggregateKind;
+use freshet_expr::{AggregateKind, Comparison, Expr};
 
 use crate::{Aggregate, AggregateCall, Join, Plan, TopN, Watermark, Window};
 
@@ -58,6 +58,21 @@ fn leading_watermark(input: &Plan, column: Option<&usize>) -> Option<Watermark> 
     input.watermarks().swap_remove(column)
 }
 
+/// Whether all the rows of `plan` come from rows that the clock is going to retract.
+fn is_recent(plan: &Plan) -> bool {
+    match plan {
+        Plan::DynamicFilter(filter) => {
+            // A row that passes by way of OR is given the end of time, and stays.
+            let has_exceptions = matches!(&*filter.input, Plan::Project { outputs, .. }
+                if matches!(outputs[filter.column], Expr::Case { .. }));
+            let expires = filter.floor().is_some()
+                && matches!(filter.comparison, Comparison::Greater | Comparison::GreaterOrEqual);
+            expires && !has_exceptions || is_recent(&filter.input)
+        }
+        _ => !plan.inputs().is_empty() && plan.inputs().into_iter().all(is_recent),
+    }
+}
+
 impl Plan {
     /// What EXPLAIN says of the topmost operator's state, or `None` if it keeps none. `names` are
     /// those of all its inputs' columns.
@@ -88,7 +103,10 @@ impl Plan {
             | Plan::Join(_)
             | Plan::AsOfJoin(_)
             | Plan::TemporalJoin(_)
-            | Plan::DynamicFilter(_) => "unbounded".into(),
+            | Plan::DynamicFilter(_) => match self.inputs().into_iter().all(is_recent) {
+                true => "until its rows leave the temporal filter".into(),
+                false => "unbounded".into(),
+            },
             _ => return None,
         })
     }

@@ -222,6 +222,9 @@ fn explain_says_whether_a_filter_lets_go_of_old_rows() {
         ("at > now() - INTERVAL '1 hour'", "until the bound passes at"),
         ("at > now() - INTERVAL '1 month'", "until the bound passes at"),
         ("extract(hour FROM at) > extract(hour FROM now())", "unbounded"),
+        ("at > now() ORDER BY at DESC LIMIT 3", "until its rows leave the temporal filter"),
+        ("at < now() ORDER BY at DESC LIMIT 3", "unbounded"),
+        ("at > now() OR at < '2000-01-01' ORDER BY at DESC LIMIT 3", "unbounded"),
     ] {
         assert_mentions(explain(&sql, condition), format!("[state: {state}]"));
     }

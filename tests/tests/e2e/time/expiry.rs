@@ -244,6 +244,9 @@ fn explain_claims_a_bound_only_where_order_is_kept() {
     assert_mentions(explain("SELECT count(*) FROM e"), "[state: one row]");
     assert_mentions(explain("SELECT DISTINCT k, t FROM e"), "until the watermark passes t]");
     assert_mentions(explain("SELECT a.k FROM e a JOIN e b ON a.t < b.t"), "[state: unbounded]");
+    // The groups in which `u` is NULL would stay for ever if they were kept by it.
+    let padded = "SELECT DISTINCT b.t AS u, a.t FROM e a LEFT JOIN e b ON a.t = b.t";
+    assert_mentions(explain(padded), "by e.t, e_2.t [state: until the watermark passes e.t]");
     for (zone, time, is_bounded) in [
         ("UTC", "k", false),
         ("UTC", "t::date", true),
