@@ -32,8 +32,7 @@ pub fn emit_on_window_close(plan: &mut Plan) -> Result<()> {
         let closes = |plan: &Plan| matches!(plan, Plan::Close(_));
         let columns = Vec::from_iter(0..plan.width());
         match time_among(plan, &columns) {
-            Some(column) if is_padded(plan, column) => return Err(loses_unmatched_rows()),
-            Some(column) => close(plan, column),
+            Some(column) => close(plan, column)?,
             // An inner join of final rows with rows that never change.
             None if plan.append_only() && plan.any(&closes) => {}
             None => return Err(unclosable(plan, &columns, &RESULT)),
@@ -50,7 +49,7 @@ fn close_operators(plan: &mut Plan) -> Result<()> {
             let Some(moved) = lead_with_time(&aggregate.input, &mut aggregate.group) else {
                 return Err(unclosable(&aggregate.input, &aggregate.group, &GROUPS));
             };
-            close(plan, 0);
+            close(plan, 0)?;
             let former = (1..=moved).chain([0]).chain(moved + 1..plan.width());
             *plan = plan.take().select(former);
         }
@@ -61,12 +60,12 @@ fn close_operators(plan: &mut Plan) -> Result<()> {
             let Some(place) = time_among(&top.input, &columns) else {
                 return Err(unclosable(&top.input, &columns, &PARTITIONS));
             };
-            close(plan, columns[place]);
+            close(plan, columns[place])?;
         }
         Plan::Window(window) => {
             let time = window_time(window)?;
             if !arrives_at_closing(&window.input, time) {
-                close(&mut window.input, time);
+                close(&mut window.input, time)?;
             }
             if let Plan::Window(window) = plan.take() {
                 *plan = Plan::ClosingWindow(window);
@@ -77,8 +76,12 @@ fn close_operators(plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-fn close(plan: &mut Plan, column: usize) {
+fn close(plan: &mut Plan, column: usize) -> Result<()> {
+    if is_padded(plan, column) {
+        return Err(loses_unmatched_rows());
+    }
     *plan = Plan::Close(Close { input: Box::new(plan.take()), column });
+    Ok(())
 }
 
 fn loses_unmatched_rows() -> Error {

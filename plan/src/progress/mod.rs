@@ -22,6 +22,13 @@ use crate::{Join, JoinKind, Plan, SetCall, SortKey, TopN, Watermark, Window};
 type Marks = Vec<Option<Watermark>>;
 
 impl Plan {
+    /// The columns whose watermarks a view passes on. A reader could not tell that an outer join
+    /// leaves one NULL, and would wait for ever for those rows to close.
+    pub fn passed_watermarks(&self) -> Vec<usize> {
+        let marks = self.watermarks();
+        (0..marks.len()).filter(|&at| marks[at].is_some() && !is_padded(self, at)).collect()
+    }
+
     /// The watermark of each output column that has one.
     pub fn watermarks(&self) -> Vec<Option<Watermark>> {
         self.watermarks_where(&[])

@@ -262,9 +262,7 @@ pub(super) fn materialized(rows: Rows, names: &[Name], closes: bool) -> Result<(
         columns
             .push(Column { hidden: true, ..Column::new(unused_name(&stem, &columns), data_type) });
     }
-    let watermarks = plan.watermarks().into_iter().enumerate();
-    let watermarked = watermarks.filter_map(|(column, watermark)| watermark.and(Some(column)));
-    let (watermarked, append_only) = (watermarked.collect(), plan.append_only());
+    let (watermarked, append_only) = (plan.passed_watermarks(), plan.append_only());
     Ok((Relation { columns, key, append_only, watermarked, ..Relation::default() }, plan))
 }
 

@@ -384,6 +384,9 @@ fn explain_says_what_bounds_the_state() {
 fn what_cannot_close_is_refused_with_the_reason() {
     let (_server, sql) = start();
     sql.execute(&format!("{TABLE}{WATERMARK}; CREATE TABLE p (born date, seen timestamp)"));
+    sql.execute(
+        "CREATE MATERIALIZED VIEW padded AS SELECT b.t FROM e a LEFT JOIN e b ON a.t = b.t + '1 h'",
+    );
     let seen = "needs a watermark on column \"seen\" of \"p\"";
     for (query, state, message) in [
         ("SELECT max(born) FROM HOP(p, seen, '1 s', '2 s') GROUP BY window_end", "42P17", seen),
@@ -392,6 +395,8 @@ fn what_cannot_close_is_refused_with_the_reason() {
         ("SELECT k, max(t) FROM e GROUP BY k", "42P17", "in GROUP BY"),
         ("SELECT k FROM e", "42P17", "in the result"),
         ("SELECT b.t FROM e a LEFT JOIN e b ON a.t = b.t", "42P17", "unmatched rows"),
+        ("SELECT count(*) FROM e a LEFT JOIN e b ON a.t = b.t GROUP BY b.t", "42P17", "unmatched"),
+        ("SELECT count(*) FROM padded GROUP BY t", "42P17", "\"t\" of \"padded\""),
         ("SELECT a.t, b.t AS u FROM e a FULL JOIN e b ON a.t = b.t", "42P17", "unmatched rows"),
         (
             "SELECT DISTINCT max(t) FILTER (WHERE v > 0) OVER (ORDER BY t SESSION WITH GAP '1 h') FROM e",
