@@ -31,7 +31,7 @@ fn every_example_connects() {
         for block in blocks(language, freshet.port) {
             let Some(mut command) = runner() else { return };
             let file = scratch.write(&format!("Example.{language}"), block);
-            assert_mentions(&output(command.arg(file)), "42");
+            assert_mentions(output(command.arg(file)), "42");
         }
     };
     run("sh", shell);
