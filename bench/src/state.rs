@@ -22,7 +22,7 @@ const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 #[group(id = "state")]
 pub struct Options {
     /// The events in the shorter stream of the `state` part
-    #[arg(long, default_value_t = 1_000_000)]
+    #[arg(long, default_value_t = 4_000_000)]
     state_events: u64,
     /// The server's memory limit in the `state` part
     #[arg(long, default_value = "128MiB")]

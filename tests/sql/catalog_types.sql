@@ -25,7 +25,9 @@ UPDATE things SET key = '9', kind = 'é' WHERE id = 1;
 DELETE FROM things WHERE label = 'two';
 SELECT pg_size_pretty(n), pg_size_pretty(-n::numeric) AS negative
 FROM unnest('{0,10239,10240,10485247,10485248,99999999999,9223372036854775807}'::int8[]) n;
-SELECT pg_encoding_to_char(6), pg_char_to_encoding('utf-8'), getdatabaseencoding(), pg_is_in_recovery(), pg_my_temp_schema();
+SELECT pg_encoding_to_char(6), pg_char_to_encoding('utf-8'), getdatabaseencoding(), pg_is_in_recovery();
+-- no view
+SELECT pg_my_temp_schema();
 SELECT * FROM pg_options_to_table(ARRAY['a=b=c', 'd']);
 SELECT * FROM pg_get_keywords() WHERE word IN ('abort', 'day', 'between', 'left', 'select', 'order');
 -- error

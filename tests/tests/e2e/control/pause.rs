@@ -114,6 +114,9 @@ fn a_user_sees_and_controls_only_their_own() {
     sql.execute("CREATE DATABASE other");
     let ann = Sql::connect(server.config().user("ann")).unwrap();
     assert_eq!(ann.lines("SELECT name FROM freshet.views"), ["open"]);
+    // An error row quotes the view's input.
+    assert_eq!(ann.lines("SELECT object FROM freshet.errors"), NOTHING);
+    sql.execute("GRANT SELECT ON t TO ann");
     assert_eq!(ann.lines("SELECT object FROM freshet.errors"), ["open"]);
     assert_eq!(ann.lines("SELECT name FROM freshet.sinks"), NOTHING);
     for statement in ["ALTER SINK k PAUSE", "VALIDATE SINK k"] {
