@@ -1,0 +1,1 @@
+//! Authenticated, encrypted links between the nodes of a cluster.
