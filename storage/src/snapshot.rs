@@ -2,6 +2,7 @@
 //!
 //! What a snapshot holds never changes. Where it lies may: see [`crate::spill`].
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Bound;
 use std::sync::{Arc, Weak};
@@ -82,6 +83,24 @@ impl Snapshot {
         let version = self.held.version.read();
         let held = if self.held.is_spilled() { Weak::new() } else { Arc::downgrade(&self.held) };
         Cursor { merge: version.stack(space).scan(from), space, held, keys: 0, failure: None }
+    }
+
+    /// Every space that has entries or a floor, ascending. Some may turn out to have no key left.
+    pub fn spaces(&self) -> Vec<Space> {
+        let version = self.held.version.read();
+        let mut spaces = BTreeSet::new();
+        spaces.extend(version.layers().flat_map(|layer| layer.iter()).map(|(space, _)| space));
+        spaces.extend(version.tables.keys().chain(version.floors.keys()).copied());
+        let is_live = |space: &Space| {
+            let stack = version.stack(*space);
+            stack.floor.is_some() || !stack.tables.is_empty() || stack.runs().next().is_some()
+        };
+        spaces.into_iter().filter(is_live).collect()
+    }
+
+    /// The key below which a space holds nothing, and ignores what is written, if it has one.
+    pub fn floor(&self, space: Space) -> Option<Vec<u8>> {
+        self.held.version.read().stack(space).floor.map(|floor| floor.to_vec())
     }
 
     /// The size of a space's files and of its changes that are not yet in them.
