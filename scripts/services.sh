@@ -11,7 +11,7 @@ set -euo pipefail
 
 names="build redis postgresql java maven openssl kafka flink shellcheck ruff clang_format java_format"
 names="$names opensearch elasticsearch registry python node go python_clients node_clients go_clients jdbc"
-names="$names browser browser_clients"
+names="$names browser browser_clients s3"
 project=$(cd "$(dirname "$0")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/freshet
 # Pinned, because formatting differs between versions.
@@ -19,6 +19,8 @@ ruff=ruff==0.17.8
 clang_format=clang-format==23.1.3
 # Pinned, because the tests start it by its jars and not by its script.
 opensearch=opensearch=3.5.0
+# A server with the API of S3. Pinned, because its flags differ between versions.
+seaweedfs=seaweedfs=4.18
 elasticsearch_version=${FRESHET_TEST_ELASTICSEARCH:-8.19.5}
 # A schema registry with Confluent's API. Maven has this version with its libraries in one archive.
 registry=apicurio-registry-app:2.3.1.Final
@@ -66,6 +68,8 @@ locate_opensearch() {
     [ -f "$opensearch_prefix/libexec/opensearch/agent/opensearch-agent.jar" ] &&
         [ -x "$opensearch_prefix/bin/java" ] && echo "$opensearch_prefix"
 }
+
+locate_s3() { if_executable "$cache/seaweedfs/bin/weed"; }
 
 locate_elasticsearch() { [ -d "$elasticsearch_home" ] && echo "$elasticsearch_home"; }
 
@@ -271,6 +275,7 @@ try_without_root() {
         ;;
     redis) is_root || found redis || install_from_conda "$cache/redis" redis-server ;;
     opensearch) found opensearch || install_from_conda "$opensearch_prefix" $opensearch ;;
+    s3) found s3 || install_from_conda "$cache/seaweedfs" $seaweedfs ;;
     java) is_root || found java || install_from_conda "$cache/java" openjdk=21 ;;
     shellcheck) is_root || found shellcheck || install_from_conda "$cache/shellcheck" shellcheck ;;
     python) found python || install_from_conda "$cache/python" python=3.12 ;;
@@ -378,8 +383,8 @@ install() {
             try_without_root "$name" || true
             if found "$name"; then
                 continue
-            elif [ "$name" = opensearch ]; then
-                say "still missing: opensearch, which micromamba installs from conda-forge"
+            elif [ "$name" = opensearch ] || [ "$name" = s3 ]; then
+                say "still missing: $name, which micromamba installs from conda-forge"
                 status=1
             else
                 missing="$missing $name"

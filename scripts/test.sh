@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 cargo=${CARGO:-cargo}
 
 # Outside CI, a service that cannot be had costs only the tests that need it.
-if ! scripts/services.sh install build redis postgresql kafka opensearch elasticsearch registry python_clients node_clients go_clients jdbc browser browser_clients; then
+if ! scripts/services.sh install build redis postgresql kafka opensearch elasticsearch registry s3 python_clients node_clients go_clients jdbc browser browser_clients; then
     [ "${CI:-}" != true ] || exit 1
     scripts/services.sh locate build >/dev/null
 fi
@@ -26,7 +26,7 @@ if [ -s "$FRESHET_LEFT_OUT" ]; then
     sort -u "$FRESHET_LEFT_OUT"
     echo
     echo 'They count as passed above, but did not run. To see what to install:'
-    echo '    scripts/services.sh install redis postgresql kafka opensearch elasticsearch registry python_clients node_clients go_clients jdbc browser browser_clients'
+    echo '    scripts/services.sh install redis postgresql kafka opensearch elasticsearch registry s3 python_clients node_clients go_clients jdbc browser browser_clients'
     echo '*******************************************************************'
 fi >&2
 exit $status

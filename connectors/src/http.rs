@@ -280,6 +280,33 @@ impl Client {
         self.run(request.body(body), timeout, MAX_ANSWER_BYTES + QUOTATIONS * body.len())
     }
 
+    /// As [`Client::send`], with any headers. The answer may be as large as a file of an archive.
+    pub fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Option<&[u8]>,
+        timeout: Duration,
+    ) -> Result<Answer> {
+        let mut request = self.request(method, path);
+        // Some servers would honour it, where S3 answers in XML.
+        if let Some(headers) = request.headers_mut() {
+            headers.remove(header::ACCEPT);
+        }
+        request =
+            headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        match body {
+            None => self.run(request.body(()), timeout, MAX_ANSWER_BYTES),
+            Some(body) => {
+                if body.len() > ANNOUNCED_BYTES {
+                    request = request.header(header::EXPECT, "100-continue");
+                }
+                self.run(request.body(body), timeout, MAX_ANSWER_BYTES)
+            }
+        }
+    }
+
     fn request(&self, method: Method, path: &str) -> http::request::Builder {
         let Address { endpoint, is_tls, prefix, login, .. } = &self.server.address;
         let scheme = if *is_tls { "https" } else { "http" };

@@ -7,6 +7,7 @@
 //!
 //! Every call blocks, and has a deadline. No error, log line or `Debug` output holds a credential.
 
+pub mod archive;
 mod blackhole;
 pub mod connection;
 mod diagnose;

@@ -16,6 +16,7 @@ use crate::rows::{Outcome, Rows, text_fields, text_rows};
 pub fn result_fields(command: &ControlCommand) -> Option<Vec<Field>> {
     match command {
         ControlCommand::Validate(_) => Some(text_fields(&["stage", "result"])),
+        ControlCommand::Backup { .. } => Some(crate::backup::result_fields()),
         ControlCommand::ShowJobs => {
             let texts = text_fields(&["Statement", "Create Type", "Progress"]);
             Some([Field::new("Id", DataType::Int8)].into_iter().chain(texts).collect())
@@ -54,12 +55,15 @@ impl Attempt<'_> {
                 let stages = engine.validate(catalog.require(*id)?, cancel, self.notices)?;
                 return rows(text_rows(stages.iter().map(|s| [s.name, &*s.result])), "VALIDATE");
             }
+            ControlCommand::Backup { location, options } => return self.back_up(location, options),
+            ControlCommand::CancelBackups(ids) => engine.cancel_backups(ids)?,
             ControlCommand::Wait => engine.wait_for_backfills(database, cancel)?,
             ControlCommand::Flush { all: true } => engine.flush_all(database, cancel)?,
             ControlCommand::Flush { all: false } | ControlCommand::ShowJobs => {}
         }
         Ok(Outcome::Done(match command {
             ControlCommand::Wait => "WAIT".to_owned(),
+            ControlCommand::CancelBackups(_) => "CANCEL JOBS".to_owned(),
             ControlCommand::Flush { .. } => "FLUSH".to_owned(),
             _ => catalog.require(command.targets()[0])?.kind().tag("ALTER"),
         }))
@@ -74,6 +78,7 @@ impl Attempt<'_> {
             let texts = [&*object.definition, kind, &progress].map(Datum::text);
             rows.push_datums([Datum::Int(object.id.0.into())].into_iter().chain(texts), 1);
         }
+        self.show_backups(snapshot, &mut rows);
         rows
     }
 

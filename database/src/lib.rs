@@ -25,6 +25,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backup;
 mod client;
 mod control;
 mod copy;
@@ -48,6 +49,7 @@ use std::sync::atomic::AtomicU64;
 pub use client::Client;
 pub use freshet_catalog::Verifier;
 use freshet_executor::Engine;
+pub use freshet_executor::{Backup, Connectors, Manifest};
 pub use freshet_executor::{
     Cancel, Config, FaultHook, FileOperation, MIN_MEMORY_LIMIT_BYTES, Memory, Process, STACK_BYTES,
 };

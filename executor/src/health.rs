@@ -96,7 +96,7 @@ pub(crate) fn paused(object: &Object) -> Error {
 }
 
 /// The first words of a statement that alters `object`.
-fn alter(object: &Object) -> String {
+pub(crate) fn alter(object: &Object) -> String {
     let name = |name: &str| {
         let is_plain = name.starts_with(|first: char| !first.is_ascii_digit())
             && name.chars().all(|next| matches!(next, 'a'..='z' | '0'..='9' | '_'));

@@ -7,6 +7,7 @@
 //! from which a `delivery` thread writes the changed keys to the sink's target.
 
 mod activity;
+mod backup;
 mod completion;
 mod connect;
 mod coordinator;
@@ -34,10 +35,11 @@ mod threads;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use activity::{Activity, Flow, Latencies, Reading, Sample, has_flow};
+pub use backup::{Backup, Connectors, Manifest};
 pub use connect::consumer_group;
 pub use coordinator::{Definition, WriteSet, check_not_null};
 pub use dataflow::{Diagram, Part};
-pub use engine::{Config, Engine, Job};
+pub use engine::{BackupJob, Config, Engine, Job};
 pub use freshet_connectors::connection::Stage;
 pub use freshet_storage::{FaultHook, FileOperation};
 use freshet_types::datetime;

@@ -44,6 +44,8 @@ pub enum ProblemKind {
     Gap,
     /// A row was dropped because its time was NULL or below the watermark.
     Late,
+    /// The database was restored from a backup, and another system may be ahead of it.
+    Restore,
 }
 
 impl ProblemKind {
@@ -57,6 +59,7 @@ impl ProblemKind {
             ProblemKind::Repeat => "repeat",
             ProblemKind::Gap => "gap",
             ProblemKind::Late => "late",
+            ProblemKind::Restore => "restore",
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The whole database at one commit: its catalog, its rows and its objects' progress.
 
 mod lookup;
+pub(crate) mod parts;
 mod pending;
 mod transaction;
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use clap::{Args, Parser};
 
+use crate::restore::RestoreOptions;
 use crate::{http, logging, memory};
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:4566";
@@ -32,6 +33,11 @@ pub enum Command {
     #[command(after_help = "Log in as the user root, to the database dev. Set FRESHET_PASSWORD \
         to require a password,\nand FRESHET_LOG to warn or debug for less or more logging.")]
     Serve(Box<ServeOptions>),
+    /// Make a data directory from a backup, or only check the backup
+    #[command(
+        after_help = "Credentials for S3 come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+    )]
+    Restore(RestoreOptions),
     /// Run a pipeline from Kafka through a view into Redis, on generated data
     Demo(DemoOptions),
     /// Exit with 0 if a running server is healthy, and with 1 if not

@@ -13,6 +13,7 @@ mod init;
 mod logging;
 mod memory;
 mod protocol;
+mod restore;
 mod serve;
 mod server;
 mod stop;
@@ -57,6 +58,10 @@ fn run(command: Command) -> Result<()> {
         Command::Serve(options) => {
             logging::start("info", options.log_format)?;
             with_runtime(|| serve::run(*options))
+        }
+        Command::Restore(options) => {
+            logging::start("warn", Format::Text)?;
+            restore::run(options)
         }
         Command::Demo(options) => {
             logging::start("error,librdkafka=off,rdkafka=off", Format::Text)?;

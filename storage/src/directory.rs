@@ -16,8 +16,10 @@ use crate::{Error, Result};
 /// The version of the on-disk format that this build reads and writes.
 pub const FORMAT_VERSION: u64 = 1;
 
-const FORMAT: &str = "format";
+pub(crate) const FORMAT: &str = "format";
 const FORMAT_DRAFT: &str = "format.new";
+/// Present until a [`Loader`](crate::Loader) has finished.
+pub(crate) const LOADING: &str = "restore.unfinished";
 const FORMAT_LEAD: &str = "Freshet data directory, format version ";
 const MAX_FORMAT_BYTES: u64 = 4096;
 /// What a file system or a file browser may put in a directory that its owner thinks is empty.
@@ -35,8 +37,8 @@ impl Drop for Lock {
     }
 }
 
-/// Locks the directory and makes sure it is ours. An existing store is not written to.
-pub(crate) fn claim(files: &Files) -> Result<Lock> {
+/// Locks the directory, which is made if it is missing, and lists what it holds.
+pub(crate) fn lock(files: &Files) -> Result<(Lock, Vec<OsString>)> {
     let root = &files.root;
     if !root.exists() {
         files.create_directory(root)?;
@@ -49,7 +51,16 @@ pub(crate) fn claim(files: &Files) -> Result<Lock> {
     };
     let mut names = list(root)?;
     names.retain(|name| !IGNORED.iter().any(|ignored| name == ignored));
+    Ok((lock, names))
+}
+
+/// Locks the directory and makes sure it is ours. An existing store is not written to.
+pub(crate) fn claim(files: &Files) -> Result<Lock> {
+    let (root, (lock, names)) = (&files.root, lock(files)?);
     let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    if has(LOADING) {
+        return Err(Error::Unfinished { path: root.clone() });
+    }
     let resembles_store = has(MANIFEST) && has(LOG_DIRECTORY) && has(TABLE_DIRECTORY);
     let damaged = |reason| Err(Error::damaged(&root.join(FORMAT), reason));
     if has(FORMAT) {
@@ -86,7 +97,7 @@ pub(crate) fn strays(files: &Files, manifest: &Manifest) -> Result<Vec<PathBuf>>
     Ok(strays)
 }
 
-fn list(directory: &Path) -> Result<Vec<OsString>> {
+pub(crate) fn list(directory: &Path) -> Result<Vec<OsString>> {
     let names = fs::read_dir(directory)
         .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     names.map_err(|cause| match cause.kind() {

@@ -54,6 +54,21 @@ pub enum Error {
         /// The directory.
         path: PathBuf,
     },
+    /// A [`Loader`](crate::Loader) was given a directory with something in it.
+    #[error("directory \"{}\" is not empty; restore into a new or empty one", path.display())]
+    NotEmpty {
+        /// The directory.
+        path: PathBuf,
+    },
+    /// A [`Loader`](crate::Loader) failed in the directory, or was killed.
+    #[error(
+        "a restore into directory \"{}\" did not finish; run freshet restore again",
+        path.display()
+    )]
+    Unfinished {
+        /// The directory.
+        path: PathBuf,
+    },
     /// The operating system refused an operation. See also [`Error::is_disk_full`].
     #[error("could not {action} \"{}\": {cause}", path.display())]
     Io {

@@ -4,11 +4,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 use std::sync::{Arc, Weak};
 
 use crate::merge::Merge;
 use crate::spill::{Held, Readers};
+use crate::table::value_bytes;
 use crate::version::Version;
 use crate::{Epoch, Error, Result, Run, Space, Value};
 
@@ -132,6 +133,39 @@ pub struct Cursor {
 impl Cursor {
     /// The next key and its value, or `None` at the end.
     pub fn advance(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        self.prepare()?;
+        let entry = self.merge.advance().inspect_err(|error| self.failure = Some(error.clone()))?;
+        Ok(entry.map(|entry| (entry.key, entry.value)))
+    }
+
+    /// Moves to the next key and gives the length of its value, of which it reads nothing.
+    pub fn skim(&mut self) -> Result<Option<u64>> {
+        self.prepare()?;
+        let found =
+            self.merge.next_key().inspect_err(|error| self.failure = Some(error.clone()))?;
+        Ok(found.then(|| self.merge.pieces().map(|piece| value_bytes(piece.entry())).sum()))
+    }
+
+    /// The key that [`Cursor::skim`] has found.
+    pub fn key(&self) -> &[u8] {
+        self.merge.key()
+    }
+
+    /// Adds to the end of `out` the bytes that the value of that key has in `range`.
+    pub fn read(&self, range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        let Range { mut start, mut end } = range;
+        for piece in self.merge.pieces() {
+            let bytes = value_bytes(piece.entry());
+            if start < end.min(bytes) {
+                piece.read_value(start..end.min(bytes), out)?;
+            }
+            (start, end) = (start.saturating_sub(bytes), end.saturating_sub(bytes));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn prepare(&mut self) -> Result<()> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
@@ -139,8 +173,7 @@ impl Cursor {
         if self.keys == KEYS_BETWEEN_LOOKS {
             self.follow_spill();
         }
-        let entry = self.merge.advance().inspect_err(|error| self.failure = Some(error.clone()))?;
-        Ok(entry.map(|entry| (entry.key, entry.value)))
+        Ok(())
     }
 
     /// Lets go of the runs that its snapshot has let go of.

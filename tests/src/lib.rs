@@ -34,6 +34,7 @@ mod process;
 mod proxy;
 mod redis;
 mod registry;
+mod s3;
 mod search;
 #[cfg(test)]
 mod self_test;
@@ -50,6 +51,7 @@ pub use crate::process::{Process, Scratch, Signal};
 pub use crate::proxy::{Proxy, Trouble};
 pub use crate::redis::Redis;
 pub use crate::registry::Registry;
+pub use crate::s3::S3;
 pub use crate::search::SearchServer;
 pub use crate::server::{Refusal, Server, ServerOptions, freshet_binary};
 pub use crate::sql::{Rows, Sql};

@@ -45,7 +45,8 @@ pub fn reads_rows(command: &Command) -> bool {
 
 /// Whether a command asks for everything so far to be visible.
 pub fn waits(command: &Command) -> bool {
-    matches!(command, Command::Control(ControlCommand::Flush { .. } | ControlCommand::Wait))
+    use ControlCommand::{Backup, Flush, Wait};
+    matches!(command, Command::Control(Backup { .. } | Flush { .. } | Wait))
 }
 
 /// The name of a command that changes rows.

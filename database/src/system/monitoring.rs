@@ -39,6 +39,9 @@ pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Resul
             _ => {}
         }
     }
+    if table == SystemTable::Jobs {
+        attempt.list_backups(snapshot, &mut rows);
+    }
     Ok(rows)
 }
 

@@ -1,5 +1,6 @@
 //! The running engine, as statements use it. Every call here blocks its caller and no one else.
 
+mod backups;
 mod checks;
 mod control;
 mod create;
@@ -17,6 +18,8 @@ use freshet_storage::{FaultHook, Store};
 use freshet_types::Result;
 use parking_lot::Mutex;
 
+pub use self::backups::BackupJob;
+use self::backups::Backups;
 pub use self::jobs::Job;
 use self::jobs::Jobs;
 use crate::activity::Activity;
@@ -50,6 +53,7 @@ pub struct Engine {
     hub: Arc<Hub>,
     coordinator: Mutex<Option<JoinHandle<()>>>,
     jobs: Jobs,
+    backups: Arc<Mutex<Backups>>,
     /// Held by each thread that is asking another system something for a statement.
     questions: Arc<()>,
 }
@@ -78,8 +82,8 @@ impl Engine {
             coordinator::supervise(&shared, &inbox);
             shared.closed.cancel();
         })?;
-        let (jobs, questions) = Default::default();
-        Ok(Engine { hub, coordinator: Mutex::new(Some(thread)), jobs, questions })
+        let (jobs, backups, questions) = Default::default();
+        Ok(Engine { hub, coordinator: Mutex::new(Some(thread)), jobs, backups, questions })
     }
 
     /// Abandons the epoch being computed, finishes the one being committed, and releases the directory.

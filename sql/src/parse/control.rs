@@ -17,6 +17,7 @@ pub(crate) enum ControlSyntax {
     Create { name: Path, if_not_exists: bool, definition: String, body: Credential },
     Alter { target: Target, if_exists: bool, change: Change },
     Validate(Target),
+    Backup { location: String, with: ConnectorSpec },
     ShowJobs,
     CancelJobs(Vec<ObjectId>),
     Wait,
@@ -70,6 +71,8 @@ impl Cursor<'_> {
             ControlSyntax::Wait
         } else if self.eat("flush") {
             ControlSyntax::Flush { all: self.eat("all") }
+        } else if self.eat("backup") {
+            self.backup()?
         } else if self.eat("show jobs") {
             ControlSyntax::ShowJobs
         } else if self.eat("cancel jobs") || self.eat("cancel job") {
@@ -87,6 +90,15 @@ impl Cursor<'_> {
         } else {
             return Ok(None);
         }))
+    }
+
+    /// `TO 'location' [WITH (...)]`.
+    fn backup(&mut self) -> Result<ControlSyntax> {
+        self.expect("to")?;
+        let refusal = self.expected("a path or an s3:// location in single quotes");
+        let location = self.literal().ok_or(refusal)?;
+        let with = if self.at("with") { self.with_list()? } else { ConnectorSpec::default() };
+        Ok(ControlSyntax::Backup { location, with })
     }
 
     fn job(&mut self) -> Result<ObjectId> {

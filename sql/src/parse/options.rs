@@ -128,7 +128,7 @@ fn repeated(name: &str) -> Error {
 /// Refuses a secret where a message or a system table would show its value.
 fn check_takes_secret(option: &str, as_file: bool) -> Result<()> {
     let holder = Options::holding_contents(option);
-    if !Options::CREDENTIALS.contains(&&*holder) {
+    if !Options::CREDENTIALS.contains(&&*holder) && !holder.starts_with("s3.credentials.") {
         return Err(error!(InvalidParameterValue, "option \"{option}\" cannot be a secret")
             .with_detail("Its value appears in messages and system tables.")
             .with_hint(format!("These can: {}.", Options::CREDENTIALS.join(", "))));

@@ -5,6 +5,7 @@
 
 mod added_keys;
 mod aggregates;
+mod backup;
 mod catalogs;
 mod clients;
 mod console;

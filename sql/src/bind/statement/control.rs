@@ -25,6 +25,15 @@ pub enum ControlCommand {
     Reconnect(Alteration),
     /// Checks an object's connection.
     Validate(ObjectId),
+    /// Takes a backup.
+    Backup {
+        /// A path, or a place in S3.
+        location: String,
+        /// The WITH list, with the values of its secrets.
+        options: Options,
+    },
+    /// Stops the backups with these job ids.
+    CancelBackups(Vec<ObjectId>),
     /// Lists the objects that are still being created.
     ShowJobs,
     /// Waits for them.
@@ -43,7 +52,7 @@ impl ControlCommand {
         match self {
             Pause(id) | Resume(id) | Resync(id) | AcceptGap(id) | Validate(id) => vec![*id],
             Reconnect(alteration) => alteration.objects.iter().map(|object| object.id).collect(),
-            ShowJobs | Wait | Flush { .. } => Vec::new(),
+            Backup { .. } | CancelBackups(_) | ShowJobs | Wait | Flush { .. } => Vec::new(),
         }
     }
 }
@@ -67,7 +76,11 @@ impl<'a> Binder<'a> {
                 ControlCommand::Validate(object.id)
             }
             ControlSyntax::ShowJobs => ControlCommand::ShowJobs,
+            ControlSyntax::Backup { location, with } => self.backup(location, with)?,
             ControlSyntax::CancelJobs(jobs) => {
+                if let Some(command) = self.cancel_backups(jobs)? {
+                    return Ok(Command::Control(command));
+                }
                 jobs.iter().try_for_each(|&id| self.check_job(id))?;
                 let tag = "CANCEL JOBS".to_owned();
                 return Ok(Command::Drop { ids: jobs.clone(), cascade: true, tag });

@@ -2,6 +2,7 @@
 
 mod access;
 mod alter;
+mod backup;
 pub mod control;
 pub mod copy;
 mod create;
