@@ -23,6 +23,7 @@ mod memory;
 mod monitor;
 mod operators;
 mod panics;
+pub mod placement;
 mod problems;
 mod progress;
 mod query;

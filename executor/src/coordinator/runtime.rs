@@ -184,6 +184,7 @@ impl Runtime {
                 durable: true,
                 worker,
                 workers: self.workers.count(),
+                nodes: 1,
                 max_fan_out: self.hub.limits.max_fan_out,
             })
             .collect();

@@ -2,55 +2,42 @@
 //!
 //! Rows are exchanged only where an operator needs all the rows of a key and they are not already
 //! together. The order in which operators are made numbers their storage spaces, so it is part of
-//! the data format; where the exchanges are is not.
+//! the data format. So are the columns by which a cluster exchanges the input of an operator that
+//! stores anything: see [`crate::placement`].
 
 mod aggregate;
 mod sharing;
+mod store;
+mod temporal;
 
 use std::sync::Arc;
 
 use freshet_catalog::{Body, Catalog, Object, ObjectId};
 use freshet_connectors::{Queueing, Sink};
-use freshet_expr::Expr;
-use freshet_plan::{AsOfJoin, Close, DynamicFilter, Join, JoinKind, Plan, Scan, TemporalJoin};
+use freshet_plan::{AsOfJoin, Close, DynamicFilter, Join, Plan, Scan};
 use freshet_storage::Space;
 use freshet_types::{Result, error};
 
 use super::fragment::{Fragment, Inlets, Input};
 use super::meter::{Meter, Metered};
-use crate::connect::{self, Upkeep};
 use crate::operators::close::{Closer, Share};
+use crate::operators::departures::Departures;
 use crate::operators::journal::Journaller;
 use crate::operators::lists::ListColumns;
 use crate::operators::sink_log::{Discarder, SinkLog};
 use crate::operators::sink_queue::{SinkKeyer, SinkQueue};
 use crate::operators::{
-    Constants, Expander, Joiner, Materializer, Netter, Operator, Setup, clock, map_operators,
-    ordered, split_map, temporal,
+    Constants, Expander, Joiner, Netter, Operator, Setup, clock, map_operators, ordered, split_map,
 };
-use crate::state::layout::{self, Spaces};
+use crate::placement::routing::{self, is_subset};
+use crate::placement::{Checker, is_spread};
+use crate::state::layout::Spaces;
 
 /// The dataflow that maintains `view`.
 pub fn view(view: &Object, plan: &Plan, catalog: &Catalog, setup: &mut Setup) -> Result<Fragment> {
-    let mut flow = Builder::new(view.id, plan, catalog, setup).build(plan)?;
-    let (key, upkeep) = (&view.relation.key, connect::upkeep(view, catalog));
-    if upkeep == Upkeep::Discarded {
-        flow.add_named("Discard", Discarder);
-        return Ok(flow.fragment);
-    }
-    // A retraction must meet its insertion. Without retractions, rows are stored where they are.
-    if !plan.append_only() && !flow.is_placed_by(|columns| is_subset(columns, key)) {
-        flow = Flow::after([flow.routed(key, false)]);
-    }
-    if !flow.lists.to_vec().is_empty() {
-        // Any earlier operator's lists were read on their way to the last that writes some.
-        flow.fragment.operators.iter_mut().rev().any(|operator| operator.keep_lists());
-    }
-    if upkeep == Upkeep::Stored {
-        flow.add(Materializer::new(layout::rows(view.id), key.clone(), setup));
-        flow.name(format!("Materialize {}", view.name), [layout::rows(view.id)]);
-    }
-    Ok(flow.fragment)
+    let mut builder = Builder::new(view.id, plan, catalog, setup);
+    let flow = builder.build(plan)?;
+    Ok(builder.store(flow, view, plan).checked(builder.setup))
 }
 
 /// The dataflow that gives the changes of `plan`, for a sink into a table.
@@ -62,7 +49,7 @@ pub fn changes(
 ) -> Result<Fragment> {
     let mut flow = Builder::new(sink, plan, catalog, setup).build(plan)?;
     flow.resolve_lists();
-    Ok(flow.fragment)
+    Ok(flow.checked(setup))
 }
 
 /// The dataflow that queues the changes of `from` for the sink `object`.
@@ -81,7 +68,12 @@ pub fn sink(object: &Object, from: &Object, sink: &Arc<dyn Sink>, setup: &mut Se
     if !matches!(queueing, Queueing::Epochs(_)) {
         rows.add_named("Make Keys", SinkKeyer::new(Arc::clone(sink)));
     }
-    let route = if queueing.holds_rows() { &[][..] } else { &[0] };
+    let lists = ListColumns::of_object(from, |at| sink.value_columns().contains(&at)).to_vec();
+    if setup.is_clustered() && queueing == Queueing::Keyed && !sink.deletes() && !lists.is_empty() {
+        rows.add_named(READ_LISTS, Departures::new(&lists, from.relation.columns.len()));
+    }
+    let is_spread = if setup.is_clustered() { is_spread(&**sink) } else { !queueing.holds_rows() };
+    let route = if is_spread { &[0][..] } else { &[] };
     let acks = Flow::of_input(Input::Acks);
     let mut flow = Flow::after([rows.routed(route, false), acks.routed(route, false)]);
     match queueing {
@@ -92,7 +84,7 @@ pub fn sink(object: &Object, from: &Object, sink: &Arc<dyn Sink>, setup: &mut Se
         _ => flow.add(SinkQueue::new(object.id, from, &**sink, setup)),
     }
     flow.name("Queue for Delivery".to_owned(), Spaces::all(object.id, setup.spaces.count()));
-    flow.fragment
+    flow.checked(setup)
 }
 
 const READ_LISTS: &str = "Read Lists";
@@ -152,6 +144,12 @@ impl Flow {
         }
     }
 
+    /// The whole dataflow, once all its operators have been made.
+    fn checked(mut self, setup: &Setup) -> Fragment {
+        Checker::new(setup).into_iter().for_each(|checker| self.add(checker));
+        self.fragment
+    }
+
     fn resolve_lists(&mut self) {
         if let Some(resolver) = self.lists.resolve_all() {
             self.add_boxed(resolver);
@@ -189,12 +187,17 @@ impl Flow {
     /// The same rows, with those that agree in the columns of `group` on one worker.
     fn grouped_by(mut self, group: &[usize]) -> Flow {
         self.resolve_lists();
-        if !self.is_grouped_by(group) {
-            self = Flow::after([self.routed(group, false)]);
-            self.fragment.cluster_by = vec![group.to_vec()];
-            self.placements.push(group.to_vec());
+        if self.is_grouped_by(group) { self } else { self.routed_to_group(group, group) }
+    }
+
+    /// As [`Flow::placed_by`], for an operator whose keys are the columns of `group`.
+    fn routed_to_group(self, route: &[usize], group: &[usize]) -> Flow {
+        let is_exchanged = !self.is_placed_by(|by| by == route);
+        let mut flow = self.placed_by(route);
+        if is_exchanged {
+            flow.fragment.cluster_by = vec![group.to_vec()];
         }
-        self
+        flow
     }
 
     /// Adds the filter and the projection at the top of `plan`.
@@ -214,14 +217,13 @@ impl Flow {
             self.name(label, []);
         }
         if let Some(outputs) = node.outputs {
-            self.move_columns(|at| outputs.iter().map(Expr::as_column).position(|c| c == Some(at)));
+            self.move_columns(|at| routing::position(outputs, at));
         }
     }
 
     /// Follows the placements through an operator that moves each column to `position(column)`.
     fn move_columns(&mut self, position: impl Fn(usize) -> Option<usize>) {
-        let moved = |columns: &Vec<usize>| columns.iter().map(|&at| position(at)).collect();
-        self.placements = self.placements.iter().filter_map(moved).collect();
+        self.placements = routing::moved(&self.placements, position);
     }
 }
 
@@ -232,11 +234,20 @@ struct Builder<'a> {
     catalog: &'a Catalog,
     setup: &'a mut Setup,
     repeated: Vec<sharing::Repeated<'a>>,
+    /// How many flows have been given a second reader, besides those.
+    forks: usize,
 }
 
 impl<'a> Builder<'a> {
     fn new(object: ObjectId, plan: &'a Plan, catalog: &'a Catalog, setup: &'a mut Setup) -> Self {
-        Builder { object, named_spaces: 0, catalog, setup, repeated: sharing::repeated(plan) }
+        Builder {
+            object,
+            named_spaces: 0,
+            catalog,
+            setup,
+            repeated: sharing::repeated(plan),
+            forks: 0,
+        }
     }
 
     fn build_anew(&mut self, plan: &Plan) -> Result<Flow> {
@@ -350,13 +361,7 @@ impl<'a> Builder<'a> {
         let mut flow = Flow::after([side(&join.left, &left_key)?, side(&join.right, &right_key)?]);
         flow.fragment.cluster_by = vec![left_key.clone(), right_key.clone()];
         flow.add(Joiner::new(join, self.setup));
-        // A padded row is placed by its own side's key, not by the NULLs of the other.
-        if !matches!(join.kind, JoinKind::Right | JoinKind::Full) {
-            flow.placements.push(left_key);
-        }
-        if matches!(join.kind, JoinKind::Inner | JoinKind::Right) {
-            flow.placements.push(right_key.iter().map(|at| at + join.left.width()).collect());
-        }
+        flow.placements = routing::of_join(join);
         Ok(flow)
     }
 
@@ -370,17 +375,6 @@ impl<'a> Builder<'a> {
         let mut flow = Flow::after([side(&join.left, left_key)?, side(&join.right, right_key)?]);
         flow.add_boxed(ordered::as_of_join(join, self.setup));
         flow.placements.push(left_key.clone());
-        Ok(flow)
-    }
-
-    /// Every worker can read the stored rows, so append-only rows are looked up where they are.
-    fn temporal_join(&mut self, join: &TemporalJoin) -> Result<Flow> {
-        let mut flow = match join.input.append_only() {
-            true => self.build(&join.input)?,
-            false => self.grouped(&join.input, &join.ties)?,
-        };
-        flow.resolve_lists();
-        flow.add_boxed(temporal::join(join, self.catalog, self.setup)?);
         Ok(flow)
     }
 
@@ -403,7 +397,11 @@ impl<'a> Builder<'a> {
 
     /// The rows of `input`, with those that agree in the columns of `group` on one worker.
     fn grouped(&mut self, input: &Plan, group: &[usize]) -> Result<Flow> {
-        Ok(self.build(input)?.grouped_by(group))
+        let flow = self.build(input)?;
+        Ok(match self.setup.is_clustered() {
+            true => flow.routed_to_group(&routing::of_partition(input, group), group),
+            false => flow.grouped_by(group),
+        })
     }
 
     fn close(&mut self, close: &Close) -> Result<Flow> {
@@ -421,13 +419,12 @@ impl<'a> Builder<'a> {
         }
         // A retraction must meet its insertion, as it does under any placement.
         let whole_row = || (0..close.input.width()).collect();
-        let columns = flow.placements.first().cloned().unwrap_or_else(whole_row);
+        let columns = match self.setup.is_clustered() {
+            true => routing::of_close(close),
+            false => flow.placements.first().cloned().unwrap_or_else(whole_row),
+        };
         let mut flow = flow.placed_by(&columns);
         flow.add(Closer::new(close, Some(Share::new(columns, self.setup)), self.setup));
         Ok(flow)
     }
-}
-
-fn is_subset(some: &[usize], all: &[usize]) -> bool {
-    some.iter().all(|column| all.contains(column))
 }

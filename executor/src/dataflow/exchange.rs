@@ -5,18 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use freshet_types::{Batch, key};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-/// Keys fall into this many buckets, which are dealt out to the workers. A bucket only chooses an
-/// owner and is no part of a stored key, so the number of workers can change between runs.
-const BUCKETS: u64 = 1024;
+use crate::placement::{bucket, holder};
 
 /// The worker to which an exchange sends the rows with this key; the first for a key of no columns.
 #[inline]
 pub fn owner(key: &[u8], workers: usize) -> usize {
-    // The high bits, because the operators' hash tables place keys by the low ones.
-    let bucket = if key.is_empty() { 0 } else { (xxh3_64(key) >> 32) % BUCKETS };
-    (bucket * workers as u64 / BUCKETS) as usize
+    holder(bucket(key), workers)
 }
 
 /// A batch on its way from one operator to another.

@@ -162,7 +162,7 @@ impl Diagram {
         }
     }
 
-    /// A fragment that only passes rows on is left out.
+    /// A fragment that only passes rows on is left out, and so is an operator without a name.
     fn draw(&mut self, fragment: &Fragment, shared: &mut HashMap<usize, Vec<Exit>>) -> Vec<Exit> {
         let mut exits = match &fragment.inlets {
             Inlets::Input(_) => Vec::new(),
@@ -176,7 +176,8 @@ impl Diagram {
             }
         };
         let earlier = self.operators.len();
-        for meter in fragment.head.iter().chain(fragment.operators.iter().map(|it| &it.meter)) {
+        let meters = fragment.head.iter().chain(fragment.operators.iter().map(|it| &it.meter));
+        for meter in meters.filter(|meter| !meter.label.is_empty()) {
             self.operators.push(Part {
                 fragment: self.fragments,
                 inputs: exits.iter().map(|&(number, _)| number).collect(),

@@ -23,7 +23,7 @@ pub fn has_room(hub: &Hub, state: &State, object: &Object) -> bool {
     if state.progress(object.id).backlog == 0 || !holds_rows() {
         return true;
     }
-    let (space, mut stored) = (Spaces::new(object.id).plain(), Vec::new());
+    let (space, mut stored) = (Spaces::nth_plain(object.id, 0), Vec::new());
     match hub.store.working().get(space, BYTES_KEY, &mut stored) {
         Ok(true) => varint::take(&mut &stored[..]) < QUEUED_EPOCHS * hub.limits.epoch_bytes as u64,
         // The epoch will meet the same error, and can report it.

@@ -7,6 +7,7 @@ use freshet_storage::{RunBuilder, Space};
 use freshet_types::{Batch, Datum, Result, error, row};
 
 use super::{Constants, Context, Operator, Setup};
+use crate::placement::Locator;
 
 /// The key under which a series keeps the last row that it gave.
 const LAST: &[u8] = b"l";
@@ -61,7 +62,7 @@ impl Series {
         Series {
             function: function.clone(),
             arguments: Program::new(None, Some(arguments), &[]),
-            space: setup.spaces.plain(),
+            space: setup.spaces.plain(Locator::First),
             max_fan_out: setup.max_fan_out,
         }
     }

@@ -12,6 +12,7 @@ use hashbrown::HashMap;
 
 use super::{Context, Expiry, Operator, Setup};
 use crate::dataflow::owner;
+use crate::placement::Locator;
 use crate::state::layout::{OrSqlError, stored_key};
 
 /// Computes a [`Close`].
@@ -23,15 +24,16 @@ pub struct Closer {
     /// `None` if no row is ever retracted. Rows are then stored without reading, on any worker.
     share: Option<Share>,
     worker: usize,
-    workers: usize,
+    /// How many workers read the same store.
+    neighbours: usize,
     /// The epoch's changes that have not been passed on.
     held: Batch,
     /// The watermark, once this epoch has asked for it.
     current: Option<Option<i64>>,
 }
 
-/// The rows that an exchange sends to one worker. Every worker sees all that is stored, and takes
-/// only these.
+/// The rows that an exchange sends to one worker. Every worker sees all that its node stores, and
+/// takes only these.
 pub struct Share {
     columns: Vec<usize>,
     worker: usize,
@@ -80,14 +82,18 @@ impl Closer {
     /// Unless the input is append-only, `share` says how its rows are spread over the workers.
     pub fn new(plan: &Close, share: Option<Share>, setup: &mut Setup) -> Closer {
         let watermark = plan.watermark();
+        let locator = share.as_ref().map_or(Locator::Anywhere, |share| Locator::Row {
+            varints: 1,
+            columns: share.columns.clone(),
+        });
         Closer {
-            space: setup.spaces.plain(),
+            space: setup.spaces.plain(locator),
             column: plan.column,
             expiry: Expiry::new(|| Some(watermark.clone()), setup),
             watermark,
             share,
             worker: setup.worker,
-            workers: setup.workers,
+            neighbours: setup.workers_per_node(),
             held: Batch::new(),
             current: None,
         }
@@ -101,9 +107,9 @@ impl Closer {
         context: &mut Context,
     ) -> Result<RunBuilder> {
         let (mut writes, mut key) = (RunBuilder::new(self.space), Vec::new());
-        let mut turns = (0..self.workers).cycle();
+        let mut turns = (0..self.neighbours).cycle();
         for_each_below(floor, self.space, context, |value, _| {
-            if turns.next() == Some(self.worker) {
+            if turns.next() == Some(self.worker % self.neighbours) {
                 let (row, copies) = decode(value);
                 output.push(row, copies);
             }

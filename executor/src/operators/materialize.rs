@@ -4,7 +4,7 @@
 //! update keeps the row's [`Stamp`], which is read once and then cached.
 
 use freshet_storage::{RunBuilder, Space};
-use freshet_types::{Batch, Result, Weight};
+use freshet_types::{Batch, Datum, Result, Weight, row};
 use hashbrown::HashSet;
 
 use super::{Context, OUTPUT_BYTES, Operator, Setup};
@@ -24,6 +24,8 @@ pub struct Materializer {
     stamps: Cache<Option<Stamp>>,
     /// The value that was read last.
     stored: Vec<u8>,
+    /// Its changes come from a [`Sequencer`](super::sequence::Sequencer), and it gives none.
+    is_sequenced: bool,
 }
 
 impl Entry for Option<Stamp> {
@@ -36,7 +38,21 @@ impl Materializer {
     pub fn new(space: Space, key: Vec<usize>, setup: &Setup) -> Materializer {
         // Rows that were only ever inserted are not cached, so a miss says nothing of storage.
         let stamps = Cache::new(&setup.budget, false);
-        Materializer { space, key, changes: Vec::new(), held_bytes: 0, stamps, stored: Vec::new() }
+        Materializer {
+            space,
+            key,
+            changes: Vec::new(),
+            held_bytes: 0,
+            stamps,
+            stored: Vec::new(),
+            is_sequenced: false,
+        }
+    }
+
+    /// For rows that each follow their place in the order of arrival.
+    pub fn after_sequencer(space: Space, key: Vec<usize>, setup: &Setup) -> Materializer {
+        let key = key.iter().map(|column| column + 1).collect();
+        Materializer { is_sequenced: true, ..Materializer::new(space, key, setup) }
     }
 
     fn stored_stamp(&mut self, key: &[u8], context: &Context) -> Result<Option<Stamp>> {
@@ -58,8 +74,13 @@ impl Materializer {
         // A key leaves this when it is given a new row.
         let mut deleted: HashSet<_> = retracted_keys.iter().map(|(key, _)| key).collect();
         let mut writes = RunBuilder::new(self.space);
-        for (sequence, &(row, _)) in (0..).zip(&changes[retracted_keys.len()..]) {
+        for (mut sequence, &(mut row, _)) in (0..).zip(&changes[retracted_keys.len()..]) {
             layout::row_key(&mut key, row, &self.key);
+            if self.is_sequenced
+                && let Datum::Int(place) = row::take(&mut row)
+            {
+                sequence = place as u64;
+            }
             let mut stamp = Stamp { epoch: context.epoch(), sequence };
             if !deleted.is_empty() && deleted.remove(key.as_slice()) {
                 stamp = self.stored_stamp(&key, context)?.unwrap_or(stamp);
@@ -78,7 +99,7 @@ impl Materializer {
 }
 
 /// The retractions that no insertion cancels, and then the insertions that remain, in order.
-fn netted(pages: &[Batch]) -> Vec<(&[u8], Weight)> {
+pub(super) fn netted(pages: &[Batch]) -> Vec<(&[u8], Weight)> {
     let mut rows = Vec::with_capacity(pages.iter().map(Batch::len).sum());
     bag::net(pages.iter().flat_map(Batch::iter), |row, weight| rows.push((row, weight)));
     let insertions = rows.partition_point(|&(_, weight)| weight > 0);
@@ -102,7 +123,7 @@ impl Operator for Materializer {
         // Subscribers get every change, and the writes hold every insertion.
         let retractions = input.iter().filter(|&(_, weight)| weight < 0);
         let unwritten_bytes: usize = retractions.map(|(row, _)| row.len()).sum();
-        let copies = 2 + usize::from(context.has_subscribers);
+        let copies = 2 + usize::from(context.has_subscribers && !self.is_sequenced);
         self.held_bytes += copies * input.size_bytes() - unwritten_bytes;
         Ok(input.len())
     }
@@ -112,12 +133,12 @@ impl Operator for Materializer {
         let pages = std::mem::take(&mut self.changes);
         let changes = netted(&pages);
         let writes = self.writes(&changes, context)?;
-        if context.has_subscribers {
+        if context.has_subscribers && !self.is_sequenced {
             let bytes = changes.iter().map(|(row, _)| row.len()).sum();
             let mut netted = Batch::with_capacity(changes.len(), bytes);
             changes.into_iter().for_each(|(row, weight)| netted.push(row, weight));
             output.take_all(netted);
-        } else {
+        } else if !self.is_sequenced {
             context.effects.flow.rows_out += changes.len() as u64;
         }
         drop(pages);

@@ -10,6 +10,7 @@ pub mod clock;
 pub mod close;
 mod constants;
 mod context;
+pub mod departures;
 mod expand;
 mod expiry;
 mod join;
@@ -19,6 +20,7 @@ mod map;
 mod materialize;
 mod net;
 pub mod ordered;
+pub mod sequence;
 pub mod sink_log;
 pub mod sink_queue;
 pub mod temporal;
@@ -38,6 +40,7 @@ pub use map::{map_operators, split_map};
 pub use materialize::Materializer;
 pub use net::Netter;
 
+use crate::placement::Locator;
 use crate::state::cache::{Budget, Cache, Entry};
 use crate::state::layout::Spaces;
 
@@ -94,8 +97,10 @@ pub struct Setup {
     /// The state outlives the first epoch. A query's does not.
     pub durable: bool,
     pub worker: usize,
-    /// How many workers there are.
+    /// How many workers there are, on all nodes together.
     pub workers: usize,
+    /// How many nodes there are. Each has as many workers, and a store that only those can read.
+    pub nodes: usize,
     /// The most changes that one key of a join, or one call of a function, may produce in an epoch.
     pub max_fan_out: usize,
 }
@@ -111,8 +116,22 @@ impl Setup {
             durable: false,
             worker: 0,
             workers: 1,
+            nodes: 1,
             max_fan_out: usize::MAX,
         }
+    }
+
+    pub fn is_clustered(&self) -> bool {
+        self.nodes > 1
+    }
+
+    pub fn workers_per_node(&self) -> usize {
+        self.workers / self.nodes
+    }
+
+    /// A query stores nothing, and is spared the work.
+    fn locator(&self, make: impl FnOnce() -> Locator) -> Locator {
+        if self.durable { make() } else { Locator::First }
     }
 
     /// The most output that an operator may make all at once.

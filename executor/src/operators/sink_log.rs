@@ -9,6 +9,7 @@ use freshet_types::{Batch, Datum, Result, error, row, varint};
 
 use super::sink_queue::{Action, Queued};
 use super::{Context, Operator, Setup};
+use crate::placement::Locator;
 use crate::state::layout;
 
 /// With more than this undelivered, the sink fails.
@@ -31,7 +32,7 @@ pub struct SinkLog {
 impl SinkLog {
     pub fn new(id: ObjectId, from: &Object, setup: &mut Setup) -> SinkLog {
         SinkLog {
-            space: setup.spaces.plain(),
+            space: setup.spaces.plain(Locator::First),
             writes: RunBuilder::new(layout::rows(id)),
             width: from.relation.columns.len(),
             added: 0,

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::lists::{ListColumns, ListReader};
 use super::{Context, Operator, Setup};
+use crate::placement::{Locator, is_spread};
 use crate::problems::{Problem, ProblemKind};
 use crate::state::cache::{Cache, Entry};
 use crate::state::layout::{self, Spaces, Stamp, stored_key};
@@ -77,7 +78,7 @@ impl<'a> Queued<'a> {
 
 /// Where a keyed sink stores the state of each of the target's keys.
 pub fn key_space(sink: ObjectId) -> Space {
-    Spaces::new(sink).plain()
+    Spaces::nth_plain(sink, 0)
 }
 
 /// What delivery needs of a value in a [`key_space`].
@@ -175,7 +176,10 @@ impl Entry for KeyState {
 
 impl SinkQueue {
     pub fn new(id: ObjectId, from: &Object, sink: &dyn Sink, setup: &mut Setup) -> SinkQueue {
-        let space = setup.spaces.plain();
+        let locator =
+            |offset| if is_spread(sink) { Locator::Target { offset } } else { Locator::First };
+        setup.spaces.locate_rows(locator(size_of::<Epoch>()));
+        let space = setup.spaces.plain(locator(0));
         assert_eq!(space.id(), key_space(id).id(), "a refill reads the sink's first space");
         SinkQueue {
             space,

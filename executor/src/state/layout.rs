@@ -9,6 +9,8 @@ use freshet_storage::Space;
 use freshet_types::{Error, Result, SqlState, error, key, varint};
 use sha2::{Digest, Sha256};
 
+use crate::placement::Locator;
+
 /// Each object's definition, by id.
 pub const OBJECTS: Space = Space::plain(0);
 /// Each object's [`Progress`](crate::progress::Progress), by id.
@@ -49,23 +51,47 @@ fn appendable(object: ObjectId, number: u32) -> Space {
 pub struct Spaces {
     object: ObjectId,
     count: u32,
+    /// The spaces that a cluster does not keep on its first node.
+    spread: Vec<(Space, Locator)>,
 }
 
 impl Spaces {
     const FIRST: u32 = 2;
 
     pub fn new(object: ObjectId) -> Spaces {
-        Spaces { object, count: 0 }
+        Spaces { object, count: 0, spread: Vec::new() }
     }
 
-    pub fn plain(&mut self) -> Space {
-        self.count += 1;
-        plain(self.object, Self::FIRST + self.count - 1)
+    /// The space that an object's operators get from [`Spaces::plain`] after `earlier` others.
+    pub fn nth_plain(object: ObjectId, earlier: u32) -> Space {
+        plain(object, Self::FIRST + earlier)
     }
 
-    pub fn appendable(&mut self) -> Space {
+    /// The next space. `locator` says where a cluster has its entries.
+    pub fn plain(&mut self, locator: Locator) -> Space {
         self.count += 1;
-        appendable(self.object, Self::FIRST + self.count - 1)
+        self.locate(plain(self.object, Self::FIRST + self.count - 1), locator)
+    }
+
+    pub fn appendable(&mut self, locator: Locator) -> Space {
+        self.count += 1;
+        self.locate(appendable(self.object, Self::FIRST + self.count - 1), locator)
+    }
+
+    /// Says where a cluster has the object's [`rows`], if not on its first node.
+    pub fn locate_rows(&mut self, locator: Locator) {
+        self.locate(rows(self.object), locator);
+    }
+
+    fn locate(&mut self, space: Space, locator: Locator) -> Space {
+        if !matches!(locator, Locator::First) {
+            self.spread.push((space, locator));
+        }
+        space
+    }
+
+    pub fn spread(&self) -> impl Iterator<Item = &(Space, Locator)> {
+        self.spread.iter()
     }
 
     pub fn count(&self) -> u32 {

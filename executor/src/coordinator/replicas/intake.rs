@@ -257,7 +257,7 @@ fn delete(writer: &mut TableWriter, slot: usize, undo: &mut Vec<(ObjectId, usize
 
 /// By key, the copy that last had each row of a table.
 fn marks_of(table: ObjectId) -> Space {
-    Spaces::new(table).plain()
+    Spaces::nth_plain(table, 0)
 }
 
 impl Target {

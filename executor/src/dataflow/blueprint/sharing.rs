@@ -48,6 +48,14 @@ fn is_immutable(plan: &Plan) -> bool {
 }
 
 impl Builder<'_> {
+    /// The same rows twice, in the same order. The first must be to the left of the second.
+    pub(super) fn fork(&mut self, flow: Flow) -> [Flow; 2] {
+        let number = self.repeated.len() + self.forks;
+        self.forks += 1;
+        [Some(Box::new(flow.routed(&[], true))), None]
+            .map(|it| Flow::new(Inlets::Shared(number, it)))
+    }
+
     /// The rows of `plan`, from its earlier occurrence if there is one.
     pub(super) fn build(&mut self, plan: &Plan) -> Result<Flow> {
         let Some(number) = self.repeated.iter().position(|it| it.plan == plan) else {

@@ -355,14 +355,13 @@ impl Repeats {
             _ => input.have_spellings(columns),
         };
         let interest = Interest { counts: is_mode, spellings };
-        Repeats::Counted(Box::new(Distinct::new(compared, interest, setup)))
+        Repeats::Counted(Box::new(Distinct::new(compared, interest, input, setup)))
     }
 }
 
 impl States {
     /// `order` is the call's, by position among the values.
     fn new(plan: &AggregateCall, order: Vec<SortKey>, input: &Input, setup: &mut Setup) -> States {
-        let append_only = input.append_only;
         let descending = plan.order.first().is_some_and(|by| by.descending);
         let ranking = match plan.function.kind() {
             AggregateKind::Sum | AggregateKind::Hypothetical => return States::Sums(Vec::new()),
@@ -370,14 +369,14 @@ impl States {
             AggregateKind::Mode => vec![sort_key(1, true), sort_key(0, descending)],
             AggregateKind::List => {
                 let format = plan.function.list_format().expect("a list has a format");
-                return States::Lists(Lists::new(format, order, input.expires, setup), Vec::new());
+                return States::Lists(Lists::new(format, order, input, setup), Vec::new());
             }
             AggregateKind::Percentile => {
-                let shared = Percentiles::new(descending, append_only, setup);
+                let shared = Percentiles::new(descending, input, setup);
                 return States::Percentiles(shared, Vec::new());
             }
         };
-        States::Extremes(Extremes::new(ranking, append_only, setup), Vec::new())
+        States::Extremes(Extremes::new(ranking, input, setup), Vec::new())
     }
 }
 

@@ -17,6 +17,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::call::{self, Call};
 use super::{Change, Input, release, unpack};
 use crate::operators::{Context, OUTPUT_BYTES, Operator, Setup};
+use crate::placement::Locator;
 
 /// The most that is held, so that it stays in the processor's cache.
 const MAX_BYTES: usize = 1 << 20;
@@ -73,7 +74,8 @@ impl Combiner {
         key_columns.sort_unstable();
         key_columns.dedup();
         // A pick merges only over append-only rows, and a sum is the same over any.
-        let input = Input { append_only: true, expires: false, types: Vec::new() };
+        let input =
+            Input { append_only: true, expires: false, types: Vec::new(), locator: Locator::First };
         let setup = &mut Setup::one_shot();
         Combiner {
             key_columns,

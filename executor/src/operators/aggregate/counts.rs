@@ -12,7 +12,7 @@ use freshet_plan::SortKey;
 use freshet_storage::{Cursor, RunBuilder};
 use freshet_types::{Datum, Result, Weight, key, row, varint};
 
-use super::GroupKey;
+use super::{GroupKey, Input};
 use crate::operators::{Context, Floor, Setup};
 use crate::state::bag;
 use crate::state::layout::{KEY_PREFIX_BYTES, OrSqlError, stored_key};
@@ -42,9 +42,15 @@ pub struct Change<'a> {
 }
 
 impl Counts {
-    pub fn new(order: Vec<SortKey>, directions: &[Direction], setup: &mut Setup) -> Counts {
+    pub fn new(
+        order: Vec<SortKey>,
+        directions: &[Direction],
+        input: &Input,
+        setup: &mut Setup,
+    ) -> Counts {
         let stored = if setup.durable { directions } else { &[] };
-        let writes = stored.iter().map(|_| RunBuilder::new(setup.spaces.plain())).collect();
+        let spaces = stored.iter().map(|_| setup.spaces.plain(input.locator.clone()));
+        let writes = spaces.map(RunBuilder::new).collect();
         Counts { order, writes, scratch: Default::default() }
     }
 

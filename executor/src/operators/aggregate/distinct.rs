@@ -8,6 +8,7 @@ use freshet_storage::{RunBuilder, Space};
 use freshet_types::{Datum, Result, Weight, key, row};
 use smallvec::SmallVec;
 
+use super::Input;
 use super::spellings::Spellings;
 use crate::operators::{Context, Floor, Setup};
 use crate::state::cache::{Cache, Entry};
@@ -49,9 +50,14 @@ impl Entry for Tally {
 }
 
 impl Distinct {
-    pub fn new(compared: Vec<usize>, interest: Interest, setup: &mut Setup) -> Distinct {
+    pub fn new(
+        compared: Vec<usize>,
+        interest: Interest,
+        input: &Input,
+        setup: &mut Setup,
+    ) -> Distinct {
         Distinct {
-            space: setup.spaces.plain(),
+            space: setup.spaces.plain(input.locator.clone()),
             compared,
             interest,
             durable: setup.durable,

@@ -12,8 +12,8 @@ use freshet_plan::SortKey;
 use freshet_types::{Datum, Result, Weight, key, row, varint};
 use smallvec::SmallVec;
 
-use super::GroupKey;
 use super::counts::{Counts, Direction};
+use super::{GroupKey, Input};
 use crate::operators::{Context, Floor, Setup};
 
 /// One group's best row, whose first column is the result.
@@ -71,9 +71,9 @@ pub struct Extremes {
 }
 
 impl Extremes {
-    pub fn new(ranking: Vec<SortKey>, append_only: bool, setup: &mut Setup) -> Extremes {
-        let counts = Counts::new(ranking, &[Direction::Forwards], setup);
-        Extremes { append_only, counts, scratch: Vec::new() }
+    pub fn new(ranking: Vec<SortKey>, input: &Input, setup: &mut Setup) -> Extremes {
+        let counts = Counts::new(ranking, &[Direction::Forwards], input, setup);
+        Extremes { append_only: input.append_only, counts, scratch: Vec::new() }
     }
 
     /// Over append-only input a retraction is ignored: only `mode` makes one, of a count that it

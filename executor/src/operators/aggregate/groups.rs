@@ -28,7 +28,7 @@ impl Groups {
             true if !input.append_only => Values::followed(),
             have_spellings => Values::fixed(have_spellings),
         };
-        Groups { values, seen: Seen::for_calls(&calls, setup), calls, arena: Arena::new() }
+        Groups { values, seen: Seen::for_calls(&calls, input, setup), calls, arena: Arena::new() }
     }
 
     /// Opens a group from what [`Groups::encode`] wrote, or with no rows if `stored` is empty, and

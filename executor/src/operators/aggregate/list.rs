@@ -9,9 +9,10 @@ use freshet_storage::{Epoch, RunBuilder, Space};
 use freshet_types::{Arena, Datum, Error, Result, Weight, error, key, row, varint};
 use smallvec::SmallVec;
 
-use super::GroupKey;
+use super::{GroupKey, Input};
 use crate::operators::lists::{self, ListRef};
 use crate::operators::{Context, Floor, Setup};
+use crate::placement::Locator;
 use crate::state::bag;
 
 /// A view's list may be this large under any memory limit.
@@ -104,6 +105,8 @@ pub struct Lists {
     max_bytes: i64,
     /// Whether a list goes when its group expires. Its key then starts as the group's does.
     pub expire_with_groups: bool,
+    /// A list belongs on the node of its group.
+    groups: Locator,
     worker: usize,
     /// How many lists this epoch has begun.
     begun: u64,
@@ -114,20 +117,16 @@ pub struct Lists {
 }
 
 impl Lists {
-    pub fn new(
-        format: ListFormat,
-        order: Vec<SortKey>,
-        expire_with_groups: bool,
-        setup: &mut Setup,
-    ) -> Lists {
+    pub fn new(format: ListFormat, order: Vec<SortKey>, input: &Input, setup: &mut Setup) -> Lists {
         Lists {
-            space: setup.spaces.appendable(),
+            space: setup.spaces.appendable(Locator::Tagged),
             format,
             order,
             are_stored: setup.durable,
             max_bytes: ((setup.budget.limit_bytes / 7) as i64)
                 .clamp(ALWAYS_ALLOWED_BYTES, MAX_LIST_BYTES),
-            expire_with_groups,
+            expire_with_groups: input.expires,
+            groups: input.locator.clone(),
             worker: setup.worker,
             begun: 0,
             writes: Vec::new(),
@@ -203,7 +202,7 @@ impl Lists {
         }
         let appends = !list.key.is_empty() && !bag::is_wasteful(list.entries, list.live);
         if list.key.is_empty() {
-            list.key = self.new_key(group, context.epoch());
+            list.key = self.new_key(group, context.epoch())?;
         } else if !appends {
             let added = std::mem::take(&mut entries);
             context.load(self.space, &list.key, &mut entries)?;
@@ -215,7 +214,7 @@ impl Lists {
     }
 
     /// A key that no other list has had. It is much shorter than most groups' keys.
-    fn new_key(&mut self, group: GroupKey, epoch: Epoch) -> SmallVec<[u8; 16]> {
+    fn new_key(&mut self, group: GroupKey, epoch: Epoch) -> Result<SmallVec<[u8; 16]>> {
         let key = &mut self.scratch[0];
         key.clear();
         if self.expire_with_groups {
@@ -224,8 +223,9 @@ impl Lists {
         for part in [epoch, self.worker as u64, self.begun] {
             key::push(key, Datum::Int(part as i64));
         }
+        key.extend(self.groups.tag(group.key)?);
         self.begun += 1;
-        SmallVec::from_slice(key)
+        Ok(SmallVec::from_slice(key))
     }
 
     /// Appends the list's value to a row, or nothing if it fails. With no elements it is NULL.

@@ -34,6 +34,7 @@ pub use spellings::has_spellings;
 use super::close::Share;
 use super::lists::ListColumns;
 use super::{Context, Expiry, Floor, OUTPUT_BYTES, Operator, Setup};
+use crate::placement::{Locator, routing};
 use crate::state::cache::{Cache, Entry, Lookups, SlotId};
 use crate::state::layout::stored_key;
 
@@ -73,6 +74,8 @@ struct Input {
     /// Whether the first grouping column has a watermark.
     expires: bool,
     types: Vec<DataType>,
+    /// For whatever is stored under a key that starts with a group's.
+    locator: Locator,
 }
 
 impl Input {
@@ -119,9 +122,12 @@ impl Aggregator {
     pub fn new(plan: &Aggregate, setup: &mut Setup) -> Aggregator {
         let append_only = !setup.durable || plan.input.append_only();
         let expiry = Expiry::new(|| plan.expiry(), setup);
-        let input = Input { append_only, expires: expiry.applies(), types: plan.input.types() };
+        let locator = setup
+            .locator(|| Locator::routed(&plan.input, &plan.group, &routing::of_aggregate(plan)));
+        let input =
+            Input { append_only, expires: expiry.applies(), types: plan.input.types(), locator };
         let read = plan.calls.iter().flat_map(call::columns).chain(plan.group.iter().copied());
-        let space = setup.spaces.plain();
+        let space = setup.spaces.plain(input.locator.clone());
         Aggregator {
             space,
             writes: RunBuilder::new(space),

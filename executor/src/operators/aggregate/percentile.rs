@@ -10,9 +10,9 @@ use freshet_expr::AggregateFunction;
 use freshet_plan::SortKey;
 use freshet_types::{Arena, Datum, Result, Weight, row, varint};
 
-use super::GroupKey;
 use super::counts::{Change, Counts, Direction};
 use super::spellings::Spellings;
+use super::{GroupKey, Input};
 use crate::operators::{Context, Floor, Setup};
 
 /// What one group knows of its values.
@@ -76,10 +76,10 @@ pub struct Percentiles {
 }
 
 impl Percentiles {
-    pub fn new(descending: bool, append_only: bool, setup: &mut Setup) -> Percentiles {
+    pub fn new(descending: bool, input: &Input, setup: &mut Setup) -> Percentiles {
         let order = vec![SortKey { column: 0, descending, nulls_first: false }];
-        let counts = Counts::new(order, &[Direction::Forwards, Direction::Backwards], setup);
-        Percentiles { append_only, counts, scratch: Vec::new() }
+        let counts = Counts::new(order, &[Direction::Forwards, Direction::Backwards], input, setup);
+        Percentiles { append_only: input.append_only, counts, scratch: Vec::new() }
     }
 
     /// Returns the memory that the row takes until the group is settled.

@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::call::Call;
-use super::{Change, release};
+use super::{Change, Input, release};
 use crate::operators::{Context, Floor, Setup};
 use crate::state::cache::{Cache, Entry, SlotId};
 use crate::state::layout::stored_key;
@@ -81,7 +81,7 @@ impl Entry for Page {
 
 impl Seen {
     /// As few as will serve those of `calls` that take values once.
-    pub fn for_calls(calls: &[Call], setup: &mut Setup) -> Vec<Seen> {
+    pub fn for_calls(calls: &[Call], input: &Input, setup: &mut Setup) -> Vec<Seen> {
         let mut all: Vec<Seen> = Vec::new();
         for (position, call) in calls.iter().enumerate() {
             let Some(compared) = call.takes_once() else { continue };
@@ -93,7 +93,7 @@ impl Seen {
                     calls: vec![position],
                     sets: Vec::new(),
                     pages: Pages {
-                        space: setup.spaces.appendable(),
+                        space: setup.spaces.appendable(input.locator.clone()),
                         cache: setup.cache(),
                         key: vec![],
                     },

@@ -20,6 +20,8 @@ pub struct Slices {
     /// The grouping columns that rows have before the series. An exchange by them takes the place
     /// of a later one of many more rows.
     pub route: Vec<usize>,
+    /// The same columns, as the aggregate's input has them.
+    pub route_after_series: Vec<usize>,
     /// Combines again what that exchange brings together.
     pub recombiner: Combiner,
     pub series: SetCall,
@@ -70,13 +72,15 @@ impl Slices {
         let after = after.chain([Expr::column(partial, DataType::Bytea)]).collect();
         let combined = [&before[..], &[Expr::null(DataType::Bytea)]].concat();
         let combined = Box::new(Plan::clone(input).project(combined));
-        let route = plan.group.iter().filter_map(|&column| outputs[column].as_column());
+        let early = |&at: &usize| Some((outputs[at].as_column().filter(|&it| it < width)?, at));
+        let (route, route_after_series) = plan.group.iter().filter_map(early).unzip();
         let combiner = || Combiner::of_parts(key_columns.clone(), &merging, ROWS_WORTH_A_SERIES);
         let input = Plan::clone(input);
         Some(Slices {
             input: if partial > width { input.project(before) } else { input },
             combiner: combiner(),
-            route: route.filter(|&column| column < width).collect(),
+            route,
+            route_after_series,
             recombiner: combiner().taking_partials(partial),
             series: series.clone(),
             projection: Plan::ProjectSet { input: combined, calls: calls.clone() }.project(after),

@@ -13,6 +13,7 @@ use freshet_types::{Batch, Datum, Result, key, row, varint};
 
 use crate::dataflow::owner;
 use crate::operators::{Context, Setup};
+use crate::placement::Locator;
 use crate::state::layout::OrSqlError;
 
 /// The most that is booked in one stored entry.
@@ -46,7 +47,10 @@ pub struct Agenda {
     watermark: Watermark,
     /// All that was booked before this time has been visited.
     visited: i64,
-    /// The most keys that one epoch visits, on all workers together.
+    /// The least key that may still have an entry.
+    next: Vec<u8>,
+    release: Release,
+    /// The most keys that one epoch visits, on all of a node's workers together.
     max_keys: usize,
     worker: usize,
     workers: usize,
@@ -54,15 +58,30 @@ pub struct Agenda {
     booked: Batch,
 }
 
+/// How entries go once they are visited. Nodes get through theirs each at its own pace, so the
+/// floor of one could hide what another hands it when the cluster changes size.
+#[derive(Clone, Copy, PartialEq)]
+enum Release {
+    ByFloor,
+    OneByOne,
+    LeftToNeighbour,
+}
+
 impl Agenda {
     /// `None` if time does not end the rows of input `port`.
     pub fn new(join: &Join, port: usize, setup: &mut Setup) -> Option<Agenda> {
         let (column, watermark) = join.lifetime(port).filter(|_| setup.durable)?;
         Some(Agenda {
-            space: setup.spaces.plain(),
+            space: setup.spaces.plain(Locator::Values),
             column,
             watermark,
             visited: i64::MIN,
+            next: Vec::new(),
+            release: match setup.worker % setup.workers_per_node() {
+                _ if !setup.is_clustered() => Release::ByFloor,
+                0 => Release::OneByOne,
+                _ => Release::LeftToNeighbour,
+            },
             max_keys: (setup.budget.limit_bytes / 512).clamp(1, 1 << 20),
             worker: setup.worker,
             workers: setup.workers,
@@ -78,23 +97,26 @@ impl Agenda {
         self.booked.push(key, time);
     }
 
-    /// Takes the keys that are due off the agenda, and returns this worker's. Every worker reads
-    /// the same entries, whoever wrote them, so each may release them.
+    /// Takes the keys that are due off the agenda, and returns this worker's. The workers of a node
+    /// all read the same entries, whoever wrote them, so any may release them.
     pub fn take_due(&mut self, horizon: Horizon, context: &mut Context) -> Result<Batch> {
         let mut due = Batch::new();
         if horizon.time <= self.visited {
             return Ok(due);
         }
-        let (mut end, mut floor, mut count) = (Vec::new(), Vec::new(), 0);
+        let (mut end, mut writes, mut count) = (Vec::new(), RunBuilder::new(self.space), 0);
         key::push(&mut end, Datum::Int(horizon.time));
-        let mut cursor = context.before.scan(self.space, Bound::Unbounded);
+        let mut cursor = context.before.scan(self.space, Bound::Included(&self.next));
         while count < self.max_keys {
             let entry = cursor.advance().or_sql_error()?.filter(|(key, _)| *key < &end[..]);
             let Some((key, mut keys)) = entry else {
                 self.visited = horizon.time;
                 break;
             };
-            floor = [key, &[0]].concat();
+            self.next = [key, &[0]].concat();
+            if self.release == Release::OneByOne {
+                writes.delete(key);
+            }
             while !keys.is_empty() {
                 let key = varint::take_bytes(&mut keys);
                 if owner(key, self.workers) == self.worker {
@@ -103,11 +125,10 @@ impl Agenda {
                 count += 1;
             }
         }
-        if count > 0 {
-            let mut writes = RunBuilder::new(self.space);
-            writes.raise_floor(&floor);
-            context.save(writes);
+        if count > 0 && self.release == Release::ByFloor {
+            writes.raise_floor(&self.next);
         }
+        context.save(writes);
         Ok(due)
     }
 

@@ -6,6 +6,7 @@ use freshet_types::{Batch, Datum, Row, Weight, row};
 
 use super::pages::Place;
 use crate::operators::Setup;
+use crate::placement::Locator;
 
 /// One input of the join.
 pub struct Side {
@@ -35,7 +36,8 @@ impl Side {
                 (join.kind.preserves()[port].then_some(nulls), None)
             }
         };
-        Side { port, space: setup.spaces.appendable(), key, strict_key, unmatched, matched }
+        let locator = setup.locator(|| Locator::keyed([&join.left, &join.right][port], &key));
+        Side { port, space: setup.spaces.appendable(locator), key, strict_key, unmatched, matched }
     }
 
     #[inline]

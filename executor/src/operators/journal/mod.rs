@@ -16,6 +16,7 @@ use freshet_types::{Batch, Datum, Result, row, varint};
 use self::pairing::Pairer;
 use super::sink_log::count_backlog_bytes;
 use super::{Context, Operator, Setup};
+use crate::placement::Locator;
 use crate::state::layout::{self, OrSqlError, Spaces};
 
 /// A block ends with the change that brings it to this size.
@@ -31,9 +32,7 @@ pub fn now_ms() -> i64 {
 
 /// Where the rows of each key are stored, if a key can have several: a [`Journaller`]'s second space.
 pub fn owner_space(sink: ObjectId) -> Space {
-    let mut spaces = Spaces::new(sink);
-    spaces.plain();
-    spaces.plain()
+    Spaces::nth_plain(sink, 1)
 }
 
 /// Some changes of one epoch. Its bytes are part of the data format.
@@ -99,7 +98,7 @@ impl Journaller {
     ) -> Journaller {
         Journaller {
             sink: id,
-            space: setup.spaces.plain(),
+            space: setup.spaces.plain(Locator::First),
             journal,
             deletes: sink.deletes(),
             visible: from.relation.visible().count(),

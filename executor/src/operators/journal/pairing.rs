@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 
 use crate::operators::sink_queue::collision;
 use crate::operators::{Context, Setup};
+use crate::placement::Locator;
 use crate::problems::show_columns;
 use crate::state::bag;
 use crate::state::layout::{self, Stamp, stored_key};
@@ -59,7 +60,7 @@ impl Pairer {
             width: relation.columns.len(),
             visible: relation.visible().count(),
             append_only: relation.append_only,
-            owners: (!is_unique(relation, key)).then(|| setup.spaces.plain()),
+            owners: (!is_unique(relation, key)).then(|| setup.spaces.plain(Locator::First)),
             held: Batch::new(),
         }
     }

@@ -12,6 +12,7 @@ use super::record::{Arrivals, order_key, row_of};
 use super::sequence::Sequence;
 use super::tree::{Forest, Tree};
 use crate::operators::{Context, Operator, Setup};
+use crate::placement::Locator;
 use crate::state::bag;
 
 /// The keys of the two trees, which are part of the data format.
@@ -59,7 +60,7 @@ impl BoundFilter {
         BoundFilter {
             ports: [port(plan.column), port(0)],
             passes_equal: matches!(plan.comparison, LessOrEqual | GreaterOrEqual),
-            forest: Forest::new(setup),
+            forest: Forest::new(Locator::First, setup),
             // Only the first worker is given rows, and so only it may change the stored ones.
             floor: plan.floor().filter(|_| setup.worker == 0).map(|watermark| Floor {
                 watermark,

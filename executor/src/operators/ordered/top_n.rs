@@ -14,6 +14,7 @@ use super::record::{Arrivals, Change, order_key, row_of};
 use super::sequence::{Position, Sequence, peers};
 use super::tree::{Forest, Tree};
 use crate::operators::{Context, Expiry, Operator, Setup};
+use crate::placement::Locator;
 use crate::state::bag;
 
 /// Fewer arrivals than this are not worth pruning.
@@ -56,7 +57,9 @@ impl Ranker {
             selection,
             arrivals: Arrivals::new(&plan.partition, &plan.order, &plan.ties),
             pruned_rows: 0,
-            forest: setup.durable.then(|| Forest::new(setup)),
+            forest: setup
+                .durable
+                .then(|| Forest::new(Locator::partitioned(&plan.input, &plan.partition), setup)),
             expiry: Expiry::new(|| plan.expiry(), setup),
         }
     }

@@ -18,6 +18,7 @@ use super::page::{Link, Page};
 use super::record::Change;
 use super::sequence::{Position, Sequence};
 use crate::operators::{Context, Floor, Setup};
+use crate::placement::Locator;
 use crate::state::cache::{Cache, SlotId};
 use crate::state::layout::{OrSqlError, Stamp, stored_key};
 
@@ -36,8 +37,8 @@ pub struct Forest {
 }
 
 impl Forest {
-    pub fn new(setup: &mut Setup) -> Forest {
-        let space = setup.spaces.appendable();
+    pub fn new(locator: Locator, setup: &mut Setup) -> Forest {
+        let space = setup.spaces.appendable(locator);
         Forest {
             space,
             cache: setup.cache(),

@@ -13,16 +13,19 @@ use super::recent::Recent;
 use crate::operators::join::{Limits, Work};
 use crate::operators::lists::{ListColumns, ListReader};
 use crate::operators::{Context, OUTPUT_BYTES, Setup};
+use crate::placement::routing::position;
 use crate::state::layout::{self, KEY_PREFIX_BYTES, OrSqlError};
 
 /// The most input rows that are looked up before their partners are passed on.
-const MAX_ROWS: usize = 1024;
+pub const MAX_ROWS: usize = 1024;
 /// Fewer partners than this do not count towards the limit of their key.
 const COUNTED_PARTNERS: usize = 16;
 
 /// Looks rows up in [`Context::looked_up`], a batch at a time.
 pub struct Finder {
     keys: Vec<usize>,
+    /// Whether NULL is sought like any value, as it is in a key that an index has given.
+    pub seeks_null: bool,
     search: Search,
     /// Tests a stored row that has an input row after it, and gives the columns that are added.
     program: Program,
@@ -40,6 +43,19 @@ pub struct Finder {
     found: Batch,
 }
 
+/// The added columns for a row without a partner, in a left join.
+pub fn padding(join: &TemporalJoin) -> Option<Vec<u8>> {
+    (join.kind == JoinKind::Left).then(|| vec![row::NULL; join.outputs.len()])
+}
+
+/// If the join's index lacks a column that is read: where it has the key of its relation.
+pub fn fetched_key(join: &TemporalJoin) -> Option<Vec<usize>> {
+    let (index, read) = (join.index.as_ref()?, &join.relation);
+    let copy = |at| position(&index.columns, at);
+    let lacks_one = (0..read.fields.len()).any(|at| read.used[at] && copy(at).is_none());
+    lacks_one.then(|| read.key.iter().filter_map(|&at| copy(at)).collect())
+}
+
 impl Finder {
     pub fn new(join: &TemporalJoin, catalog: &Catalog, setup: &Setup) -> Result<Finder> {
         let (mut residual, mut outputs) = (join.residual.clone(), join.outputs.clone());
@@ -54,26 +70,23 @@ impl Finder {
             key: Vec::new(),
         };
         let mut read = &*join.relation;
-        if let Some(index) = &join.index {
-            let copy = |at| index.columns.iter().position(|held| held.as_column() == Some(at));
-            let width = read.fields.len();
-            if (0..width).all(|at| !read.used[at] || copy(at).is_some()) {
-                let moved = |at| copy(at).unwrap_or_else(|| at + index.columns.len() - width);
-                outputs.iter_mut().chain(&mut residual).for_each(|expr| expr.remap_columns(moved));
-                read = &index.scan;
-            } else {
-                let key = read.key.iter().filter_map(|&at| copy(at)).collect();
-                search.fetch = Some((Stored::new(read, catalog)?, key));
-            }
+        if let Some(key) = fetched_key(join) {
+            search.fetch = Some((Stored::new(read, catalog)?, key));
+        } else if let Some(index) = &join.index {
+            let (held, width) = (&index.columns, read.fields.len());
+            let moved = |at| position(held, at).unwrap_or_else(|| at + held.len() - width);
+            outputs.iter_mut().chain(&mut residual).for_each(|expr| expr.remap_columns(moved));
+            read = &index.scan;
         }
         let names = read.fields.iter().map(|field| field.name.to_string());
         let names: Vec<String> = names.chain(join.input.column_names()).collect();
         let outputs: &[Expr] = &outputs;
         Ok(Finder {
             keys: join.keys.clone(),
+            seeks_null: false,
             search,
             program: Program::new(residual.as_ref(), Some(outputs), &names),
-            padding: (join.kind == JoinKind::Left).then(|| vec![row::NULL; outputs.len()]),
+            padding: padding(join),
             has_partner: false,
             limits: Limits::new(setup),
             work: HashMap::new(),
@@ -117,7 +130,7 @@ impl Finder {
 
     /// Says whether `row` has had all its pairs.
     fn add_pairs(&mut self, row: &[u8], index: Weight, context: &Context) -> Result<bool> {
-        if self.keys.iter().any(|&column| row::datum(row, column).is_null()) {
+        if !self.seeks_null && self.keys.iter().any(|&column| row::datum(row, column).is_null()) {
             return Ok(true);
         }
         self.key.clear();

@@ -5,6 +5,7 @@
 
 mod finder;
 mod recent;
+mod remote;
 
 use freshet_catalog::Catalog;
 use freshet_plan::TemporalJoin;
@@ -13,9 +14,13 @@ use freshet_types::{Batch, Result, Weight, key};
 use hashbrown::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use self::finder::Finder;
+pub use self::finder::fetched_key;
+use self::finder::{Finder, padding};
+use self::remote::{Answers, Gatherer, Prober};
+pub use self::remote::{Asker, QUESTION_COLUMNS};
 use super::expiry::Expiry;
 use super::{Context, Operator, Setup};
+use crate::placement::Locator;
 use crate::state::bag;
 use crate::state::layout::stored_key;
 
@@ -28,17 +33,37 @@ pub fn join(
     catalog: &Catalog,
     setup: &mut Setup,
 ) -> Result<Box<dyn Operator>> {
-    let finder = Finder::new(join, catalog, setup)?;
     if join.input.append_only() {
-        return Ok(Box::new(Forgetful(finder)));
+        return finding(join, catalog, setup);
     }
-    Ok(Box::new(Remembering {
-        finder,
-        space: setup.spaces.plain(),
-        identity: join.ties.clone(),
-        expiry: Expiry::new(|| join.expiry(), setup),
-        changes: Batch::new(),
-    }))
+    let partners = Partners::Stored(Box::new(Finder::new(join, catalog, setup)?));
+    Ok(Box::new(Remembering::new(join, partners, setup)))
+}
+
+/// As [`join`], but remembers nothing.
+pub fn finding(join: &TemporalJoin, catalog: &Catalog, setup: &Setup) -> Result<Box<dyn Operator>> {
+    Ok(Box::new(Forgetful(Finder::new(join, catalog, setup)?)))
+}
+
+/// Answers the questions of an [`Asker`]. It `seeks_null` if their keys have come from an index.
+pub fn prober(
+    join: &TemporalJoin,
+    seeks_null: bool,
+    catalog: &Catalog,
+    setup: &Setup,
+) -> Result<Prober> {
+    let mut finder = Finder::new(join, catalog, setup)?;
+    finder.seeks_null = seeks_null;
+    Ok(Prober { finder, width: join.input.width() })
+}
+
+/// As [`join`], with what an [`Asker`] takes on port 0, and the answers to it on port 1.
+pub fn join_with_answers(join: &TemporalJoin, setup: &mut Setup) -> Box<dyn Operator> {
+    let answers = Answers::new(padding(join));
+    match join.input.append_only() {
+        true => Box::new(Gatherer { answers, rows: Batch::new(), given: 0 }),
+        false => Box::new(Remembering::new(join, Partners::Sent(answers), setup)),
+    }
 }
 
 fn push_pair(output: &mut Batch, row: &[u8], added: &[u8], weight: Weight) {
@@ -74,9 +99,15 @@ impl Operator for Forgetful {
     }
 }
 
+/// Where the partners of the input's rows come from.
+enum Partners {
+    Stored(Box<Finder>),
+    Sent(Answers),
+}
+
 /// For input that retracts. Nothing is cached, since an entry is read at most once.
 struct Remembering {
-    finder: Finder,
+    partners: Partners,
     /// For each input row, a [`bag`] of what was added to it.
     space: Space,
     /// The input's key.
@@ -86,6 +117,16 @@ struct Remembering {
 }
 
 impl Remembering {
+    fn new(join: &TemporalJoin, partners: Partners, setup: &mut Setup) -> Remembering {
+        Remembering {
+            partners,
+            space: setup.spaces.plain(Locator::keyed(&join.input, &join.ties)),
+            identity: join.ties.clone(),
+            expiry: Expiry::new(|| join.expiry(), setup),
+            changes: Batch::new(),
+        }
+    }
+
     /// The hash tells apart the versions of a row that come and go within one epoch.
     fn key_of(identity: &[usize], row: &[u8], key: &mut Vec<u8>) {
         key.clear();
@@ -93,7 +134,8 @@ impl Remembering {
         key.extend_from_slice(&xxh3_64(row).to_be_bytes());
     }
 
-    /// Takes back what each changed row had found, and returns those that are in the input now.
+    /// Takes back what each changed row had found, and returns those that are in the input now,
+    /// each with the index of an insertion of it in place of a weight.
     /// A row that went and came again was updated in columns that the plan does not read.
     fn retract(
         &self,
@@ -102,15 +144,18 @@ impl Remembering {
         output: &mut Batch,
         context: &Context,
     ) -> Result<Batch> {
-        let mut sums: HashMap<&[u8], (Weight, bool)> = HashMap::new();
-        for (row, weight) in changes.iter() {
-            let (sum, is_retracted) = sums.entry(row).or_default();
+        let mut sums: HashMap<&[u8], (Weight, bool, Weight)> = HashMap::new();
+        for (index, (row, weight)) in (0..).zip(changes.iter()) {
+            let (sum, is_retracted, insertion) = sums.entry(row).or_default();
+            if weight > 0 {
+                *insertion = index;
+            }
             *sum += weight;
             *is_retracted |= weight < 0;
         }
         let (mut present, mut key, mut stored) = (Batch::new(), Vec::new(), Vec::new());
         for (row, _) in changes.iter() {
-            let Some((mut copies, is_retracted)) = sums.remove(row) else { continue };
+            let Some((mut copies, is_retracted, insertion)) = sums.remove(row) else { continue };
             if is_retracted {
                 context.cancel.check()?;
                 Self::key_of(&self.identity, row, &mut key);
@@ -124,7 +169,7 @@ impl Remembering {
                 }
             }
             if copies > 0 {
-                present.push(row, 1);
+                present.push(row, insertion);
             }
         }
         Ok(present)
@@ -134,13 +179,16 @@ impl Remembering {
 impl Operator for Remembering {
     fn push(
         &mut self,
-        _port: usize,
+        port: usize,
         input: &Batch,
         _from: usize,
         _output: &mut Batch,
         _context: &mut Context,
     ) -> Result<usize> {
-        self.changes.append(input);
+        match &mut self.partners {
+            Partners::Sent(answers) if port == 1 => answers.add(input),
+            _ => self.changes.append(input),
+        }
         Ok(input.len())
     }
 
@@ -151,7 +199,10 @@ impl Operator for Remembering {
         let (mut from, mut key, mut log) = (0, Vec::new(), Vec::new());
         while from < present.len() {
             context.cancel.check()?;
-            let (end, found) = self.finder.find(&present, from, context)?;
+            let (end, found) = match &mut self.partners {
+                Partners::Stored(finder) => finder.find(&present, from, context)?,
+                Partners::Sent(answers) => answers.find(&present, from),
+            };
             let (mut found, before) = (found.iter().peekable(), output.size_bytes());
             for index in from..present.len().min(end + 1) {
                 let (row, _) = present.get(index);
@@ -168,7 +219,10 @@ impl Operator for Remembering {
             context.charge(COPIES * before, COPIES * output.size_bytes())?;
             from = end;
         }
-        self.finder.end_epoch();
+        match &mut self.partners {
+            Partners::Stored(finder) => finder.end_epoch(),
+            Partners::Sent(answers) => answers.end_epoch(),
+        }
         context.save(writes);
         if let Some(floor) = self.expiry.advance(context) {
             floor.release(self.space, context);
@@ -177,6 +231,9 @@ impl Operator for Remembering {
     }
 
     fn held_bytes(&self) -> usize {
-        self.changes.size_bytes()
+        match &self.partners {
+            Partners::Stored(_) => self.changes.size_bytes(),
+            Partners::Sent(answers) => self.changes.size_bytes() + answers.held_bytes(),
+        }
     }
 }

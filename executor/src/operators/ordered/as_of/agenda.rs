@@ -11,6 +11,7 @@ use freshet_types::{Batch, Datum, Result, key};
 
 use crate::dataflow::owner;
 use crate::operators::{Context, Setup};
+use crate::placement::Locator;
 use crate::state::layout::{OrSqlError, stored_key};
 
 /// One worker's view of the entries, each a key under a time and that key.
@@ -29,7 +30,7 @@ pub struct Agenda {
 
 impl Agenda {
     pub fn new(watermark: Watermark, setup: &mut Setup) -> Agenda {
-        let space = setup.spaces.plain();
+        let space = setup.spaces.plain(Locator::Value);
         Agenda {
             watermark,
             space,

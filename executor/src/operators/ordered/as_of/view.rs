@@ -18,6 +18,7 @@ use crate::operators::ordered::record::{Arrivals, Change, order_key, row_of, sor
 use crate::operators::ordered::sequence::{Position, Sequence};
 use crate::operators::ordered::tree::{Forest, Tree};
 use crate::operators::{Context, Operator, Setup};
+use crate::placement::Locator;
 use crate::state::bag;
 
 /// Holds an epoch's changes back, and then revises the pairs that they reach.
@@ -38,7 +39,8 @@ impl Reviser {
             arrivals: [rule.arrivals(LEFT, &[]), rule.arrivals(RIGHT, &plan.ties)],
             rule,
             unmatchable: Batch::new(),
-            forests: [Forest::new(setup), Forest::new(setup)],
+            forests: [(&plan.left, LEFT), (&plan.right, RIGHT)]
+                .map(|(input, side)| Forest::new(Locator::keyed(input, &plan.keys[side]), setup)),
             agenda: plan.expiry().map(|watermark| Agenda::new(watermark, setup)),
             max_fan_out: setup.max_fan_out,
         }

@@ -19,6 +19,7 @@ use smallvec::SmallVec;
 
 use super::record::{Recorder, order_key, row_of};
 use crate::operators::{Context, Expiry, Operator, Setup};
+use crate::placement::Locator;
 use crate::problems::show_columns;
 use crate::state::cache::{Cache, Entry, Lookups};
 use crate::state::layout::stored_key;
@@ -90,7 +91,7 @@ impl Leaderboard {
             partition: plan.partition.clone(),
             recorder: Recorder::new(&plan.order, &plan.ties),
             places: Places { offset, end, numbers },
-            space: setup.spaces.appendable(),
+            space: setup.spaces.appendable(Locator::partitioned(&plan.input, &plan.partition)),
             cache: setup.cache(),
             lookups: Lookups::default(),
             expiry: Expiry::new(|| plan.expiry(), setup),

@@ -9,6 +9,7 @@ use freshet_types::Result;
 
 use crate::operators::close::{Share, for_each_below};
 use crate::operators::{Context, Setup};
+use crate::placement::Locator;
 use crate::state::layout::stored_key;
 
 /// The alarms of one operator, whose rows have been exchanged by their partition.
@@ -21,7 +22,7 @@ pub struct Alarms {
 impl Alarms {
     pub fn new(partition: &[usize], setup: &mut Setup) -> Alarms {
         Alarms {
-            writes: RunBuilder::new(setup.spaces.plain()),
+            writes: RunBuilder::new(setup.spaces.plain(Locator::Value)),
             share: Share::new(partition.to_vec(), setup),
             key: Vec::new(),
         }

@@ -13,6 +13,7 @@ use super::Partition;
 use super::call::{Call, Evaluator};
 use crate::operators::ordered::sequence::Position;
 use crate::operators::{Context, Floor, Setup};
+use crate::placement::Locator;
 use crate::state::layout::{OrSqlError, stored_key};
 
 const STRIDE: Position = 64;
@@ -32,8 +33,8 @@ pub struct Resume<'a> {
 }
 
 impl Checkpoints {
-    pub fn new(setup: &mut Setup) -> Checkpoints {
-        Checkpoints { writes: RunBuilder::new(setup.spaces.plain()) }
+    pub fn new(locator: Locator, setup: &mut Setup) -> Checkpoints {
+        Checkpoints { writes: RunBuilder::new(setup.spaces.plain(locator)) }
     }
 
     pub fn resume<'a>(

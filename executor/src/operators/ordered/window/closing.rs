@@ -23,6 +23,7 @@ use crate::operators::ordered::record::{Arrivals, Change, row_of};
 use crate::operators::ordered::sequence::{Position, Sequence};
 use crate::operators::ordered::tree::Forest;
 use crate::operators::{Context, Expiry, Operator, Setup};
+use crate::placement::Locator;
 use crate::state::cache::{Cache, Entry};
 use crate::state::layout::stored_key;
 
@@ -63,10 +64,11 @@ struct Standing {
 impl ClosingWindower {
     pub fn new(plan: &Window, watermark: Watermark, setup: &mut Setup) -> ClosingWindower {
         let calls: Vec<_> = (0..plan.calls.len()).map(|index| Call::new(plan, index)).collect();
+        let locator = Locator::keyed(&plan.input, &plan.partition);
         let state = State {
             needs: Needs::new(&calls, plan),
-            forest: Forest::new(setup),
-            space: setup.spaces.plain(),
+            forest: Forest::new(locator.clone(), setup),
+            space: setup.spaces.plain(locator),
             standings: setup.cache(),
             alarms: Alarms::new(&plan.partition, setup),
             limit: RowLimit::new(&plan.partition),

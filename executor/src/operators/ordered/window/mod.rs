@@ -37,6 +37,7 @@ use super::record::{Arrivals, Change, row_of};
 use super::sequence::{Position, Sequence};
 use super::tree::Forest;
 use crate::operators::{Context, Expiry, OUTPUT_BYTES, Operator, Setup};
+use crate::placement::Locator;
 use crate::state::bag;
 use crate::threads::Cancel;
 
@@ -90,9 +91,10 @@ impl Partition<'_> {
 impl Windower {
     pub fn new(plan: &Window, setup: &mut Setup) -> Windower {
         let windower = Windower::of_whole_partitions(plan, setup);
+        let locator = setup.locator(|| Locator::partitioned(&plan.input, &plan.partition));
         let state = setup.durable.then(|| State {
-            forest: Forest::new(setup),
-            checkpoints: Checkpoints::new(setup),
+            forest: Forest::new(locator.clone(), setup),
+            checkpoints: Checkpoints::new(locator, setup),
             reach: Reach::new(&windower.calls, &plan.input),
             expiry: Expiry::new(|| plan.expiry(), setup),
             limit: RowLimit::new(&plan.partition),

@@ -16,6 +16,7 @@ use shape::Shape;
 use super::alarms::Alarms;
 use crate::operators::ordered::limit::RowLimit;
 use crate::operators::{Context, Expiry, Operator, Setup, split_map};
+use crate::placement::Locator;
 use crate::state::cache::{Cache, Lookups};
 use crate::state::layout::stored_key;
 
@@ -55,7 +56,7 @@ impl<'a> SessionTally<'a> {
     /// Its rows have the window's columns, with NULL in those that are not read.
     pub fn operator(self, setup: &mut Setup) -> Box<dyn Operator> {
         Box::new(Tallier {
-            space: setup.spaces.plain(),
+            space: setup.spaces.plain(Locator::keyed(self.input, self.partition)),
             cache: setup.cache(),
             lookups: Lookups::default(),
             alarms: Alarms::new(self.partition, setup),
