@@ -13,11 +13,12 @@
 use std::collections::HashMap;
 use std::ops::{Bound, Range};
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::floor::{self, Floor};
 use crate::merge::{Merge, Source};
-use crate::shared::{Shared, contain_panic};
+use crate::shared::{Shared, contain_panic, give_way};
 use crate::table::{Table, Tables};
 use crate::version::Version;
 use crate::{Result, Space};
@@ -39,6 +40,10 @@ const DELAY_STEP: Duration = Duration::from_secs(1);
 /// What merging an entry costs, and what a reader's visit to a table does, in bytes merged.
 const ENTRY_COST: u64 = 64;
 const VISIT_COST: u64 = 200;
+/// A merge gives way to all other work, unless its space has this many tables. On busy cores it
+/// would otherwise fall ever further behind, and make every read dearer.
+const URGENT_TABLES: usize = 12;
+const NICENESS: i32 = 10;
 /// How long a space whose merge failed is passed over.
 const RETRY_DELAY: Duration = Duration::from_secs(60);
 
@@ -49,19 +54,36 @@ struct Job {
     /// Whether the inputs include the space's oldest table.
     complete: bool,
     floor: Floor,
+    is_urgent: bool,
 }
 
 /// Compacts until told to stop.
 pub(crate) fn run(shared: &Shared) {
     let mut failed: HashMap<Space, Instant> = HashMap::new();
     while let Some(job) = wait_for_job(shared, &mut failed) {
-        if let Err(error) = contain_panic(|| compact(shared, &job))
+        if let Err(error) = compact_in_turn(shared, &job)
             && !shared.is_stopping()
         {
             tracing::warn!("could not merge table files: {error}");
             failed.insert(job.space, Instant::now());
         }
     }
+}
+
+/// A thread cannot regain its priority, so a merge that gives way has one of its own.
+fn compact_in_turn(shared: &Shared, job: &Job) -> Result<()> {
+    let work = || contain_panic(|| compact(shared, job));
+    let humbly = || {
+        give_way(NICENESS);
+        work()
+    };
+    thread::scope(|scope| {
+        let spawn = || thread::Builder::new().name("merge".to_owned()).spawn_scoped(scope, humbly);
+        match (!job.is_urgent).then(spawn) {
+            Some(Ok(thread)) => thread.join().expect("its panics are contained"),
+            _ => work(),
+        }
+    })
 }
 
 /// Whether a fold should wait, given that compaction is at work and will look again when done.
@@ -88,6 +110,7 @@ fn wait_for_job(shared: &Shared, failed: &mut HashMap<Space, Instant>) -> Option
                 complete: range.start == 0,
                 inputs: all[range].to_vec(),
                 floor: version.stack(space).floor.cloned(),
+                is_urgent: all.len() >= URGENT_TABLES,
             });
         let was_busy = std::mem::replace(&mut state.compacting, job.is_some());
         if was_busy {

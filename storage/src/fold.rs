@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::layer::Layer;
 use crate::merge::Merge;
-use crate::shared::{Shared, contain_panic};
+use crate::shared::{Shared, contain_panic, give_way};
 use crate::table::{Table, Tables};
 use crate::{Epoch, Error, Result, Space, compaction, floor, spill};
 
@@ -17,6 +17,8 @@ use crate::{Epoch, Error, Result, Space, compaction, floor, spill};
 const IDLE_DELAY: Duration = Duration::from_secs(5);
 /// After this many failures in a row, writers that need the fold get its error.
 const PATIENCE: u32 = 3;
+/// It cannot starve, since commits wait for it once it is far behind.
+const NICENESS: i32 = 5;
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(20);
 const MAX_RETRY_DOUBLINGS: u32 = 9;
 
@@ -27,6 +29,7 @@ pub(crate) fn is_sizeable(layer: &Layer, fold_bytes: u64) -> bool {
 
 /// Folds until told to stop.
 pub(crate) fn run(shared: &Shared) {
+    give_way(NICENESS);
     let mut failures = 0_u32;
     while let Some((layer, epoch)) = wait_for_layer(shared) {
         let result = match shared.reserve.shortage() {

@@ -191,6 +191,15 @@ impl Shared {
     }
 }
 
+/// Lowers this thread's priority for good, so that on busy cores its bursts of work do not delay
+/// commits.
+pub(crate) fn give_way(niceness: i32) {
+    // Elsewhere this would be for the whole process.
+    if cfg!(target_os = "linux") {
+        _ = rustix::process::nice(niceness);
+    }
+}
+
 /// Turns a panic of background work into an error, so that nobody waits for a dead thread.
 pub(crate) fn contain_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Error::Internal("background work panicked")))

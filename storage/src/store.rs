@@ -317,26 +317,13 @@ impl Store {
     }
 }
 
-/// Lowers this thread's priority, so that on busy cores its bursts of work do not delay commits.
-/// It cannot starve, since commits wait for it once it is far behind.
-fn give_way(niceness: i32) {
-    // Elsewhere this would be for the whole process.
-    if cfg!(target_os = "linux") {
-        _ = rustix::process::nice(niceness);
-    }
-}
-
 impl Running {
     fn spawn(&mut self, shared: &Arc<Shared>) -> Result<()> {
         shared.stop.store(false, Ordering::Relaxed);
-        let tasks = [("fold", 5, fold::run as fn(&Shared)), ("compaction", 10, compaction::run)];
-        for (name, niceness, run) in tasks {
+        let tasks = [("fold", fold::run as fn(&Shared)), ("compaction", compaction::run)];
+        for (name, run) in tasks {
             let own = shared.clone();
-            let task = move || {
-                give_way(niceness);
-                run(&own);
-            };
-            match thread::Builder::new().name(name.to_owned()).spawn(task) {
+            match thread::Builder::new().name(name.to_owned()).spawn(move || run(&own)) {
                 Ok(thread) => self.threads.push(thread),
                 Err(cause) => {
                     self.stop(shared);

@@ -22,6 +22,8 @@ use crate::state::layout::{self, OrSqlError};
 
 /// A scan's rows go to the workers in batches of about this size.
 const BATCH_BYTES: usize = 256 << 10;
+/// The part of an epoch's budget that a scan gets while the sources are behind.
+const SHARE_WHEN_BEHIND: usize = 8;
 
 /// The views and sinks that are being created.
 fn backfilling(state: &State) -> impl Iterator<Item = (&Arc<Object>, &Progress)> {
@@ -58,6 +60,9 @@ impl Coordinator {
 
     pub(super) fn scan_for_backfills(&mut self, draft: &mut Draft) -> Result<()> {
         let state = draft.state.clone();
+        // Both have one budget, which a slow disk can make too small for the sources to keep up.
+        let is_behind = draft.largest_input_bytes >= self.pace.budget_bytes;
+        let divisor = if is_behind { SHARE_WHEN_BEHIND } else { 1 };
         for (object, input, last) in scans(&state) {
             if !delivery::has_room(&self.hub, &state, object) {
                 continue;
@@ -66,7 +71,7 @@ impl Coordinator {
             if last.is_none() && matches!(&object.body, Body::View(plan) if plan.tests_pairs()) {
                 self.pace.start_small();
             }
-            let scanned = draft.scan(object, input, last, self.pace.budget_bytes);
+            let scanned = draft.scan(object, input, last, self.pace.budget_bytes / divisor);
             draft.contain(object.id, scanned)?;
         }
         Ok(())

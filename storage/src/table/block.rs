@@ -110,18 +110,39 @@ impl<'a> Block<'a> {
     /// The offset of the first entry from `key` on, or of the end.
     #[inline]
     pub fn seek(self, key: &[u8]) -> usize {
+        self.offset(self.position(key))
+    }
+
+    /// How many entries it has.
+    pub fn len(self) -> usize {
+        self.slots.len()
+    }
+
+    /// The offset of the entry at `position`, or of the end.
+    #[inline]
+    pub fn offset(self, position: usize) -> usize {
+        self.slots.get(position).map_or(self.entries.len(), offset)
+    }
+
+    /// How many entries lie before `key`.
+    #[inline]
+    pub fn position(self, key: &[u8]) -> usize {
         let common = &Entry::at(self.entries, 0).key[..self.common_bytes];
         if !key.starts_with(common) {
-            return if key < common { 0 } else { self.entries.len() };
+            return if key < common { 0 } else { self.len() };
         }
         let wanted = head(key, self.common_bytes);
-        let offset = |slot: &Slot| u32::from_le_bytes(slot[0]) as usize;
         let head = |slot: &Slot| u32::from_le_bytes(slot[1]);
-        let rest = &self.slots[self.slots.partition_point(|slot| head(slot) < wanted)..];
+        let (before, rest) =
+            self.slots.split_at(self.slots.partition_point(|it| head(it) < wanted));
         let ties = &rest[..rest.partition_point(|slot| head(slot) == wanted)];
-        let position = ties.partition_point(|slot| Entry::at(self.entries, offset(slot)).key < key);
-        rest.get(position).map_or(self.entries.len(), offset)
+        before.len() + ties.partition_point(|slot| Entry::at(self.entries, offset(slot)).key < key)
     }
+}
+
+#[inline]
+fn offset(slot: &Slot) -> usize {
+    u32::from_le_bytes(slot[0]) as usize
 }
 
 #[derive(Default)]

@@ -10,16 +10,18 @@
 mod block;
 mod cache;
 mod cursor;
+mod pins;
 mod writer;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use xxhash_rust::xxh3::Xxh3Default;
@@ -28,6 +30,7 @@ pub(crate) use self::block::CHECKSUM_BYTES;
 use self::block::{Block, CHUNK_BYTES, Pointer, Reference, Summary};
 pub(crate) use self::cache::{Part, TableCache};
 pub(crate) use self::cursor::TableCursor;
+use self::pins::Pins;
 use crate::entry::{Entry, key_prefix};
 use crate::files::Files;
 use crate::filter::{self, Probe};
@@ -56,6 +59,7 @@ pub(crate) struct Table {
     path: PathBuf,
     summary: Summary,
     root: Part,
+    pins: Pins,
     cache: Arc<TableCache>,
     /// About how many look-ups have had to consult it.
     visits: AtomicU64,
@@ -90,8 +94,8 @@ impl Table {
             .ok_or_else(|| Error::damaged(&path, "its summary is malformed"))?;
         let root = read_before(bytes - record.summary_bytes, summary.root_bytes)?.into();
         let (opened_at, cache) = (Instant::now(), cache.clone());
-        let (visits, retired) = Default::default();
-        Ok(Arc::new(Table { record, opened_at, path, summary, root, cache, visits, retired }))
+        let (pins, visits, retired) = Default::default();
+        Ok(Arc::new(Table { record, opened_at, path, summary, root, pins, cache, visits, retired }))
     }
 
     /// Reads the whole file and compares it with its checksum.
@@ -144,21 +148,35 @@ impl Table {
         if probe.hash.is_multiple_of(VISIT_SAMPLE) {
             self.visits.fetch_add(VISIT_SAMPLE, Ordering::Relaxed);
         }
-        let mut below: Option<Part> = None;
-        for _ in 0..self.summary.height {
-            let index = Block::new(below.as_ref().unwrap_or(&self.root));
-            let pointer = Pointer::decode(Entry::at(index.entries, index.seek(probe.key)).value);
+        let mut block = Cow::Borrowed(&self.root);
+        for depth in 0..self.summary.height {
+            let index = Block::new(&block);
+            let position = index.position(probe.key);
+            let pointer = Pointer::decode(Entry::at(index.entries, index.offset(position)).value);
+            let child = (depth == 0).then(|| self.pins.child(position, index.len(), &self.cache));
+            let pins = child.flatten().map(|child| (&child.filter, &child.block)).unzip();
             if let Some(filter) = pointer.filter()
-                && !filter::admits(block::contents(&self.cached_part(filter)?), probe.hash)
+                && !filter::admits(block::contents(&self.part(filter, pins.0)?), probe.hash)
             {
                 return Ok(None);
             }
-            below = Some(self.cached_part(pointer)?);
+            block = self.part(pointer, pins.1)?;
         }
-        Ok(below.and_then(|leaf| {
-            let offset = Block::new(&leaf).seek(probe.key);
-            (Entry::at(&leaf, offset).key == probe.key).then_some((leaf, offset))
-        }))
+        let offset = Block::new(&block).seek(probe.key);
+        Ok((Entry::at(&block, offset).key == probe.key).then(|| (block.into_owned(), offset)))
+    }
+
+    /// A part from its pin if it has one, and otherwise from the cache.
+    #[inline]
+    fn part<'a>(&self, pointer: Pointer, pin: Option<&'a OnceLock<Part>>) -> Result<Cow<'a, Part>> {
+        if let Some(part) = pin.and_then(OnceLock::get) {
+            return Ok(Cow::Borrowed(part));
+        }
+        let part = self.cached_part(pointer)?;
+        if pin.is_some_and(|pin| self.pins.fill(pin, part.len(), &self.cache, || part.clone())) {
+            self.cache.parts.remove(&(self.record.number, pointer.offset));
+        }
+        Ok(Cow::Owned(part))
     }
 
     /// Adds to `out` a range that lies within the value of one of its entries.
@@ -211,6 +229,7 @@ impl Table {
 
 impl Drop for Table {
     fn drop(&mut self) {
+        self.pins.release(&self.cache);
         self.cache.files.remove(&self.record.number);
         // If this fails, the next start deletes it.
         if *self.retired.get_mut()
