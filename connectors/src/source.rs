@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use freshet_types::{Batch, Datum, Error, Field, Modifier, Result, row};
+use serde::{Deserialize, Serialize};
 
 /// The number of a partition.
 pub type Partition = i32;
@@ -105,6 +106,11 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// Whether its readers heed [`ReadRequest::share`].
+    fn is_divisible(&self) -> bool {
+        false
+    }
+
     /// Starts a reader. It does not wait for a connection: see [`Reader::trouble`].
     fn open(&self, request: ReadRequest) -> Result<Box<dyn Reader>>;
 }
@@ -134,10 +140,34 @@ pub struct ReadRequest {
     /// Whether to read the partitions that `from` lacks too, from their oldest message, including
     /// those that are added later.
     pub follow: bool,
+    /// Which of those are this reader's, if [`Source::is_divisible`].
+    pub share: Share,
     /// The consumer group that [`Reader::commit`] writes to.
     pub group: String,
     /// About how much may be fetched ahead of [`Reader::poll`].
     pub buffer_bytes: usize,
+}
+
+/// Every so many partitions of a log.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    /// The first.
+    pub first: usize,
+    /// The step to the next.
+    pub step: usize,
+}
+
+impl Default for Share {
+    fn default() -> Share {
+        Share { first: 0, step: 1 }
+    }
+}
+
+impl Share {
+    /// Whether `partition` is one of them.
+    pub fn has(self, partition: Partition) -> bool {
+        partition.unsigned_abs() as usize % self.step == self.first
+    }
 }
 
 /// A position in each of a source's partitions. Dropping it never waits for the network.
@@ -230,7 +260,7 @@ impl Chunk {
 }
 
 /// A message or field that could not be decoded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     /// The message's offset.
     pub offset: Offset,
@@ -245,7 +275,7 @@ pub struct Problem {
 }
 
 /// What a [`Problem`] cost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ProblemKind {
     /// The message was skipped.
     Message,

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use crate::layer::Layer;
 use crate::manifest::Manifest;
-use crate::shared::{Shared, State};
+use crate::shared::{Doubt, Shared, State};
 use crate::table::Table;
 use crate::version::Version;
-use crate::{Error, Result, directory, log};
+use crate::{Epoch, Error, Result, directory, log};
 
 /// How much of the tables is read in full at start, smallest first. That bounds the time a start
 /// takes; damage in the rest is found by the checksum of the block, when that is read.
@@ -29,6 +29,25 @@ struct Replayed {
 
 /// Starts from what the directory holds.
 pub(crate) fn open(shared: &Shared) -> Result<()> {
+    let (manifest, replayed) = load(shared)?;
+    resume(shared, &manifest, replayed)
+}
+
+/// As [`open`], but unless the store was closed, its last commit is only prepared.
+pub(crate) fn open_in_doubt(shared: &Shared) -> Result<()> {
+    let (manifest, replayed) = load(shared)?;
+    let is_open = manifest.logs.last().is_some_and(|log| log.closed_bytes.is_none());
+    if !is_open || replayed.last_commit.is_empty() {
+        return resume(shared, &manifest, replayed);
+    }
+    let committed = replay(shared, &manifest, Some(replayed.last_commit.start))?.version;
+    let doubt = Doubt { version: replayed.version, bytes: replayed.last_commit, is_kept: false };
+    let (doubt, failure) = (Some(doubt), Some(Error::Abandoned));
+    *shared.state.lock() = State { committed, doubt, failure, ..State::default() };
+    Ok(())
+}
+
+fn load(shared: &Shared) -> Result<(Manifest, Replayed)> {
     let manifest = Manifest::load(&shared.files, &shared.cache)?;
     verify_tables(&manifest)?;
     let strays = directory::strays(&shared.files, &manifest)?;
@@ -37,15 +56,25 @@ pub(crate) fn open(shared: &Shared) -> Result<()> {
     shared.files.sync_directory(&shared.files.root)?;
     strays.iter().for_each(|path| shared.files.discard(path));
     *shared.manifest.lock() = manifest.clone();
-    resume(shared, &manifest, replayed)
+    Ok((manifest, replayed))
 }
 
 /// Starts again from the last commit that was acknowledged. No background thread may be running.
 pub(crate) fn reopen(shared: &Shared) -> Result<()> {
-    let committed_bytes = shared.log.lock().as_ref().map(|log| log.committed_bytes);
+    let logged_bytes = shared.log.lock().as_ref().map(|log| log.committed_bytes);
+    let end = |doubt: &Doubt| if doubt.is_kept { doubt.bytes.end } else { doubt.bytes.start };
+    let committed_bytes = shared.state.lock().doubt.as_ref().map(end).or(logged_bytes);
     let manifest = shared.manifest.lock().clone();
     let replayed = replay(shared, &manifest, committed_bytes)?;
     resume(shared, &manifest, replayed)
+}
+
+/// Starts again with nothing, at `epoch`. No background thread may be running.
+pub(crate) fn clear(shared: &Shared, epoch: Epoch) -> Result<()> {
+    shared.edit_manifest(|manifest| *manifest = Manifest { folded: epoch, ..Manifest::default() })?;
+    *shared.log.lock() = None;
+    shared.state.lock().doubt = None;
+    reopen(shared)
 }
 
 fn verify_tables(manifest: &Manifest) -> Result<()> {

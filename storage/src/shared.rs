@@ -5,6 +5,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::mem;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -56,6 +57,17 @@ pub(crate) struct State {
     pub fold_failure: Option<Error>,
     /// Whether a compaction is under way.
     pub compacting: bool,
+    /// The epoch after `committed`, if it is in the log and may yet be cut off.
+    pub doubt: Option<Doubt>,
+}
+
+/// An epoch that is prepared. It is the last of the open log file, and is never folded.
+pub(crate) struct Doubt {
+    pub version: Version,
+    /// Where in that file it lies.
+    pub bytes: Range<u64>,
+    /// Whether the next recovery keeps it.
+    pub is_kept: bool,
 }
 
 impl State {

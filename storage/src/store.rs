@@ -3,7 +3,10 @@
 //! An epoch is visible in [`Store::committed`] only after it is durable. Once a commit has failed,
 //! no write is accepted until [`Store::recover`] succeeds; reads go on throughout.
 
+mod phases;
+
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,6 +17,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::directory::{self, Lock};
 use crate::files::{FaultHook, Files};
 use crate::layer::Layer;
+use crate::log::LogWriter;
 use crate::reserve::{DROP_BYTES, Reserve};
 use crate::shared::{Shared, State};
 use crate::table::TableCache;
@@ -73,15 +77,15 @@ impl Store {
     ///
     /// A directory that is locked, foreign, of an unknown version or damaged is left untouched.
     pub fn open(dir: &Path, options: Options) -> Result<Store> {
-        Store::start(dir, options, None)
+        Store::start(dir, options, None, recovery::open)
     }
 
     /// Like [`Store::open`], for tests of failure: `hook` can fail each change to a file.
     pub fn open_with_faults(dir: &Path, options: Options, hook: FaultHook) -> Result<Store> {
-        Store::start(dir, options, Some(hook))
+        Store::start(dir, options, Some(hook), recovery::open)
     }
 
-    fn start(dir: &Path, options: Options, hook: Option<FaultHook>) -> Result<Store> {
+    fn start(dir: &Path, options: Options, hook: Option<FaultHook>, load: fn(&Shared) -> Result<()>) -> Result<Store> {
         let root = std::path::absolute(dir).map_err(|cause| Error::io("find", dir, cause))?;
         let files = Files::new(root, hook);
         let lock = directory::claim(&files)?;
@@ -97,7 +101,7 @@ impl Store {
             changed: Condvar::new(),
             stop: AtomicBool::new(false),
         });
-        recovery::open(&shared)?;
+        load(&shared)?;
         let mut running = Running { threads: Vec::new(), _lock: lock };
         running.spawn(&shared)?;
         Ok(Store { shared, running: Mutex::new(Some(running)) })
@@ -190,8 +194,14 @@ impl Store {
     /// Makes a staged epoch durable and returns the new committed version. Epochs must be
     /// committed in the order they were staged.
     pub fn commit(&self, staged: Staged) -> Result<Snapshot> {
+        let mut log = self.shared.log.lock();
+        self.write(&mut log, &staged)?;
+        self.show(&staged)
+    }
+
+    /// Logs and syncs an epoch, and says where in the open log file it lies.
+    fn write(&self, log: &mut Option<LogWriter>, staged: &Staged) -> Result<Range<u64>> {
         let shared = &*self.shared;
-        let mut log = shared.log.lock();
         let state = shared.state.lock();
         state.check()?;
         if staged.generation != state.generation {
@@ -203,11 +213,12 @@ impl Store {
         let frozen_epoch = state.frozen_epoch;
         drop(state);
 
-        let log = log.as_mut().ok_or(Error::Closed)?;
+        let (log, mut start) = (log.as_mut().ok_or(Error::Closed)?, 0);
         let write = || {
             if frozen_epoch < staged.epoch {
                 shared.end_log_at(log, frozen_epoch)?;
             }
+            start = log.committed_bytes;
             log.commit(&shared.files, staged.epoch, &staged.changes)
         };
         if let Err(error) = self.find_room(&staged.changes, write) {
@@ -215,10 +226,16 @@ impl Store {
             shared.changed.notify_all();
             return Err(error);
         }
+        Ok(start..log.committed_bytes)
+    }
 
+    /// Makes an epoch that has been written the committed version. The log must be locked.
+    fn show(&self, staged: &Staged) -> Result<Snapshot> {
+        let shared = &*self.shared;
         let mut state = shared.state.lock();
         let version = state.staged.pop_front().ok_or(Error::Abandoned)?;
         let previous = std::mem::replace(&mut state.committed, version.clone());
+        let doubt = state.doubt.take();
         let mut raised = staged.changes.runs.iter().filter(|run| run.floor().is_some());
         if state.frozen_epoch == staged.epoch
             || raised.any(|run| compaction::expired_table(&version, run.space()).is_some())
@@ -226,7 +243,7 @@ impl Store {
             shared.changed.notify_all();
         }
         drop(state);
-        drop(previous);
+        drop((previous, doubt));
         if !staged.changes.dropped.is_empty() {
             shared.fold_if_short();
         }
@@ -274,7 +291,7 @@ impl Store {
     ///
     /// Snapshots keep reading. If this fails, it can be called again.
     pub fn recover(&self) -> Result<()> {
-        self.reopen()?;
+        self.restart(recovery::reopen)?;
         // Otherwise, while folds keep failing, each recovery would let the log grow further.
         if self.unfolded_bytes() / 2 >= self.shared.options.fold_bytes {
             self.fold().inspect_err(|error| self.refuse_writes(error.clone()))?;
@@ -282,12 +299,12 @@ impl Store {
         Ok(())
     }
 
-    fn reopen(&self) -> Result<()> {
+    fn restart(&self, load: impl FnOnce(&Shared) -> Result<()>) -> Result<()> {
         let mut running = self.running.lock();
         let running = running.as_mut().ok_or(Error::Closed)?;
         self.refuse_writes(Error::Abandoned);
         running.stop(&self.shared);
-        recovery::reopen(&self.shared)
+        load(&self.shared)
             .and_then(|()| running.spawn(&self.shared))
             .inspect_err(|error| self.refuse_writes(error.clone()))
     }
@@ -300,6 +317,9 @@ impl Store {
         self.refuse_writes(Error::Closed);
         running.stop(&self.shared);
         let Some(log) = self.shared.log.lock().take() else { return Ok(()) };
+        if self.shared.state.lock().doubt.is_some() {
+            return Ok(());
+        }
         // With its end on record, damage to the last commit cannot pass for a torn write.
         let end = || self.shared.edit_manifest(|manifest| manifest.close_log(log.committed_bytes));
         self.shared.with_reserve(end)

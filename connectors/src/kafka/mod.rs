@@ -67,6 +67,10 @@ impl Source for KafkaSource {
         true
     }
 
+    fn is_divisible(&self) -> bool {
+        true
+    }
+
     fn open(&self, request: ReadRequest) -> Result<Box<dyn Reader>> {
         let (format, used) = (self.format.with_gaps(&request.gaps), request.used.clone());
         let (probe, decoder) = (Arc::clone(&self.probe), Box::new(move || format.decoder(&used)));

@@ -73,7 +73,7 @@ impl KafkaReader {
             error!(ConnectionFailure, "could not read topic \"{}\": {cause}", options.topic)
         })?;
         Ok(KafkaReader {
-            watcher: Watcher::start(inbox, assigned, request.follow)?,
+            watcher: Watcher::start(inbox, assigned, request.follow.then_some(request.share))?,
             probe,
             decoding: Decoding::new(decoder),
             decoders: 1,

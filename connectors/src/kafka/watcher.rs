@@ -14,7 +14,7 @@ use rdkafka::consumer::{CommitMode, Consumer};
 
 use super::client::{Client, spawn};
 use super::inbox::Inbox;
-use crate::{Offsets, Partition};
+use crate::{Offsets, Partition, Share};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -45,8 +45,8 @@ pub(super) struct Status {
 }
 
 impl Watcher {
-    /// Watches a client that is reading `assigned`. With `follow`, assigns it all other partitions.
-    pub fn start(inbox: Inbox, assigned: Vec<Partition>, follow: bool) -> Result<Watcher> {
+    /// Watches a client that is reading `assigned`. With `follow`, assigns it the rest of that share.
+    pub fn start(inbox: Inbox, assigned: Vec<Partition>, follow: Option<Share>) -> Result<Watcher> {
         let (inbox, status) = (Arc::new(inbox), Arc::<Mutex<Status>>::default());
         let (stop, stopped) = mpsc::channel();
         let mut watch = Watch {
@@ -95,7 +95,7 @@ struct Watch {
     inbox: Arc<Inbox>,
     status: Arc<Mutex<Status>>,
     assigned: Vec<Partition>,
-    follow: bool,
+    follow: Option<Share>,
     absences: u32,
 }
 
@@ -135,15 +135,17 @@ impl Watch {
                 options.brokers
             ));
         }
-        if self.follow && partitions.len() > self.assigned.len() {
-            let added = || partitions.iter().filter(|partition| !self.assigned.contains(partition));
+        let is_followed = |partition: &Partition| self.follow.is_some_and(|it| it.has(*partition));
+        let followed = Vec::from_iter(partitions.iter().copied().filter(is_followed));
+        if followed.len() > self.assigned.len() {
+            let added = || followed.iter().filter(|partition| !self.assigned.contains(partition));
             let list = added().try_for_each(|&added| self.inbox.receive(added)).and_then(|()| {
                 self.inbox.client.list(added().map(|&added| (added, rdkafka::Offset::Beginning)))
             });
             list.and_then(|list| consumer.incremental_assign(&list)).map_err(|cause| {
                 error!(ConnectionFailure, "could not read new partitions of \"{topic}\": {cause}")
             })?;
-            self.assigned.clone_from(&partitions);
+            self.assigned = followed;
         }
         self.inbox.client.offsets(&partitions, rdkafka::Offset::End, deadline)
     }
