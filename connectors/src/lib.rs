@@ -39,7 +39,7 @@ use crate::redis::RedisSink;
 pub use crate::sink::{Queueing, Refusal, Sink, SinkInput, Write, Writer, Written};
 pub use crate::source::{
     Chunk, Inspection, MessagePart, Offset, Offsets, Partition, Problem, ProblemKind, ReadError,
-    ReadRequest, Reader, Source, SourceField, SourceShape,
+    ReadRequest, Reader, Share, Source, SourceField, SourceShape,
 };
 pub use crate::transaction::{Change, Epochs, Journal, Origin, Transactor, Verdict};
 

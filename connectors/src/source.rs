@@ -204,7 +204,7 @@ pub enum ReadError {
 }
 
 /// Consecutive messages of one partition. It may have no rows and only move the offset on.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chunk {
     /// The partition.
     pub partition: Partition,

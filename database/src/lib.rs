@@ -9,7 +9,7 @@
 //!
 //! let directory = tempfile::tempdir()?;
 //! let (data_dir, memory) = (directory.path().to_owned(), Memory::limited_to(1 << 28));
-//! let database = Database::open(Config { data_dir, workers: 2, memory })?;
+//! let database = Database::open(Config { data_dir, workers: 2, memory, cluster: None })?;
 //! let mut session = database.session("root", "dev")?;
 //! for statement in parse(
 //!     "CREATE TABLE sales (amount int);

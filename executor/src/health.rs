@@ -23,6 +23,8 @@ pub struct Health {
     pub census: Option<Census>,
     /// For a sink: everything up to this epoch has been delivered.
     pub(crate) delivered: Epoch,
+    /// For a sink: whether every node of a cluster delivers a part.
+    pub(crate) is_spread: bool,
 }
 
 /// An unbroken run of failures.

@@ -6,15 +6,16 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender};
 use dashmap::DashMap;
 use freshet_catalog::ObjectId;
-use freshet_storage::{Epoch, Store};
+use freshet_storage::{Epoch, Snapshot as Version, Store};
 use freshet_types::{Error, Result, error};
 use parking_lot::{Condvar, Mutex};
 
 use crate::activity::Activity;
+use crate::cluster::{Cluster, Membership, Node};
 use crate::coordinator::{Queued, Reply, Request, Ticket};
 use crate::engine::Limits;
 use crate::health::Health;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, State};
 use crate::state::layout::OrSqlError;
 use crate::threads::{Cancel, shutting_down};
 
@@ -27,6 +28,8 @@ pub type SharedHealth = Arc<Mutex<Health>>;
 pub struct Hub {
     pub store: Store,
     pub limits: Limits,
+    /// Unless the server is no part of a cluster.
+    pub node: Option<Arc<Node>>,
     pub activity: Activity,
     /// By source and reading object: a source's own id names its shared reader, and a sink has
     /// its own id twice.
@@ -57,16 +60,25 @@ impl Hub {
     /// Senders wait when this many requests are queued.
     pub const MAX_REQUESTS: usize = 1024;
 
-    pub fn new(store: Store, limits: Limits) -> Result<(Arc<Hub>, Inbox)> {
+    pub fn new(
+        store: Store,
+        limits: Limits,
+        cluster: Option<&Cluster>,
+    ) -> Result<(Arc<Hub>, Inbox)> {
+        Membership::check_flags(&store.committed(), cluster)?;
+        let (latest, node) = (Snapshot::load(store.committed())?, cluster.map(Node::new));
+        let awaits_others = |node: &&Arc<Node>| !node.is_alone(latest.state.membership);
+        let failure = node.as_ref().filter(awaits_others).map(|node| node.obstacle());
         let (requests, request_receiver) = crossbeam_channel::bounded(Self::MAX_REQUESTS);
         let (wake, wake_receiver) = crossbeam_channel::bounded(1);
         let hub = Hub {
-            latest: Mutex::new(Snapshot::load(store.committed())?),
+            latest: Mutex::new(latest.clone()),
             store,
             limits,
+            node,
             activity: Activity::default(),
             health: DashMap::new(),
-            failure: Mutex::new(None),
+            failure: Mutex::new(failure),
             closing: Cancel::default(),
             closed: Cancel::default(),
             delivery_turns: DashMap::new(),
@@ -74,6 +86,7 @@ impl Hub {
             requests,
             wake,
         };
+        hub.publish(latest);
         Ok((Arc::new(hub), Inbox { requests: request_receiver, wake: wake_receiver }))
     }
 
@@ -88,7 +101,22 @@ impl Hub {
         latest.clone()
     }
 
-    pub fn publish(&self, snapshot: Snapshot) {
+    /// Which node of a cluster this is. A single server is the first.
+    pub fn number(&self) -> usize {
+        self.node.as_ref().map_or(0, |node| node.number())
+    }
+
+    /// A snapshot of the working version, which reaches the other nodes.
+    pub fn leased(&self, working: Version, state: State) -> Snapshot {
+        let mut snapshot = Snapshot::new(working, state);
+        let (epoch, membership) = (snapshot.epoch(), snapshot.state.membership);
+        snapshot.lease = self.node.as_ref().and_then(|node| node.lease(epoch, membership));
+        snapshot
+    }
+
+    pub fn publish(&self, mut snapshot: Snapshot) {
+        let (epoch, membership) = (snapshot.epoch(), snapshot.state.membership);
+        snapshot.lease = self.node.as_ref().and_then(|node| node.publish(epoch, membership));
         let _freed_outside_the_lock = std::mem::replace(&mut *self.latest.lock(), snapshot);
         self.published.notify_all();
     }
@@ -96,6 +124,7 @@ impl Hub {
     /// Moves the latest snapshot onto the latest fold, which frees the memory that it pinned.
     pub fn refresh(&self) {
         let mut data = self.store.committed();
+        self.node.as_ref().inspect(|node| node.pins.refresh(data.clone()));
         let mut latest = self.latest.lock();
         if latest.epoch() == data.epoch() {
             std::mem::swap(&mut latest.data, &mut data);
@@ -107,6 +136,9 @@ impl Hub {
     }
 
     fn enqueue(&self, mut queued: Queued) -> Result<()> {
+        if let Some(follower) = self.node.as_ref().filter(|node| node.number() > 0) {
+            return follower.forward(queued.request);
+        }
         loop {
             queued.ticket.check()?;
             match self.requests.send_timeout(queued, POLL) {

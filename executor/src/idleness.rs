@@ -44,6 +44,8 @@ pub struct Lookout {
     /// When each partition last had a message, a backlog or trouble.
     busy_at: BTreeMap<Partition, Instant>,
     asked_at: Instant,
+    /// Those of the last poll. A partition that another node reads shows its messages only by moving.
+    positions: Offsets,
 }
 
 impl Lookout {
@@ -51,7 +53,8 @@ impl Lookout {
     pub fn new(source: &dyn Source, from: &Offsets, timeout: Option<Duration>) -> Result<Lookout> {
         let partitions = source.bounds_to_await(from)?.into_keys();
         let census = Census(partitions.map(|partition| (partition, None)).collect());
-        Ok(Lookout { timeout, census, busy_at: BTreeMap::new(), asked_at: Instant::now() })
+        let (busy_at, positions) = (BTreeMap::new(), from.clone());
+        Ok(Lookout { timeout, census, busy_at, asked_at: Instant::now(), positions })
     }
 
     /// The census after a poll that gave `chunks` and left the reader at `positions`. There is none
@@ -67,10 +70,12 @@ impl Lookout {
         let position = |partition| positions.get(&partition).copied().unwrap_or(0);
         let ends = reader.ends();
         ends.keys().for_each(|&partition| _ = self.census.0.entry(partition).or_default());
-        let mut quiet = Vec::new();
+        let (mut quiet, earlier) =
+            (Vec::new(), std::mem::replace(&mut self.positions, positions.clone()));
         for (&partition, idle) in &mut self.census.0 {
             let busy_at = self.busy_at.entry(partition).or_insert(now);
             if is_in_trouble
+                || earlier.get(&partition) != positions.get(&partition)
                 || chunks.iter().any(|chunk| chunk.partition == partition)
                 || ends.get(&partition).is_some_and(|&end| end > position(partition))
             {

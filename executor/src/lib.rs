@@ -8,6 +8,7 @@
 
 mod activity;
 mod backup;
+mod cluster;
 mod completion;
 mod connect;
 mod coordinator;
@@ -37,11 +38,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use activity::{Activity, Flow, Latencies, Reading, Sample, has_flow};
 pub use backup::{Backup, Connectors, Manifest};
+pub use cluster::{Cluster, Coordination, Follower, NodeState, NodeStatus, mark_restored};
 pub use connect::consumer_group;
 pub use coordinator::{Definition, WriteSet, check_not_null};
 pub use dataflow::{Diagram, Part};
 pub use engine::{BackupJob, Config, Engine, Job};
 pub use freshet_connectors::connection::Stage;
+pub use freshet_network::{Link, LinkReader, LinkWriter};
 pub use freshet_storage::{FaultHook, FileOperation};
 use freshet_types::datetime;
 pub use health::{Health, Trouble};

@@ -10,6 +10,7 @@ use freshet_catalog::ObjectId;
 use freshet_expr::Failure;
 use freshet_storage::{Run, RunBuilder, Snapshot as Version};
 use freshet_types::{Batch, Datum, Result, Row, key, row, text};
+use serde::{Deserialize, Serialize};
 
 use crate::state::layout::{self, OrSqlError};
 
@@ -19,6 +20,7 @@ const KEPT: usize = 1000;
 const MAX_TEXT_BYTES: usize = 4096;
 
 /// Something that went wrong with one message, value or key.
+#[derive(Serialize, Deserialize)]
 pub struct Problem {
     pub kind: ProblemKind,
     pub location: String,
@@ -26,7 +28,7 @@ pub struct Problem {
     pub payload: String,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum ProblemKind {
     /// A message was skipped.
     Message,
@@ -87,7 +89,7 @@ impl Problem {
 }
 
 /// One object's problems in one epoch: a count of all, and those that will be kept.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Problems {
     count: u64,
     newest: VecDeque<Problem>,

@@ -63,6 +63,9 @@ pub struct Progress {
     pub target: Option<String>,
     /// For a keyed sink: the writing of every key again, if that is under way.
     pub refill: Option<Refill>,
+    /// How far each other node of a cluster has got with its keys. `refill` has that of node 0.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub refill_parts: BTreeMap<usize, Refill>,
     /// For a sink with a journal: how much of that its target has.
     #[serde(skip_serializing_if = "Position::is_start")]
     pub position: Position,
@@ -197,14 +200,32 @@ impl Progress {
     /// Notes the identity of a sink's target, if given, and starts a refill if `asked` at an epoch.
     pub(crate) fn resync(&mut self, target: Option<String>, asked: Option<Epoch>) {
         self.target = target.or(self.target.take());
-        self.refill =
-            asked.map(|asked| Refill { asked, ..Refill::default() }).or(self.refill.take());
+        if let Some(asked) = asked {
+            self.refill = Some(Refill { asked, ..Refill::default() });
+            self.refill_parts.clear();
+        }
     }
 
-    /// Notes how far a refill has got, unless a later one has replaced it.
-    pub(crate) fn advance_refill(&mut self, reached: Refill) {
-        if self.refill.as_ref().is_some_and(|due| due.asked == reached.asked) {
-            self.refill = Some(reached).filter(|reached| !reached.is_done);
+    /// How far `node` has got with the refill that is due.
+    pub(crate) fn refill_of(&self, node: usize) -> Option<Refill> {
+        let due = self.refill.as_ref()?;
+        let unbegun = || Refill { asked: due.asked, ..Refill::default() };
+        let part = if node == 0 { Some(due) } else { self.refill_parts.get(&node) };
+        Some(part.cloned().unwrap_or_else(unbegun))
+    }
+
+    /// Notes how far one of the `nodes` that have keys has got with a refill, unless a later one has
+    /// replaced it.
+    pub(crate) fn advance_refill(&mut self, reached: Refill, node: usize, nodes: usize) {
+        if self.refill.as_ref().is_none_or(|due| due.asked != reached.asked) {
+            return;
+        }
+        match node {
+            0 => self.refill.replace(reached),
+            _ => self.refill_parts.insert(node, reached),
+        };
+        if (0..nodes).all(|node| self.refill_of(node).is_some_and(|part| part.is_done)) {
+            (self.refill, self.refill_parts) = Default::default();
         }
     }
 

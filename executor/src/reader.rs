@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Object, ObjectId};
-use freshet_connectors::{Chunk, Offsets, ReadError, ReadRequest, Reader, Source};
+use freshet_connectors::{Chunk, Offsets, ReadError, ReadRequest, Reader, Share, Source};
 use freshet_types::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
@@ -84,7 +84,7 @@ impl SourceReader {
         hub: &Arc<Hub>,
         object: &Arc<Object>,
         owner: ObjectId,
-        from: Offsets,
+        (mut from, share): (Offsets, Share),
         identity: Option<String>,
         used: Vec<bool>,
     ) -> Result<SourceReader> {
@@ -92,8 +92,11 @@ impl SourceReader {
         let background = Background::register(hub, (object.id, owner));
         let queue = Arc::<Queue>::default();
         let gaps = completion::gaps(&object.relation, &used).filter(|_| source.leaves_gaps());
+        let share = if source.is_divisible() { share } else { Share::default() };
+        from.retain(|&partition, _| share.has(partition));
         let request = ReadRequest {
             from,
+            share,
             identity,
             used: completion::used_fields(&object.relation, &used),
             gaps: gaps.clone().unwrap_or_default(),
@@ -213,7 +216,7 @@ impl Task {
 
     fn read(&mut self) -> Result<(), ReadError> {
         let mut reader = self.source.open(self.request.clone()).map_err(ReadError::Retry)?;
-        reader.spread(self.hub.limits.workers);
+        reader.spread(self.hub.limits.workers());
         let mut lookout = None;
         let time = self.object.relation.event_time.as_ref().map(|declared| declared.column);
         let mut race = time.map(|column| Race::new(Arc::clone(&self.queue.field), column));
@@ -248,7 +251,7 @@ impl Task {
             self.health.lock().ends = ends;
             self.report(reader.trouble(), false);
             if let Some(lookout) = &mut lookout {
-                let census = lookout.observe(&*self.source, &*reader, &chunks, &self.request.from);
+                let census = lookout.observe(&*self.source, &*reader, &chunks, &self.positions());
                 if std::mem::replace(&mut self.health.lock().census, census.clone()) != census {
                     self.hub.wake();
                 }
@@ -258,16 +261,33 @@ impl Task {
             }
             // Not before the chunks are queued, as a reopened reader goes on after them.
             holding?;
-            if self.request.follow {
+            if self.speaks_for_source() {
                 self.show_offsets(&mut *reader);
             }
         }
         Ok(())
     }
 
+    /// Whether it is the shared reader, and on a cluster that of node 0.
+    fn speaks_for_source(&self) -> bool {
+        self.request.follow && self.hub.number() == 0
+    }
+
+    /// Where it is in its own partitions, and where the other nodes are known to be in theirs.
+    fn positions(&self) -> Offsets {
+        let mut positions = self.request.from.clone();
+        if self.request.share.step > 1 {
+            let snapshot = self.hub.snapshot();
+            let all = snapshot.progress(self.object.id).offsets.iter();
+            positions.extend(all.filter(|(partition, _)| !self.request.share.has(**partition)));
+        }
+        positions
+    }
+
     /// Only the shared reader moves a source's watermark.
     fn lookout(&self) -> Result<Option<Lookout>, ReadError> {
-        let declared = self.object.relation.event_time.as_ref().filter(|_| self.request.follow);
+        let declared =
+            self.object.relation.event_time.as_ref().filter(|_| self.speaks_for_source());
         let Some(declared) = declared else { return Ok(None) };
         let timeout = declared.idle_timeout_seconds.map(|count| Duration::from_secs(count.into()));
         Lookout::new(&*self.source, &self.request.from, timeout).map(Some).map_err(ReadError::Retry)

@@ -3,6 +3,7 @@
 mod lookup;
 pub(crate) mod parts;
 mod pending;
+mod spread;
 mod transaction;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,8 @@ use serde::de::DeserializeOwned;
 
 use self::pending::Pending;
 pub(crate) use self::pending::{RowCursor, Writes};
+pub(crate) use self::spread::{ALL_COLUMNS, Used};
+use crate::cluster::{Lease, Membership};
 use crate::progress::Progress;
 use crate::state::layout::{self, OrSqlError};
 
@@ -27,6 +30,10 @@ pub struct Snapshot {
     /// The writes of the transaction that reads this, if it has any.
     pending: Option<Arc<Pending>>,
     late_indexes: Vec<ObjectId>,
+    /// On a cluster: for reading the other nodes as of the same commit.
+    pub(crate) lease: Option<Arc<Lease>>,
+    /// And as of later ones, for the objects that a transaction has seen appear.
+    late_leases: Vec<(ObjectId, Arc<Lease>)>,
 }
 
 /// The catalog and the progress of its objects. The coordinator changes its own copy, and shares
@@ -37,11 +44,13 @@ pub struct State {
     pub progress: Arc<BTreeMap<ObjectId, Arc<Progress>>>,
     /// The time as views know it. It moves only while one needs it, and never back.
     pub clock: i64,
+    pub membership: Membership,
 }
 
 impl Snapshot {
     pub(crate) fn new(data: Version, state: State) -> Snapshot {
-        Snapshot { data, state, pending: None, late_indexes: Vec::new() }
+        let (late_indexes, late_leases) = Default::default();
+        Snapshot { data, state, pending: None, late_indexes, lease: None, late_leases }
     }
 
     pub(crate) fn load(data: Version) -> Result<Snapshot> {
@@ -51,7 +60,9 @@ impl Snapshot {
         let mut clock = Vec::new();
         data.get(layout::COUNTERS, layout::CLOCK, &mut clock).or_sql_error()?;
         let clock = clock.try_into().map_or(i64::MIN, i64::from_be_bytes);
-        Ok(Snapshot::new(data, State { catalog: catalog.into(), progress: progress.into(), clock }))
+        let (catalog, progress, membership) =
+            (catalog.into(), progress.into(), Membership::load(&data)?);
+        Ok(Snapshot::new(data, State { catalog, progress, clock, membership }))
     }
 
     /// The objects that exist.
@@ -74,27 +85,39 @@ impl Snapshot {
     pub fn find_row(&self, table: &Object, row: &[u8], out: &mut Vec<u8>) -> Result<bool> {
         let mut key = Vec::new();
         layout::row_key(&mut key, row, &table.relation.key);
-        self.get_row(table, &key, out)
+        self.get_row(table, &key, ALL_COLUMNS, out)
     }
 
     /// Appends to `out` the row that is stored under `key`, and says if there is one.
-    pub(crate) fn get_row(&self, object: &Object, key: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+    pub(crate) fn get_row(
+        &self,
+        object: &Object,
+        key: &[u8],
+        used: Used,
+        out: &mut Vec<u8>,
+    ) -> Result<bool> {
         if let Some(written) = self.writes(object.id).and_then(|writes| writes.get(key)) {
             written.row.iter().for_each(|row| object.relation.pad(row, out));
             return Ok(written.row.is_some());
         }
         let mut stored = Vec::new();
-        let exists = self.data.get(layout::rows(object.id), key, &mut stored).or_sql_error()?;
+        let exists = self.get_stored(object, key, used, &mut stored)?;
         if exists {
             object.relation.pad(layout::split_row(&stored).1, out);
         }
         Ok(exists)
     }
 
-    /// The rows of a relation, from the key `first` on.
-    pub(crate) fn rows_from(&self, relation: ObjectId, first: &[u8]) -> RowCursor {
-        let stored = self.data.scan(layout::rows(relation), Bound::Included(first));
-        RowCursor::new(stored, self.writes(relation), first)
+    /// The rows of a relation from the key `first` on, or at least those that begin with `prefix`.
+    pub(crate) fn rows_from(
+        &self,
+        object: &Object,
+        prefix: &[u8],
+        first: &[u8],
+        used: Used,
+    ) -> RowCursor {
+        let stored = self.scan_stored(object, (prefix, Bound::Included(first)), used);
+        RowCursor::new(stored, self.writes(object.id), first)
     }
 
     fn writes(&self, relation: ObjectId) -> Option<&Writes> {
@@ -107,6 +130,12 @@ impl Snapshot {
 }
 
 impl State {
+    /// That of a database in which nothing has happened.
+    pub fn empty() -> State {
+        let (catalog, progress) = Default::default();
+        State { catalog, progress, clock: i64::MIN, membership: Membership::ALONE }
+    }
+
     pub fn progress(&self, object: ObjectId) -> &Progress {
         static NONE: LazyLock<Progress> = LazyLock::new(Progress::default);
         self.progress.get(&object).map_or(&NONE, Arc::as_ref)

@@ -69,7 +69,7 @@ pub fn run(options: RestoreOptions) -> Result<()> {
         _ => Connectors::PauseRepeating,
     };
     let memory = memory::settings(options.memory_limit);
-    let config = Config { data_dir: options.data_dir, workers: 1, memory };
+    let config = Config { cluster: None, data_dir: options.data_dir, workers: 1, memory };
     let notes = backup.restore(&config, connectors, &mut progress).map_err(in_full)?;
     let mut out = io::stdout();
     writeln!(out, "restored {} into \"{}\"", describe(manifest), config.data_dir.display())?;

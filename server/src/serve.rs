@@ -32,6 +32,7 @@ pub fn run(options: ServeOptions) -> Result<()> {
     let http = Listener::bind(options.http.http_listen).context("--http-listen")?;
 
     let config = Config {
+        cluster: None,
         data_dir: options.data_dir,
         workers: options.workers.unwrap_or_else(cli::default_workers),
         memory: Memory {

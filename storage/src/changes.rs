@@ -62,6 +62,11 @@ impl Changes {
         self.dropped.push(space);
     }
 
+    /// The spaces that are deleted.
+    pub fn dropped(&self) -> &[Space] {
+        &self.dropped
+    }
+
     /// Whether there is nothing to commit.
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty() && self.dropped.is_empty()

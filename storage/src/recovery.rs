@@ -71,7 +71,8 @@ pub(crate) fn reopen(shared: &Shared) -> Result<()> {
 
 /// Starts again with nothing, at `epoch`. No background thread may be running.
 pub(crate) fn clear(shared: &Shared, epoch: Epoch) -> Result<()> {
-    shared.edit_manifest(|manifest| *manifest = Manifest { folded: epoch, ..Manifest::default() })?;
+    shared
+        .edit_manifest(|manifest| *manifest = Manifest { folded: epoch, ..Manifest::default() })?;
     *shared.log.lock() = None;
     shared.state.lock().doubt = None;
     reopen(shared)

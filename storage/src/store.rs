@@ -85,7 +85,12 @@ impl Store {
         Store::start(dir, options, Some(hook), recovery::open)
     }
 
-    fn start(dir: &Path, options: Options, hook: Option<FaultHook>, load: fn(&Shared) -> Result<()>) -> Result<Store> {
+    fn start(
+        dir: &Path,
+        options: Options,
+        hook: Option<FaultHook>,
+        load: fn(&Shared) -> Result<()>,
+    ) -> Result<Store> {
         let root = std::path::absolute(dir).map_err(|cause| Error::io("find", dir, cause))?;
         let files = Files::new(root, hook);
         let lock = directory::claim(&files)?;

@@ -33,12 +33,9 @@ pub(super) fn inspect(source: &KafkaSource) -> Result<Inspection> {
 
     let request = ReadRequest {
         from: positions.clone(),
-        identity: None,
-        used: Vec::new(),
-        gaps: Vec::new(),
-        follow: false,
         group: source.consumer_group("sample"),
         buffer_bytes: MAX_BYTES,
+        ..ReadRequest::default()
     };
     let (collector, collected) = mpsc::sync_channel(MAX_MESSAGES);
     let probe = Arc::clone(&source.probe);

@@ -18,7 +18,7 @@ pub struct Harness {
 
 pub fn config(directory: &TempDir, workers: usize, memory_limit_bytes: u64) -> Config {
     let memory = Memory::limited_to(memory_limit_bytes);
-    Config { data_dir: directory.path().join("data"), workers, memory }
+    Config { data_dir: directory.path().join("data"), workers, memory, cluster: None }
 }
 
 impl Harness {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::{Body, Object, ObjectId};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 pub use self::latency::Latencies;
 use self::wait::Wait;
@@ -24,7 +25,7 @@ const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
 const KEPT_SAMPLES: usize = 150;
 
 /// Counts of rows. An update is two: the old row and the new.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Flow {
     /// What it has taken from its inputs, or from its connector.
     pub rows_in: u64,

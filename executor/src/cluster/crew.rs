@@ -43,7 +43,13 @@ impl Crew {
     }
 
     /// Takes on node `number` of so many `nodes`. The crew is of use only if it gets them all.
-    pub(super) fn add(&mut self, hub: &Arc<Hub>, link: Link, number: usize, nodes: usize) -> Result<()> {
+    pub(super) fn add(
+        &mut self,
+        hub: &Arc<Hub>,
+        link: Link,
+        number: usize,
+        nodes: usize,
+    ) -> Result<()> {
         let node = Arc::clone(&self.node);
         let beat = move || Some(wire::encode(&Command::Keep(node.release(nodes))));
         let (line, ear) = Line::open(link, self.node.name(number), &self.term, beat)?;

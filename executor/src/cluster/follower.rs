@@ -77,7 +77,7 @@ impl Follower {
     /// Leaves the cluster, and releases the directory.
     pub fn close(&self) -> Result<()> {
         self.hub.closing.cancel();
-        self.hub.wake();
+        self.node.term.lock().as_ref().inspect(|term| drop(term.end(self.node.stopping())));
         // The supervisor contains its own panics.
         let _ = self.running.lock().take().map(|(thread, _door)| thread.join());
         self.hub.store.close().or_sql_error()

@@ -35,6 +35,7 @@ pub fn form(hub: &Arc<Hub>) -> Result<Role> {
     loop {
         let mut state = hub.snapshot().state;
         if node.is_alone(state.membership) {
+            node.pins.clear();
             return Ok(Role::Alone);
         }
         let (known, holders) = (state.membership, node.config.holders);
@@ -71,7 +72,8 @@ fn gather(
     let epoch = hub.store.committed().epoch();
     for follower in crew.followers() {
         let Answer::Hello(holdings) = crew.answer(follower)? else { return Err(out_of_turn()) };
-        if let Err((culprit, error)) = known.judge(epoch, (follower, &node.name(follower)), &holdings)
+        if let Err((culprit, error)) =
+            known.judge(epoch, (follower, &node.name(follower)), &holdings)
         {
             node.note_call(culprit, Some(&error));
             return Err(error);
@@ -90,7 +92,8 @@ fn gather(
 fn call(node: &Node, nodes: usize) -> Vec<Result<Link>> {
     let failure = |cause: &dyn std::fmt::Debug| error!(IoError, "could not call a node: {cause:?}");
     thread::scope(|scope| {
-        let start = |to| thread::Builder::new().spawn_scoped(scope, move || node.dial(to, Purpose::Lead));
+        let start =
+            |to| thread::Builder::new().spawn_scoped(scope, move || node.dial(to, Purpose::Lead));
         let calls: Vec<_> = (1..nodes).map(start).collect();
         let join = |call: std::io::Result<thread::ScopedJoinHandle<'_, Result<Link>>>| {
             call.map_err(|it| failure(&it))?.join().map_err(|it| failure(&it))?

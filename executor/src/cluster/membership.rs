@@ -107,11 +107,15 @@ impl Membership {
             _ if theirs != self.cluster => (node, format!("{name} belongs to another cluster")),
             _ if at > epoch || node >= self.nodes => (
                 0,
-                format!("node 0 has a stale data directory: it is at epoch {epoch}, {name} at {at}"),
+                format!(
+                    "node 0 has a stale data directory: it is at epoch {epoch}, {name} at {at}"
+                ),
             ),
             _ => (
                 node,
-                format!("{name} has a stale data directory: it is at epoch {at}, node 0 at {epoch}"),
+                format!(
+                    "{name} has a stale data directory: it is at epoch {at}, node 0 at {epoch}"
+                ),
             ),
         };
         let hint = "Start it on the directory that it had last, or restore a backup on every node.";
@@ -124,8 +128,9 @@ fn load(data: &Version) -> Result<Record> {
     if !data.get(layout::COUNTERS, KEY, &mut stored).or_sql_error()? {
         return Ok(Record { membership: Membership::ALONE, node: 0 });
     }
-    serde_json::from_slice(&stored)
-        .map_err(|cause| error!(DataCorrupted, "could not understand the cluster's record: {cause}"))
+    serde_json::from_slice(&stored).map_err(|cause| {
+        error!(DataCorrupted, "could not understand the cluster's record: {cause}")
+    })
 }
 
 /// The write that makes a restored store `node` of so many. It must follow the restored entries.

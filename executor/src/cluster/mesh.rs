@@ -16,13 +16,13 @@ use freshet_network::Link;
 use freshet_types::{Result, error};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use timely::communication::Hooks;
 use timely::communication::allocator::zero_copy::initialize::{
     CommsGuard, initialize_networking_from_sockets,
 };
 use timely::communication::allocator::zero_copy::stream::Stream as TimelyStream;
 use timely::communication::allocator::{AllocatorBuilder, ProcessBuilder};
 use timely::communication::networking::MessageHeader;
-use timely::communication::Hooks;
 
 use super::door::Purpose;
 use super::line::{CREDIT, Ear, Line, MESSAGE, Term};
@@ -102,8 +102,13 @@ impl Mesh {
         });
         let hooks = Hooks::default();
         let local = ProcessBuilder::new_typed_vector(self.workers, hooks.refill.clone(), None);
-        let started =
-            initialize_networking_from_sockets(local, streams.collect(), self.node, self.workers, hooks);
+        let started = initialize_networking_from_sockets(
+            local,
+            streams.collect(),
+            self.node,
+            self.workers,
+            hooks,
+        );
         let (builders, guard) =
             started.map_err(|cause| error!(IoError, "could not start workers: {cause}"))?;
         Ok((builders.into_iter().map(AllocatorBuilder::Tcp).collect(), guard))
@@ -164,7 +169,9 @@ impl Inflow {
             match ear.receive() {
                 Ok((MESSAGE, bytes)) if self.bytes.is_empty() => self.bytes = bytes,
                 Ok((MESSAGE, bytes)) => self.bytes.extend(bytes),
-                Ok((_, credit)) => wire::decode(&credit).into_iter().for_each(|it| self.mesh.take(it)),
+                Ok((_, credit)) => {
+                    wire::decode(&credit).into_iter().for_each(|it| self.mesh.take(it))
+                }
                 Err(_) => self.bytes = END.to_vec(),
             }
             while let Some(header) = MessageHeader::try_read(&self.bytes[self.whole..]) {

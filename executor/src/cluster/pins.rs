@@ -107,6 +107,11 @@ impl Pins {
         Needs { from, older: epochs.filter(|&epoch| epoch < from).collect() }
     }
 
+    /// Lets go of everything, as no other node is left.
+    pub fn clear(&self) {
+        self.keep(&Needs { from: Epoch::MAX, ..Needs::default() });
+    }
+
     /// Lets go of all but what the whole cluster `needs`.
     pub fn keep(&self, needs: &Needs) {
         let is_needless = |epoch: &Epoch, _: &mut _| !needs.older.contains(epoch);
@@ -135,7 +140,7 @@ impl Node {
         self.lease(epoch, membership)
     }
 
-    pub(super) fn is_alone(&self, membership: Membership) -> bool {
+    pub fn is_alone(&self, membership: Membership) -> bool {
         self.number() == 0 && membership.nodes.max(self.config.holders) == 1
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_catalog::{Object, ObjectId};
-use freshet_connectors::{Offset, Partition};
+use freshet_connectors::Chunk;
 use freshet_storage::{Epoch, Space};
 use freshet_types::Error;
 use serde::{Deserialize, Serialize};
@@ -114,10 +114,15 @@ pub struct Taken {
 #[derive(Serialize, Deserialize)]
 pub struct TableChunk {
     pub table: ObjectId,
-    pub partition: Partition,
     pub rows: Rows,
-    pub next_offset: Offset,
-    pub problems: Vec<freshet_connectors::Problem>,
+    /// All of it but the rows.
+    pub rest: Chunk,
+}
+
+impl TableChunk {
+    pub fn new(table: ObjectId, mut rest: Chunk) -> TableChunk {
+        TableChunk { table, rows: Rows::pack(&std::mem::take(&mut rest.rows)), rest }
+    }
 }
 
 /// A [`Task`](crate::dataflow::Task) without its rows.

@@ -13,7 +13,7 @@ use super::Lease;
 use super::line::out_of_turn;
 use super::protocol::SpaceName;
 use super::requests::Question;
-use super::wire::Rows;
+use super::wire::{Bytes, Rows};
 use crate::operators::lists::ListReader;
 use crate::state::layout::{self, OrSqlError};
 
@@ -26,8 +26,6 @@ pub enum Read {
     Scan { space: SpaceName, lists: Vec<usize>, from: Bound<Vec<u8>>, bytes: usize },
     /// The rows of as many of the keys as fit in an answer, and at least of the first.
     Get { space: SpaceName, lists: Vec<usize>, keys: Rows },
-    /// Every space, with its floor.
-    Spaces,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,7 +35,8 @@ pub enum Found {
     Entries(Rows, bool),
     /// A value for each key, of weight 0 where there is none.
     Values(Rows),
-    Spaces(Vec<(SpaceName, Option<Vec<u8>>)>),
+    /// Part of a backup, and how many keys it has.
+    Records(Bytes, u64),
 }
 
 impl Read {
@@ -49,10 +48,6 @@ impl Read {
             }
             Read::Get { space, lists, keys } => {
                 Found::Values(Rows::pack(&get(version, (*space).into(), lists, &keys.unpack())?))
-            }
-            Read::Spaces => {
-                let spaces = version.spaces().into_iter();
-                Found::Spaces(spaces.map(|space| (space.into(), version.floor(space))).collect())
             }
         })
     }
@@ -123,11 +118,5 @@ impl Lease {
         let read = Read::Get { space: space.into(), lists: lists.to_vec(), keys: Rows::pack(keys) };
         let Found::Values(values) = self.read(node, read)? else { return Err(out_of_turn()) };
         Ok(values.unpack())
-    }
-
-    /// As [`Read::Spaces`].
-    pub fn spaces(&self, node: usize) -> Result<Vec<(Space, Option<Vec<u8>>)>> {
-        let Found::Spaces(all) = self.read(node, Read::Spaces)? else { return Err(out_of_turn()) };
-        Ok(all.into_iter().map(|(space, floor)| (space.into(), floor)).collect())
     }
 }

@@ -2,25 +2,26 @@
 //! have to tell the coordinator. Each has a link to itself for as long as it takes.
 
 use std::io;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use freshet_catalog::ObjectId;
 use freshet_network::Link;
-use freshet_storage::Epoch;
-use freshet_types::{Result, error};
+use freshet_storage::{Epoch, Snapshot as Version};
+use freshet_types::{Error, Result, error};
 use serde::{Deserialize, Serialize};
 
 use super::door::Purpose;
 use super::line::{SILENCE, out_of_turn, unreachable};
-use super::reads::{Found, Read};
-use super::wire::{self, Rows};
-use super::Node;
+use super::reads::{Found, MAX_ANSWER_BYTES, Read};
+use super::wire::{self, Bytes, Rows};
+use super::{Lease, Node};
 use crate::coordinator::Request;
 use crate::hub::Hub;
 use crate::panics;
 use crate::problems::Problems;
 use crate::progress::Refill;
+use crate::snapshot::parts::Entries;
 use crate::threads::shutting_down;
 
 /// So many links to each node are kept for the next question.
@@ -31,9 +32,28 @@ const STAGING_BEAT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 pub enum Question {
-    Read { epoch: Epoch, term: u64, read: Read },
-    Delivered { sink: ObjectId, acks: Rows, problems: Problems, refill: Option<Refill> },
-    Resync { sink: ObjectId, target: Option<String>, refills: bool },
+    Read {
+        epoch: Epoch,
+        term: u64,
+        read: Read,
+    },
+    /// The next records of the whole store. The link keeps the place.
+    Records {
+        epoch: Epoch,
+        term: u64,
+        bytes: usize,
+    },
+    Delivered {
+        sink: ObjectId,
+        acks: Rows,
+        problems: Problems,
+        refill: Option<Refill>,
+    },
+    Resync {
+        sink: ObjectId,
+        target: Option<String>,
+        refills: bool,
+    },
     Barrier,
 }
 
@@ -90,6 +110,39 @@ impl Node {
     }
 }
 
+/// The records of another node's store, for a backup.
+pub struct Records {
+    lease: Arc<Lease>,
+    node: usize,
+    link: Link,
+}
+
+impl Records {
+    pub fn open(lease: &Arc<Lease>, node: usize) -> Result<Records> {
+        Ok(Records { lease: Arc::clone(lease), node, link: lease.node.dial_to_ask(node)? })
+    }
+
+    /// As [`Entries::fill`].
+    pub fn fill(&mut self, out: &mut Vec<u8>, bytes: usize) -> Result<u64> {
+        let (Lease { node, epoch, membership, .. }, mut keys) = (&*self.lease, 0);
+        while out.len() < bytes {
+            let bytes = MAX_ANSWER_BYTES.min(bytes - out.len());
+            let question = Question::Records { epoch: *epoch, term: membership.term, bytes };
+            let reply = exchange(&mut self.link, &wire::encode(&question))
+                .map_err(|cause| unreachable(&node.name(self.node), &cause))?;
+            match wire::decode::<Result<Found>>(&reply)?? {
+                Found::Records(Bytes(records), _) if records.is_empty() => break,
+                Found::Records(Bytes(records), count) => {
+                    out.extend(records);
+                    keys += count;
+                }
+                _ => return Err(out_of_turn()),
+            }
+        }
+        Ok(keys)
+    }
+}
+
 /// An empty message says that the answer is on its way.
 fn exchange(link: &mut Link, question: &[u8]) -> io::Result<Vec<u8>> {
     link.set_send_timeout(Some(SILENCE))?;
@@ -105,30 +158,41 @@ fn exchange(link: &mut Link, question: &[u8]) -> io::Result<Vec<u8>> {
 /// Answers the questions of node `from` until it closes the link.
 pub fn serve(hub: &Weak<Hub>, from: usize, mut link: Link) -> io::Result<()> {
     link.set_send_timeout(Some(SILENCE))?;
+    let mut entries = None;
     loop {
         let question = link.receive()?;
         let reply = panics::contain(|| {
             let hub = hub.upgrade().ok_or_else(shutting_down)?;
-            answer(&hub, from, wire::decode(&question)?, &mut || _ = link.send(&[]))
+            answer(&hub, from, wire::decode(&question)?, &mut entries, &mut || _ = link.send(&[]))
         });
         link.send(&wire::encode(&reply))?;
     }
 }
 
-fn answer(hub: &Hub, from: usize, question: Question, beat: &mut dyn FnMut()) -> Result<Found> {
+fn answer(
+    hub: &Hub,
+    from: usize,
+    question: Question,
+    entries: &mut Option<Entries>,
+    beat: &mut dyn FnMut(),
+) -> Result<Found> {
     let node = hub.node.as_ref().ok_or_else(out_of_turn)?;
+    let here =
+        |error: Error| error.context(format_args!("could not read {}", node.name(node.number())));
     match question {
         Question::Read { epoch, term, read } => {
-            let (started, name) = (Instant::now(), node.name(node.number()));
-            while started.elapsed() < STAGING_PATIENCE {
-                let version = node.pins.version(epoch, term, STAGING_BEAT);
-                let found = version.and_then(|it| it.map(|it| read.run(&it)).transpose());
-                match found.map_err(|error| error.context(format_args!("could not read {name}")))? {
-                    Some(found) => return Ok(found),
-                    None => beat(),
+            return pinned(node, epoch, term, beat).and_then(|it| read.run(&it)).map_err(here);
+        }
+        Question::Records { epoch, term, bytes } => {
+            let entries = match entries {
+                Some(entries) => entries,
+                None => {
+                    entries.insert(Entries::new(pinned(node, epoch, term, beat).map_err(here)?))
                 }
-            }
-            return Err(error!(IoError, "{name} has not reached epoch {epoch}"));
+            };
+            let mut records = Vec::new();
+            let keys = entries.fill(&mut records, bytes).map_err(here)?;
+            return Ok(Found::Records(Bytes(records), keys));
         }
         Question::Delivered { sink, acks, problems, refill } => {
             let acks = acks.unpack();
@@ -141,4 +205,16 @@ fn answer(hub: &Hub, from: usize, question: Question, beat: &mut dyn FnMut()) ->
         Question::Barrier => hub.request_while(&hub.closing, beat, Request::Barrier)?,
     }
     Ok(Found::Nothing)
+}
+
+/// The version of an epoch. A backfill may ask for one that is still being staged here.
+fn pinned(node: &Node, epoch: Epoch, term: u64, beat: &mut dyn FnMut()) -> Result<Version> {
+    let started = Instant::now();
+    while started.elapsed() < STAGING_PATIENCE {
+        match node.pins.version(epoch, term, STAGING_BEAT)? {
+            Some(version) => return Ok(version),
+            None => beat(),
+        }
+    }
+    Err(error!(IoError, "it has not reached epoch {epoch}"))
 }

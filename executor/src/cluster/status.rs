@@ -10,8 +10,8 @@ use freshet_storage::Epoch;
 use freshet_types::{Error, SqlState, error};
 use serde::{Deserialize, Serialize};
 
-use super::Node;
 use super::pins::Needs;
+use super::{Lease, Node};
 use crate::health::{Health, Trouble};
 use crate::hub::Hub;
 use crate::placement::{BUCKETS, holder};
@@ -273,12 +273,6 @@ impl Node {
         all
     }
 
-    /// What the other nodes store of an object.
-    pub fn bytes_elsewhere(&self, object: ObjectId, nodes: usize) -> u64 {
-        let peers = self.peers.lock();
-        peers.iter().take(nodes).skip(1).filter_map(|peer| peer.status.sizes.get(&object)).sum()
-    }
-
     /// Adds to node 0's `health` of a connection that of the same on the others of so many nodes.
     pub fn add_health(&self, name: (ObjectId, ObjectId), nodes: usize, health: &mut Health) {
         for (node, peer) in self.peers.lock().iter().enumerate().take(nodes).skip(1) {
@@ -294,5 +288,14 @@ impl Node {
                 Trouble { error: there(error), is_fatal: false, since }
             }));
         }
+    }
+}
+
+impl Lease {
+    /// What the other nodes have last said that they store of an object.
+    pub fn bytes_elsewhere(&self, object: ObjectId) -> u64 {
+        let peers = self.node.peers.lock();
+        let others = peers.iter().take(self.membership.nodes).skip(1);
+        others.filter_map(|peer| peer.status.sizes.get(&object)).sum()
     }
 }

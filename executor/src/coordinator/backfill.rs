@@ -4,6 +4,7 @@
 //! passed follow as live changes. Its position is committed with what it produced, so a backfill
 //! survives a restart and leaves the other views fresh.
 
+use std::cell::LazyCell;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -13,12 +14,13 @@ use freshet_types::{Batch, Result, row};
 
 use super::Coordinator;
 use super::epoch::Draft;
+use crate::cluster::Stored;
 use crate::connect::{self, Upkeep};
 use crate::dataflow::Input;
 use crate::delivery;
 use crate::progress::{Cursor, Progress, Speed};
 use crate::snapshot::State;
-use crate::state::layout::{self, OrSqlError};
+use crate::state::layout;
 
 /// A scan's rows go to the workers in batches of about this size.
 const BATCH_BYTES: usize = 256 << 10;
@@ -53,13 +55,21 @@ fn awaits_partners(object: &Object, progress: &Progress, input: ObjectId) -> boo
     !partners.contains(&input) && partners.iter().any(is_unread)
 }
 
+/// Whether `object` may look at a column of `input`.
+fn is_read(object: &Object, input: ObjectId, column: usize) -> bool {
+    let mut scans = object.plan().map_or(Vec::new(), Plan::scans);
+    scans.retain(|scan| scan.relation == input);
+    scans.is_empty() || scans.iter().any(|scan| scan.used.get(column) == Some(&true))
+}
+
 impl Coordinator {
     pub(super) fn has_scans(&self) -> bool {
         scans(&self.state).any(|(object, ..)| delivery::has_room(&self.hub, &self.state, object))
     }
 
     pub(super) fn scan_for_backfills(&mut self, draft: &mut Draft) -> Result<()> {
-        let state = draft.state.clone();
+        let (state, working) = (draft.state.clone(), draft.before.clone());
+        let before = LazyCell::new(|| self.hub.leased(working, state.clone()));
         // Both have one budget, which a slow disk can make too small for the sources to keep up.
         let is_behind = draft.largest_input_bytes >= self.pace.budget_bytes;
         let divisor = if is_behind { SHARE_WHEN_BEHIND } else { 1 };
@@ -71,7 +81,9 @@ impl Coordinator {
             if last.is_none() && matches!(&object.body, Body::View(plan) if plan.tests_pairs()) {
                 self.pace.start_small();
             }
-            let scanned = draft.scan(object, input, last, self.pace.budget_bytes / divisor);
+            let from = last.map_or(Bound::Unbounded, Bound::Excluded);
+            let rows = before.scan_stored(input, (&[], from), &|at| is_read(object, input.id, at));
+            let scanned = draft.scan(object, input, rows, self.pace.budget_bytes / divisor);
             draft.contain(object.id, scanned)?;
         }
         Ok(())
@@ -83,15 +95,13 @@ impl Draft {
         &mut self,
         object: &Object,
         input: &Object,
-        last: Option<&[u8]>,
+        mut cursor: Stored,
         budget_bytes: usize,
     ) -> Result<()> {
-        let from = last.map_or(Bound::Unbounded, Bound::Excluded);
-        let mut cursor = self.before.scan(layout::rows(input.id), from);
         let (mut batches, mut bytes) = (vec![Batch::new()], 0);
         let (mut stopped_at, width) = (None, object.input_width(input.id));
         while stopped_at.is_none()
-            && let Some((key, value)) = cursor.advance().or_sql_error()?
+            && let Some((key, value)) = cursor.advance()?
         {
             if batches[batches.len() - 1].size_bytes() >= BATCH_BYTES {
                 batches.push(Batch::new());

@@ -12,9 +12,9 @@ use freshet_storage::Staged;
 use freshet_types::Result;
 
 use crate::activity::Flow;
+use crate::cluster::Role;
 use crate::hub::Hub;
 use crate::snapshot::{Snapshot, State};
-use crate::state::layout::OrSqlError;
 use crate::{panics, threads};
 
 /// Sends the outcome of one request.
@@ -36,19 +36,20 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn start(hub: &Arc<Hub>) -> Result<Committer> {
+    pub fn start(hub: &Arc<Hub>, role: Role) -> Result<Committer> {
         // With no buffer, the coordinator is at most one epoch ahead.
         let (sender, commits) = crossbeam_channel::bounded::<Commit>(0);
         let shared = Arc::clone(hub);
         let thread = threads::spawn("commit".to_owned(), move || {
             for Commit { staged, state, answers, flows, opened } in &commits {
-                match panics::contain(|| shared.store.commit(staged).or_sql_error()) {
+                match panics::contain(|| role.commit(&shared.store, staged)) {
                     Ok(data) => {
                         shared.activity.commit(opened, &flows, &state);
                         shared.publish(Snapshot::new(data, state));
                     }
                     Err(error) => {
-                        *shared.failure.lock() = Some(error.context("could not commit"));
+                        let cause = role.check().err();
+                        *shared.failure.lock() = cause.or(Some(error.context("could not commit")));
                         return shared.wake();
                     }
                 }
@@ -73,14 +74,19 @@ impl Committer {
         let (sender, _) = self.running.as_ref().expect("it runs until it is dropped");
         sender.send(commit).map_err(|_| self.hub.interruption())
     }
-}
 
-impl Drop for Committer {
-    fn drop(&mut self) {
+    /// Waits for the commit in progress. No other may be submitted.
+    pub fn finish(&mut self) {
         if let Some((sender, thread)) = self.running.take() {
             drop(sender);
             // Its panics have been reported as a failure already.
             let _ = thread.join();
         }
+    }
+}
+
+impl Drop for Committer {
+    fn drop(&mut self) {
+        self.finish();
     }
 }

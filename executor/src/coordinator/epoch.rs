@@ -15,13 +15,14 @@ use super::tables::TableWriter;
 use super::watch::FIRST_PATIENCE;
 use super::{Coordinator, Reply, Request, WriteSet};
 use crate::activity::Flow;
+use crate::cluster::protocol::TableChunk;
 use crate::dataflow::Input;
 use crate::operators::Effects;
 use crate::panics;
 use crate::problems::Problems;
 use crate::progress::Progress;
 use crate::snapshot::State;
-use crate::state::layout::{self, OrSqlError};
+use crate::state::layout;
 
 /// What an epoch takes in.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +41,8 @@ pub struct Draft {
     pub tables: BTreeMap<ObjectId, TableWriter>,
     /// What each dataflow is given directly. Being listed here is enough to make it run.
     pub inputs: BTreeMap<ObjectId, Vec<(Input, usize, Arc<Batch>)>>,
+    /// On a follower: the messages of tables.
+    pub for_leader: Vec<TableChunk>,
     pub problems: BTreeMap<ObjectId, Problems>,
     /// The rows that have gone through each object.
     pub flows: BTreeMap<ObjectId, Flow>,
@@ -73,6 +76,7 @@ impl Draft {
             changes: Changes::default(),
             tables: BTreeMap::new(),
             inputs: BTreeMap::new(),
+            for_leader: Vec::new(),
             problems: BTreeMap::new(),
             flows: BTreeMap::new(),
             opened: Instant::now(),
@@ -243,7 +247,7 @@ impl Draft {
     }
 }
 
-fn write_records<T: Serialize>(
+pub fn write_records<T: Serialize>(
     changes: &mut Changes,
     space: Space,
     records: impl Iterator<Item = (ObjectId, Option<T>)>,
@@ -269,7 +273,7 @@ impl Coordinator {
         let budget_bytes = self.pace.budget_bytes;
         let outcome = panics::contain(|| self.compute(scope, &mut draft));
         self.pace.budget_bytes = budget_bytes;
-        self.committer.note_failure(outcome)?;
+        self.committer.note_failure(self.runtime.role.check().and(outcome))?;
         if draft.is_abandoned {
             tracing::warn!("abandoned an epoch after {:?}", started.elapsed());
             if draft.is_too_large {
@@ -312,7 +316,7 @@ impl Coordinator {
         }
         self.requests.extend(taken);
         if scope == Scope::Everything {
-            self.read_sources(draft)?;
+            self.read_everywhere(draft)?;
             self.read_replicas(draft)?;
             self.scan_for_backfills(draft)?;
         }
@@ -345,7 +349,11 @@ impl Coordinator {
         let reconciled = self.reconcile(&mut draft, &[]);
         draft.write_state();
         let Draft { state, changes, answers, flows, opened, .. } = draft;
-        let staged = reconciled.and_then(|()| self.hub.store.stage(changes).or_sql_error());
+        let staged = reconciled.and_then(|()| {
+            let role = &self.runtime.role;
+            role.crew().inspect(|crew| crew.prepare(&state, &changes, Vec::new()));
+            role.stage(&self.hub, changes, &state)
+        });
         let staged = self.committer.note_failure(staged)?;
         self.state = state.clone();
         self.committer.submit(Commit { staged, state, answers, flows, opened })

@@ -27,7 +27,8 @@ impl Coordinator {
             self.governor.start_small(limits);
         }
         self.pace.budget_bytes = self.governor.limit_epoch(self.pace.budget_bytes, limits);
-        if self.looked_for_idle_at.elapsed() < INTERVAL {
+        // All nodes must rebuild a dataflow together, so the leader decides for them.
+        if self.looked_for_idle_at.elapsed() < INTERVAL || self.runtime.role.is_follower() {
             return Ok(());
         }
         self.looked_for_idle_at = Instant::now();

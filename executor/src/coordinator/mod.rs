@@ -14,7 +14,9 @@ mod backfill;
 mod commit;
 mod ddl;
 mod epoch;
+mod follow;
 mod ingest;
+mod lead;
 mod line;
 mod memory;
 mod pace;
@@ -35,14 +37,18 @@ use std::time::{Duration, Instant};
 use commit::Committer;
 use crossbeam_channel::select;
 pub use ddl::{Creation, Definition};
+pub use epoch::write_records;
 use epoch::{Draft, Scope};
-use freshet_types::{Result, SqlState};
+pub use follow::follow;
+use freshet_types::{Error, Result, SqlState};
 pub use line::{Queued, Ticket};
+pub use pace::Demand;
 use pace::Pace;
 pub use request::{Reply, Request};
 use runtime::Runtime;
 pub use writes::{WriteSet, check_not_null};
 
+use crate::cluster;
 use crate::hub::{Hub, Inbox};
 use crate::memory::Governor;
 use crate::panics;
@@ -55,28 +61,39 @@ const IDLE_TICK: Duration = Duration::from_secs(1);
 const ROOM_TICK: Duration = Duration::from_millis(250);
 /// How long writes are refused after a failure before storage is tried again.
 const RECOVERY_DELAY: Duration = Duration::from_secs(1);
+/// The same in a cluster, where a node that is missing may be back at any moment. It doubles.
+const FIRST_CALL_DELAY: Duration = Duration::from_millis(25);
 
-/// Coordinates until the engine closes, recovering from any failure of storage.
+/// Coordinates until the engine closes, recovering from any failure of storage or of another node.
 pub fn supervise(hub: &Arc<Hub>, inbox: &Inbox) {
+    let first_delay = if hub.node.is_some() { FIRST_CALL_DELAY } else { RECOVERY_DELAY };
+    let (mut delay, mut tried_at) = (first_delay, Instant::now());
     let mut outcome = panics::contain(|| Coordinator::start(hub, inbox)?.run());
     while let Err(error) = outcome
         && !hub.closing.is_cancelled()
     {
-        tracing::error!("writes are refused until storage recovers: {error:#}");
+        match &hub.node {
+            Some(node) => node.note_failure(&error),
+            None => tracing::error!("writes are refused until storage recovers: {error:#}"),
+        }
         let is_disk_full = error.state == SqlState::DiskFull;
         *hub.failure.lock() = Some(error);
+        let has_lasted = tried_at.elapsed() >= RECOVERY_DELAY && !is_disk_full;
+        delay = if has_lasted { first_delay } else { RECOVERY_DELAY.min(delay * 2) };
         // Dropping a request tells its sender of the failure. A drop may be the cure, so it waits.
-        let deadline = Instant::now() + RECOVERY_DELAY;
+        let deadline = Instant::now() + delay;
         let arrivals = std::iter::from_fn(|| inbox.requests.recv_deadline(deadline).ok());
         let drops = arrivals.filter(|queued| is_disk_full && queued.is_drop());
         let drops = drops.take(Hub::MAX_REQUESTS).collect();
         if hub.closing.is_cancelled() {
             return;
         }
+        tried_at = Instant::now();
         outcome = panics::contain(|| {
-            hub.store.recover().or_sql_error()?;
-            *hub.failure.lock() = None;
-            tracing::info!("storage has recovered");
+            if hub.node.is_none() || !hub.store.is_settled() {
+                hub.store.recover().or_sql_error()?;
+                tracing::info!("storage has recovered");
+            }
             Coordinator::resume(hub, inbox, drops)?.run()
         });
     }
@@ -87,8 +104,9 @@ struct Coordinator {
     inbox: Inbox,
     /// As of the working version, and then of the epoch being drafted.
     state: State,
-    runtime: Runtime,
+    /// Before the runtime, which a commit in progress may need.
     committer: Committer,
+    runtime: Runtime,
     pace: Pace,
     governor: Governor,
     requests: Vec<Queued>,
@@ -102,16 +120,16 @@ struct Coordinator {
 }
 
 impl Coordinator {
-    fn start(hub: &Arc<Hub>, inbox: &Inbox) -> Result<Coordinator> {
+    fn new(hub: &Arc<Hub>, inbox: &Inbox, runtime: Runtime) -> Result<Coordinator> {
+        *hub.failure.lock() = None;
         let state = hub.snapshot().state;
-        let mut runtime = Runtime::new(hub)?;
-        let unstartable = runtime.reconcile(&state, &[])?;
-        let mut coordinator = Coordinator {
+        hub.node.as_ref().inspect(|node| node.note_running(state.membership.nodes));
+        Ok(Coordinator {
             hub: Arc::clone(hub),
             inbox: inbox.clone(),
             state,
+            committer: Committer::start(hub, runtime.role.clone())?,
             runtime,
-            committer: Committer::start(hub)?,
             pace: Pace::new(hub.limits.epoch_bytes),
             governor: Governor::new(&hub.limits),
             requests: Vec::new(),
@@ -120,7 +138,15 @@ impl Coordinator {
             looked_for_room_at: Instant::now(),
             looked_for_idle_at: Instant::now(),
             ticked_at: Instant::now(),
-        };
+        })
+    }
+
+    fn start(hub: &Arc<Hub>, inbox: &Inbox) -> Result<Coordinator> {
+        let role = cluster::form(hub)?;
+        let mesh = role.crew().map(|crew| crew.connect(hub.limits.workers())).transpose()?;
+        let mut runtime = Runtime::new(hub, role, mesh.as_ref())?;
+        let unstartable = runtime.reconcile(&hub.snapshot().state, &[])?;
+        let mut coordinator = Coordinator::new(hub, inbox, runtime)?;
         if !unstartable.is_empty() {
             let mut draft = Draft::new(hub.store.working(), &coordinator.state);
             unstartable.into_iter().for_each(|(object, cause)| draft.fail(object, &cause));
@@ -131,7 +157,9 @@ impl Coordinator {
 
     /// Starts after an epoch that failed or was abandoned, perhaps for its size.
     fn resume(hub: &Arc<Hub>, inbox: &Inbox, requests: Vec<Queued>) -> Result<Coordinator> {
-        let mut coordinator = Coordinator::start(hub, inbox)?;
+        // The senders of the requests look for the reason as soon as those are dropped.
+        let note = |error: &Error| *hub.failure.lock() = Some(error.clone());
+        let mut coordinator = Coordinator::start(hub, inbox).inspect_err(note)?;
         coordinator.pace.start_small();
         coordinator.drops_go_first = requests.iter().any(Queued::is_drop);
         coordinator.requests = requests;
@@ -140,6 +168,7 @@ impl Coordinator {
 
     fn run(mut self) -> Result<()> {
         while !self.hub.closing.is_cancelled() {
+            self.committer.note_failure(self.runtime.role.check())?;
             self.committer.check()?;
             self.receive();
             self.runtime.sample();
@@ -167,7 +196,16 @@ impl Coordinator {
                 None => self.idle(IDLE_TICK),
             }
         }
+        self.committer.finish();
+        self.leave();
         Ok(())
+    }
+
+    /// Tells the other nodes that this one is closing.
+    fn leave(&self) {
+        if let Some((crew, node)) = self.runtime.role.crew().zip(self.hub.node.as_ref()) {
+            crew.term.end(node.stopping());
+        }
     }
 
     /// Takes the requests that have arrived, and forgets those whose senders have given up.
@@ -204,7 +242,7 @@ impl Coordinator {
     fn start_over(self) -> Result<Coordinator> {
         let Coordinator { hub, inbox, runtime, committer, requests, patience, pace, .. } = self;
         // This waits for the epoch before to be committed.
-        drop((runtime, committer));
+        drop((committer, runtime));
         hub.failure.lock().clone().map_or(Ok(()), Err)?;
         let mut coordinator = Coordinator::resume(&hub, &inbox, requests)?;
         coordinator.patience = patience.saturating_mul(2);

@@ -6,6 +6,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::epoch::Scope;
 use super::{Coordinator, Request};
 
@@ -28,7 +30,7 @@ const FIRST_CEILING: Duration = Duration::from_secs(2);
 const CEILING_MEMORY: Duration = Duration::from_secs(600);
 
 /// The work that is waiting.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Demand {
     /// Someone is waiting for it.
     live: bool,
@@ -37,6 +39,19 @@ pub struct Demand {
     /// The most that any one reader has queued of its backlog.
     backlog_bytes: usize,
     acks: bool,
+}
+
+impl Demand {
+    pub fn has_input(self) -> bool {
+        self.live || self.backlog_bytes > 0
+    }
+
+    /// With only so much of its backlog's size as decides when an epoch opens.
+    pub fn roughly(self, budget_bytes: usize) -> Demand {
+        let is_enough = self.backlog_bytes >= budget_bytes;
+        let backlog_bytes = if is_enough { usize::MAX } else { self.backlog_bytes.min(1) };
+        Demand { backlog_bytes, ..self }
+    }
 }
 
 /// A bound on the budget. Without it, cheap input would raise the budget again before the costly
@@ -133,6 +148,18 @@ impl Coordinator {
         }
         demand.scan = self.has_scans();
         demand.live |= self.runtime.replication.has_news();
+        let crew = self.runtime.role.crew();
+        let others = crew.iter().flat_map(|crew| crew.followers().map(|node| crew.demand(node)));
+        for readers in others.chain([self.readers_demand()]) {
+            demand.live |= readers.live;
+            demand.backlog_bytes = demand.backlog_bytes.max(readers.backlog_bytes);
+        }
+        demand
+    }
+
+    /// What this node's readers have queued.
+    pub(super) fn readers_demand(&self) -> Demand {
+        let mut demand = Demand::default();
         for reader in self.runtime.readers.values() {
             let waiting = reader.waiting();
             if waiting.is_backlog {

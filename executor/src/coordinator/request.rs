@@ -12,6 +12,7 @@ use crate::dataflow::Input;
 use crate::gap::Log;
 use crate::problems::Problems;
 use crate::progress::{Position, Refill};
+use crate::{connect, placement};
 
 /// Receives a request's outcome once its epoch is durable.
 pub type Reply<T = ()> = Sender<Result<T>>;
@@ -34,6 +35,8 @@ pub enum Request {
     /// A sink's target has confirmed, or refused for good, some entries of its queue.
     Delivered {
         sink: ObjectId,
+        /// The node that has delivered them.
+        node: usize,
         acks: Batch,
         problems: Problems,
         /// How far its refill has got, if these writes were part of one.
@@ -109,11 +112,14 @@ impl Coordinator {
                 self.reconcile(draft, &[])?;
             }
             Request::Write(write_sets, reply) => draft.take_write(write_sets, reply),
-            Request::Delivered { sink, acks, problems, refill } => {
+            Request::Delivered { sink, node, acks, problems, refill } => {
                 draft.give(sink, Input::Acks, 0, Arc::new(acks));
                 draft.problems.entry(sink).or_default().append(problems);
                 if let Some(reached) = refill.filter(|_| draft.is_live(sink)) {
-                    draft.progress_mut(sink).advance_refill(reached);
+                    let target = connect::sink(draft.state.catalog.require(sink)?);
+                    let is_spread = matches!(target, Ok(Some(it)) if placement::is_spread(&*it));
+                    let nodes = if is_spread { draft.state.membership.nodes } else { 1 };
+                    draft.progress_mut(sink).advance_refill(reached, node, nodes);
                 }
             }
             Request::Transacted { sink, position, problems, reply } => {
@@ -122,6 +128,9 @@ impl Coordinator {
                 reply.into_iter().for_each(|reply| draft.answer(reply, outcome.clone()));
             }
             Request::Resync { sink, target, refills, reply } => {
+                // Two nodes may each have been the first to see a target, and not the same.
+                let known = draft.state.progress(sink).target.as_ref();
+                let refills = refills || known.zip(target.as_ref()).is_some_and(|(a, b)| a != b);
                 let asked = refills.then_some(draft.before.epoch() + 1);
                 if draft.is_live(sink) {
                     draft.progress_mut(sink).resync(target, asked);

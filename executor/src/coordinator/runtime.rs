@@ -8,10 +8,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use freshet_catalog::{Body, Catalog, Object, ObjectId};
-use freshet_types::{Error, Result};
+use freshet_types::{Error, Result, error};
 
 use super::schedule::Stages;
 use super::time::Timing;
+use crate::cluster::protocol::{Answer, Command};
+use crate::cluster::{Mesh, Role, out_of_turn};
 use crate::connect::Upkeep;
 use crate::dataflow::{Diagram, Workers, blueprint};
 use crate::hub::{Background, Hub};
@@ -21,9 +23,10 @@ use crate::replication::Duties;
 use crate::snapshot::State;
 use crate::state::cache::Budget;
 use crate::state::layout::{self, Spaces};
-use crate::{completion, connect, delivery, monitor, panics};
+use crate::{completion, connect, delivery, monitor, panics, placement};
 
 pub struct Runtime {
+    pub role: Role,
     /// By source and the object it reads for, which is the source itself for the shared reader.
     pub readers: BTreeMap<(ObjectId, ObjectId), SourceReader>,
     pub replication: Duties,
@@ -61,15 +64,17 @@ pub struct Subscriber {
 }
 
 impl Runtime {
-    pub fn new(hub: &Arc<Hub>) -> Result<Runtime> {
+    pub fn new(hub: &Arc<Hub>, role: Role, mesh: Option<&Arc<Mesh>>) -> Result<Runtime> {
+        mesh.inspect(|mesh| hub.limits.set_workers(mesh.workers));
         Ok(Runtime {
+            role,
             readers: BTreeMap::new(),
             replication: Duties::default(),
             dataflows: BTreeMap::new(),
             subscribers: BTreeMap::new(),
             stages: Stages::default(),
             timing: Timing::default(),
-            workers: Workers::start(hub.limits.workers)?,
+            workers: Workers::start(hub.limits.workers(), mesh)?,
             deliveries: BTreeMap::new(),
             monitors: BTreeMap::new(),
             catalog: Arc::clone(hub.snapshot().catalog()),
@@ -80,6 +85,32 @@ impl Runtime {
     /// Starts and stops whatever `state` calls for, and returns the objects that cannot start.
     /// `created` are those that have no stored state yet.
     pub fn reconcile(
+        &mut self,
+        state: &State,
+        created: &[ObjectId],
+    ) -> Result<Vec<(ObjectId, Error)>> {
+        let Some(crew) = self.role.crew().cloned() else { return self.match_state(state, created) };
+        crew.share(state);
+        crew.tell_all(&Command::Reconcile { created: created.to_vec() });
+        let mut unstartable = self.match_state(state, created)?;
+        for follower in crew.followers() {
+            let Answer::Reconciled(theirs, installed) = crew.answer(follower)? else {
+                return Err(out_of_turn());
+            };
+            let there =
+                |(id, cause): (_, Error)| (id, cause.context(format_args!("on node {follower}")));
+            unstartable.extend(theirs.into_iter().map(there));
+            // Timely pairs the nodes' dataflows by the order in which they were made.
+            if installed != self.workers.installed() {
+                let cause = unstartable.pop().map(|(_, cause)| cause.to_string());
+                let error = error!(IoError, "node {follower} could not start what node 0 did");
+                return Err(error.with_detail(cause.unwrap_or_default()));
+            }
+        }
+        Ok(unstartable)
+    }
+
+    fn match_state(
         &mut self,
         state: &State,
         created: &[ObjectId],
@@ -104,7 +135,10 @@ impl Runtime {
         let sources = live.iter().filter(|object| object.source_connector().is_some());
         self.hub.limits.count_readers(sources.count().max(self.readers.len()));
         let mut wanted = BTreeSet::new();
-        let mut unstartable = self.replication.reconcile(&self.hub, state)?;
+        let mut unstartable = match self.role.is_follower() {
+            true => Vec::new(),
+            false => self.replication.reconcile(&self.hub, state)?,
+        };
         for object in live {
             let started = panics::contain(|| {
                 self.start_dataflow(object, state, created.contains(&object.id))?;
@@ -125,9 +159,19 @@ impl Runtime {
 
     /// Replaces a dataflow by one that has nothing in memory.
     pub fn rebuild(&mut self, id: ObjectId, state: &State) -> Result<()> {
+        if let Some(crew) = self.role.crew() {
+            crew.share(state);
+            crew.tell_all(&Command::Rebuild(id));
+        }
         self.dataflows.remove(&id);
         self.workers.retire(id);
         self.start_dataflow(state.catalog.require(id)?, state, false)
+    }
+
+    /// Ends the readers of a source, so that the next ones start from its stored offsets.
+    pub fn forget_readers(&mut self, source: ObjectId) {
+        self.role.crew().inspect(|crew| crew.tell_all(&Command::Forget(source)));
+        self.readers.retain(|&(read, _), _| read != source);
     }
 
     pub fn subscribers(&self, relation: ObjectId) -> &[Subscriber] {
@@ -157,6 +201,7 @@ impl Runtime {
             && !self.deliveries.contains_key(&object.id)
             && !state.progress(object.id).is_paused
             && let Some(sink) = connect::sink(object)?
+            && (!self.role.is_follower() || placement::is_spread(&*sink))
         {
             let from = sink_input(object, from, state)?;
             self.deliveries.insert(object.id, delivery::start(&self.hub, object, &from, sink)?);
@@ -176,7 +221,9 @@ impl Runtime {
         }
         self.dataflows.remove(&object.id);
         let budget = self.hub.limits.caches.budget();
-        let mut setups: Vec<_> = (0..self.workers.count())
+        let mut setups: Vec<_> = self
+            .workers
+            .here()
             .map(|worker| Setup {
                 spaces: Spaces::new(object.id),
                 budget: Arc::clone(&budget),
@@ -184,7 +231,7 @@ impl Runtime {
                 durable: true,
                 worker,
                 workers: self.workers.count(),
-                nodes: 1,
+                nodes: self.workers.nodes(),
                 max_fan_out: self.hub.limits.max_fan_out,
             })
             .collect();
@@ -226,6 +273,11 @@ impl Runtime {
         if source.source_connector().is_none() || source.slot_owner().is_some() {
             return Ok(());
         }
+        let is_follower = self.role.is_follower();
+        if is_follower && !connect::source(source)?.is_some_and(|it| it.is_divisible()) {
+            return Ok(());
+        }
+        let share = super::sources::share(source, self.hub.number(), state.membership.nodes);
         let shared_offsets = &state.progress(source.id).offsets;
         let subscribers = self.subscribers(source.id);
         let mut readers = Vec::new();
@@ -246,11 +298,12 @@ impl Runtime {
                 continue;
             }
             if state.progress(source.id).is_paused {
-                if owner == source.id && !self.monitors.contains_key(&owner) {
+                if owner == source.id && !is_follower && !self.monitors.contains_key(&owner) {
                     self.monitors.insert(owner, monitor::start(&self.hub, source)?);
                 }
             } else if self.readers.get(&name).is_none_or(|reader| !reader.suits(source, &used)) {
-                let (from, identity) = (from.clone(), state.progress(source.id).identity.clone());
+                let (from, identity) =
+                    ((from.clone(), share), state.progress(source.id).identity.clone());
                 let reader = SourceReader::start(&self.hub, source, owner, from, identity, used)?;
                 self.readers.insert(name, reader);
             }

@@ -62,7 +62,7 @@ impl Stages {
     }
 
     /// Those of `runs` that change what `object` looks rows up in.
-    fn changes_seen_by(&self, object: ObjectId, runs: &[Run]) -> Vec<Run> {
+    pub(super) fn changes_seen_by(&self, object: ObjectId, runs: &[Run]) -> Vec<Run> {
         let Some(relations) = self.looked_up.get(&object) else { return Vec::new() };
         let is_seen = |run: &&Run| relations.contains(&layout::object_of(run.space()));
         runs.iter().filter(is_seen).cloned().collect()

@@ -7,13 +7,14 @@
 use std::sync::Arc;
 
 use freshet_catalog::{Body, Object, ObjectId};
-use freshet_connectors::Chunk;
+use freshet_connectors::{Chunk, Share};
 use freshet_types::{Batch, Datum, Error, Result, row};
 
 use super::Coordinator;
 use super::epoch::Draft;
 use super::runtime::Subscriber;
 use super::schedule::narrow;
+use crate::cluster::protocol::TableChunk;
 use crate::completion::chunk_width;
 use crate::dataflow::Input;
 use crate::gap::Log;
@@ -40,7 +41,11 @@ impl Coordinator {
             let chunks = reader.take(budget_bytes, Governor::first_bytes(&self.hub.limits));
             let bytes = chunks.iter().map(|chunk| chunk.rows.size_bytes()).sum();
             draft.largest_input_bytes = draft.largest_input_bytes.max(bytes);
-            if owner == source.id {
+            if self.runtime.role.is_follower() && matches!(source.body, Body::Table(_)) {
+                draft
+                    .for_leader
+                    .extend(chunks.into_iter().map(|it| TableChunk::new(source.id, it)));
+            } else if owner == source.id {
                 let views = self.runtime.subscribers(source.id);
                 let taken =
                     chunks.into_iter().try_for_each(|c| draft.take_shared(&source, c, views));
@@ -115,7 +120,7 @@ impl Coordinator {
         }
         draft.retry_readers(source);
         draft.needs_reconciling = true;
-        self.runtime.readers.retain(|&(read, _), _| read != source);
+        self.runtime.forget_readers(source);
         Ok(descriptions)
     }
 }
@@ -157,7 +162,7 @@ impl Draft {
         Arc::new(rows)
     }
 
-    fn take_shared(
+    pub(super) fn take_shared(
         &mut self,
         source: &Arc<Object>,
         mut chunk: Chunk,
@@ -177,7 +182,7 @@ impl Draft {
             let behind = self.state.progress(view).behind(source.id);
             if !behind.is_some_and(|behind| behind.contains_key(&partition)) {
                 let rows = narrow(&rows, chunk_width(&source.relation), width);
-                self.give(view, Input::Relation(source.id), lane(source, partition), rows);
+                self.give(view, Input::Relation(source.id), self.lane(source, partition), rows);
             }
         }
         Ok(())
@@ -208,8 +213,13 @@ impl Draft {
             self.progress_mut(view).marks.own.remove(&source.id);
         }
         let rows = narrow(&self.numbered(source, chunk), chunk_width(&source.relation), width);
-        self.give(view, Input::Relation(source.id), lane(source, partition), rows);
+        self.give(view, Input::Relation(source.id), self.lane(source, partition), rows);
         Ok(())
+    }
+
+    /// A partition stays on one worker of the node that reads it, which keeps its messages in order.
+    fn lane(&self, source: &Object, partition: i32) -> usize {
+        (source.id.0 as usize + partition.unsigned_abs() as usize) / self.state.membership.nodes
     }
 
     fn note_problems(&mut self, source: &Object, object: ObjectId, chunk: &mut Chunk) {
@@ -235,8 +245,8 @@ impl Draft {
     }
 }
 
-/// A partition stays on one worker, which keeps its messages in order. Different sources begin on
-/// different workers, so that several topics of one partition still spread.
-fn lane(source: &Object, partition: i32) -> usize {
-    source.id.0 as usize + partition.unsigned_abs() as usize
+/// The partitions of a source that one of so many `nodes` reads. Different sources begin on different
+/// nodes, as on different workers, so that several topics of one partition still spread.
+pub(super) fn share(source: &Object, node: usize, nodes: usize) -> Share {
+    Share { first: (node + nodes - source.id.0 as usize % nodes) % nodes, step: nodes }
 }

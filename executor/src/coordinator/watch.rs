@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use freshet_catalog::ObjectId;
 
 use super::epoch::Draft;
+use super::lead::Elsewhere;
 use super::line::Queued;
 use super::{Coordinator, Request};
 use crate::dataflow::{Report, Round};
@@ -20,7 +21,7 @@ use crate::operators::Allowance;
 use crate::threads::Cancel;
 
 /// How often a running epoch is looked at.
-const POLL: Duration = Duration::from_millis(10);
+pub const POLL: Duration = Duration::from_millis(10);
 /// How long an epoch may hold up a DROP or a cancel. This doubles with each epoch that is abandoned
 /// in a row, so that work which is long but not endless gets done.
 pub const FIRST_PATIENCE: Duration = Duration::from_secs(2);
@@ -32,9 +33,13 @@ impl Coordinator {
             round.tasks.iter().map(|task| (task.object, task.cancel.clone())).collect();
         let allowances = Vec::from_iter(round.tasks.iter().map(|task| task.allowance.clone()));
         let held_bytes = || allowances.iter().map(Allowance::peak_bytes).sum::<usize>();
+        let mut elsewhere = Elsewhere::begin(self.runtime.role.crew(), &round);
         let mut running = self.runtime.workers.begin(round);
         let mut held_up_since = None;
-        while !self.runtime.workers.wait(&mut running, POLL) {
+        while !(self.runtime.workers.wait(&mut running, POLL) && elsewhere.wait(POLL)) {
+            if self.hub.closing.is_cancelled() {
+                self.leave();
+            }
             if draft.is_abandoned {
                 continue;
             }
@@ -48,13 +53,17 @@ impl Coordinator {
             {
                 draft.abandon_as_too_large();
             }
-            for (&object, cancel) in &cancels {
+            draft.is_abandoned |= self.runtime.role.check().is_err();
+            for (&object, cancel) in cancels.iter().filter(|(_, cancel)| !cancel.is_cancelled()) {
                 if draft.is_abandoned || draft.state.catalog.get(object).is_none() {
                     cancel.cancel();
+                    elsewhere.cancel(object);
                 }
             }
         }
-        draft.held_bytes += held_bytes();
+        draft.is_abandoned |= self.runtime.role.check().is_err();
+        draft.held_bytes += held_bytes().max(elsewhere.held_bytes);
+        running.report.append(&mut elsewhere.report);
         (!draft.is_abandoned).then_some(running.report)
     }
 

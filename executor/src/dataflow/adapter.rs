@@ -24,6 +24,7 @@ use timely::scheduling::Activator;
 
 use super::exchange::{Outlet, Parcel};
 use super::fragment::{Chain, Fragment, Inlets, Input, Step};
+use crate::cluster::Mesh;
 use crate::operators::Context;
 use crate::panics;
 
@@ -40,6 +41,7 @@ pub struct Dataflow {
     /// One for each fragment.
     activators: Vec<Activator>,
     reads_lists: bool,
+    mesh: Option<Arc<Mesh>>,
 }
 
 /// The epoch in progress, if there is one, shared by a dataflow's fragments on one worker.
@@ -53,13 +55,18 @@ pub struct Work {
 }
 
 impl Dataflow {
-    pub fn new(worker: &mut timely::worker::Worker, root: Fragment) -> Dataflow {
+    pub fn new(
+        worker: &mut timely::worker::Worker,
+        root: Fragment,
+        mesh: Option<Arc<Mesh>>,
+    ) -> Dataflow {
         let mut dataflow = Dataflow {
             inputs: Vec::new(),
             probe: ProbeHandle::new(),
             current: Rc::default(),
             activators: Vec::new(),
             reads_lists: root.reads_lists(),
+            mesh,
         };
         worker.dataflow(|scope| {
             dataflow.render(scope, root, true, &mut HashMap::new()).probe_with(&dataflow.probe);
@@ -106,10 +113,13 @@ impl Dataflow {
         if self.probe.less_equal(&epoch) { None } else { self.current.take() }
     }
 
-    /// Closes the inputs and waits for timely to release the operators. Every worker must do so.
-    pub fn retire(mut self, worker: &mut timely::worker::Worker) {
+    /// Closes the inputs. Once every worker has, timely releases the operators.
+    pub fn close(&mut self) {
         self.inputs.clear();
-        worker.step_or_park_while(None, || !self.probe.done());
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.probe.done()
     }
 
     fn render<'scope>(
@@ -142,9 +152,9 @@ impl Dataflow {
         for (port, (is_exchange, stream)) in streams.into_iter().enumerate() {
             receivers.push(if is_exchange {
                 let by_address = Exchange::new(|parcel: &Parcel| parcel.worker as u64);
-                receiver(port, builder.new_input(stream, by_address))
+                receiver(port, builder.new_input(stream, by_address), self.mesh.clone())
             } else {
-                receiver(port, builder.new_input(stream, Pipeline))
+                receiver(port, builder.new_input(stream, Pipeline), None)
             });
         }
         let (mut output, stream) = builder.new_output::<Parcels>();
@@ -152,7 +162,8 @@ impl Dataflow {
         self.activators.push(activator.clone());
         let mut runner = Runner {
             chain: Chain::new(fragment.head, fragment.operators, fragment.cluster_by),
-            outlet: (!is_last).then(|| Outlet::new(fragment.route, scope.peers())),
+            outlet: (!is_last)
+                .then(|| Outlet::new(fragment.route, scope.peers(), self.mesh.clone())),
         };
         let current = Rc::clone(&self.current);
         builder.build(move |mut capabilities| {
@@ -186,13 +197,18 @@ impl Dataflow {
 /// How long a paused fragment lets its receivers work before it looks again.
 const FULL_OUTLET_WAIT: Duration = Duration::from_micros(200);
 
-fn receiver<P>(port: usize, mut handle: InputHandleCore<Epoch, Parcels, P>) -> Receiver
+fn receiver<P>(
+    port: usize,
+    mut handle: InputHandleCore<Epoch, Parcels, P>,
+    mesh: Option<Arc<Mesh>>,
+) -> Receiver
 where
     P: timely::communication::Pull<Message<Epoch, Parcels>> + 'static,
 {
     Box::new(move |chain| {
-        handle
-            .for_each(|_, parcels| parcels.drain(..).for_each(|parcel| chain.accept(port, parcel)));
+        handle.for_each(|_, parcels| {
+            parcels.drain(..).for_each(|parcel| chain.accept(port, parcel.arrived(mesh.as_ref())))
+        });
     })
 }
 
@@ -215,7 +231,10 @@ impl Runner {
         while !self.outlet.as_ref().is_some_and(Outlet::is_full) {
             match panics::contain(|| self.step(input_ended, &mut work.context)) {
                 Ok(Step::NeedsInput) => return Pause::NeedsInput,
-                Ok(Step::EpochEnded) => return Pause::EpochEnded,
+                Ok(Step::EpochEnded) => {
+                    self.outlet.iter_mut().for_each(Outlet::end_epoch);
+                    return Pause::EpochEnded;
+                }
                 Ok(Step::Output(_)) if work.context.effects.failure.is_some() => {}
                 Ok(Step::Output(parcel)) => match &mut self.outlet {
                     Some(outlet) => send(outlet.address(parcel.rows)),

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use freshet_types::{Batch, key};
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::wire::Rows;
+use crate::cluster::{Credit, Mesh};
 use crate::placement::{bucket, holder};
 
 /// The worker to which an exchange sends the rows with this key; the first for a key of no columns.
@@ -19,26 +21,41 @@ pub fn owner(key: &[u8], workers: usize) -> usize {
 pub struct Parcel {
     /// The receiver, where the edge is an exchange.
     pub worker: usize,
+    #[serde(skip)]
     pub rows: Arc<Batch>,
+    /// In place of `rows` on the way to another node, with what the receiver is to give back.
+    packed: Option<Box<(Rows, Option<Credit>)>>,
     #[serde(skip)]
     _receipt: Option<Arc<Receipt>>,
 }
 
 impl Parcel {
     pub fn new(rows: Arc<Batch>) -> Parcel {
-        Parcel { worker: 0, rows, _receipt: None }
+        Parcel { worker: 0, rows, packed: None, _receipt: None }
+    }
+
+    /// The same, with its rows unpacked if it has come from another node.
+    pub fn arrived(self, mesh: Option<&Arc<Mesh>>) -> Parcel {
+        let Some((packed, mesh)) = self.packed.as_ref().zip(mesh) else { return self };
+        let _receipt = packed.1.map(|credit| Arc::new(Receipt::Remote(Arc::clone(mesh), credit)));
+        Parcel { _receipt, ..Parcel::new(Arc::new(packed.0.unpack())) }
     }
 }
 
 /// Counts a parcel against its sender until the receiver is done with it.
-struct Receipt {
-    in_flight_bytes: Arc<AtomicUsize>,
-    bytes: usize,
+enum Receipt {
+    Local { in_flight_bytes: Arc<AtomicUsize>, bytes: usize },
+    Remote(Arc<Mesh>, Credit),
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        self.in_flight_bytes.fetch_sub(self.bytes, Relaxed);
+        match self {
+            Receipt::Local { in_flight_bytes, bytes } => {
+                _ = in_flight_bytes.fetch_sub(*bytes, Relaxed)
+            }
+            Receipt::Remote(mesh, credit) => mesh.give(*credit),
+        }
     }
 }
 
@@ -48,13 +65,28 @@ pub struct Outlet {
     workers: usize,
     in_flight_bytes: Arc<AtomicUsize>,
     key: Vec<u8>,
+    /// For an exchange on a cluster, with this outlet's number there.
+    mesh: Option<(Arc<Mesh>, u64)>,
+    /// What it has sent to other nodes in this epoch.
+    remote_bytes: usize,
 }
 
 impl Outlet {
     const BUDGET_BYTES: usize = 2 << 20;
+    /// So much of an epoch goes to other nodes uncounted, which spares small epochs the credits.
+    const FREE_BYTES: usize = 256 << 10;
 
-    pub fn new(route: Option<Vec<usize>>, workers: usize) -> Outlet {
-        Outlet { route, workers, in_flight_bytes: Arc::default(), key: Vec::new() }
+    pub fn new(route: Option<Vec<usize>>, workers: usize, mesh: Option<Arc<Mesh>>) -> Outlet {
+        let in_flight_bytes = Arc::default();
+        let mesh = mesh.filter(|_| route.is_some()).map(|mesh| {
+            let number = mesh.register(&in_flight_bytes);
+            (mesh, number)
+        });
+        Outlet { route, workers, in_flight_bytes, key: Vec::new(), mesh, remote_bytes: 0 }
+    }
+
+    pub fn end_epoch(&mut self) {
+        self.remote_bytes = 0;
     }
 
     /// Whether the sender must pause until its receivers have caught up.
@@ -81,10 +113,19 @@ impl Outlet {
         parts.map(|(worker, part)| self.parcel(worker, Arc::new(part))).collect()
     }
 
-    fn parcel(&self, worker: usize, rows: Arc<Batch>) -> Parcel {
+    fn parcel(&mut self, worker: usize, rows: Arc<Batch>) -> Parcel {
         let bytes = rows.size_bytes();
-        self.in_flight_bytes.fetch_add(bytes, Relaxed);
-        let receipt = Receipt { in_flight_bytes: Arc::clone(&self.in_flight_bytes), bytes };
-        Parcel { worker, rows, _receipt: Some(Arc::new(receipt)) }
+        let Some((mesh, outlet)) = self.mesh.as_ref().filter(|(mesh, _)| !mesh.has(worker)) else {
+            self.in_flight_bytes.fetch_add(bytes, Relaxed);
+            let receipt = Receipt::Local { in_flight_bytes: self.in_flight_bytes.clone(), bytes };
+            return Parcel { worker, rows, packed: None, _receipt: Some(Arc::new(receipt)) };
+        };
+        self.remote_bytes += bytes;
+        let credit = (self.remote_bytes > Self::FREE_BYTES).then(|| {
+            self.in_flight_bytes.fetch_add(bytes, Relaxed);
+            Credit { node: mesh.node, outlet: *outlet, bytes }
+        });
+        let packed = Some(Box::new((Rows::pack(&rows), credit)));
+        Parcel { worker, rows: Arc::default(), packed, _receipt: None }
     }
 }

@@ -2,6 +2,7 @@
 //! dataflows alike and only between epochs. An idle worker sleeps on that stream.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +12,11 @@ use freshet_plan::Watermarks;
 use freshet_storage::{Epoch, Run, Snapshot as Version};
 use freshet_types::{Batch, Result, error};
 use timely::communication::WorkerGuards;
+use timely::execute::execute_from;
 
 use super::adapter::Dataflow;
 use super::fragment::{Fragment, Input};
+use crate::cluster::Mesh;
 use crate::operators::{Allowance, Context, Effects};
 use crate::panics;
 use crate::state::layout;
@@ -82,33 +85,64 @@ pub struct Underway {
 pub struct Workers {
     commands: Vec<Sender<Command>>,
     reports: Vec<Receiver<Report>>,
+    /// On a cluster.
+    mesh: Option<Arc<Mesh>>,
+    installed: u64,
     /// Waits for the threads when dropped, which is after `commands` has told them to end.
     _threads: WorkerGuards<()>,
 }
 
 impl Workers {
-    pub fn start(count: usize) -> Result<Workers> {
+    /// Starts so many on this node.
+    pub fn start(count: usize, mesh: Option<&Arc<Mesh>>) -> Result<Workers> {
         // The coordinator waits for every round, so only DDL can be queued here.
         let (commands, inboxes): (_, Vec<_>) = (0..count).map(|_| unbounded()).unzip();
         let (outboxes, reports): (Vec<_>, _) = (0..count).map(|_| bounded(1)).unzip();
-        let threads = timely::execute(timely::Config::process(count), move |timely| {
-            let (inbox, outbox) = (&inboxes[timely.index()], &outboxes[timely.index()]);
-            let worker = Worker { timely: timely.clone(), dataflows: BTreeMap::new(), ended: None };
+        let shared = mesh.cloned();
+        let work = move |timely: &mut timely::worker::Worker| {
+            let lane = timely.index() % count;
+            let (timely, mesh, dataflows) = (timely.clone(), shared.clone(), BTreeMap::new());
+            let worker = Worker { timely, mesh, lane, lanes: count, dataflows, ended: None };
+            let serve = || worker.serve(&inboxes[lane], &outboxes[lane]);
             // Operators' panics are contained further in. After any other, the rest of the
             // workers would wait for this one for ever, and a restart loses nothing.
-            panics::abort_on_panic(|| stacker::grow(STACK_BYTES, || worker.serve(inbox, outbox)));
-        });
+            panics::abort_on_panic(|| stacker::grow(STACK_BYTES, serve));
+        };
+        let threads = match mesh {
+            None => timely::execute(timely::Config::process(count), work),
+            Some(mesh) => {
+                let (builders, guard) = mesh.start()?;
+                execute_from(builders, Box::new(guard), timely::WorkerConfig::default(), work)
+            }
+        };
         let threads =
             threads.map_err(|cause| error!(IoError, "could not start workers: {cause}"))?;
-        Ok(Workers { commands, reports, _threads: threads })
+        Ok(Workers { commands, reports, mesh: mesh.cloned(), installed: 0, _threads: threads })
     }
 
+    /// How many there are on all the nodes.
     pub fn count(&self) -> usize {
-        self.commands.len()
+        self.commands.len() * self.nodes()
     }
 
-    /// Creates a dataflow from one fragment tree for each worker.
-    pub fn install(&self, object: ObjectId, roots: Vec<Fragment>) {
+    pub fn nodes(&self) -> usize {
+        self.mesh.as_ref().map_or(1, |mesh| mesh.nodes)
+    }
+
+    /// The numbers of this node's.
+    pub fn here(&self) -> Range<usize> {
+        let first = self.mesh.as_ref().map_or(0, |mesh| mesh.node * mesh.workers);
+        first..first + self.commands.len()
+    }
+
+    /// How many dataflows they have been given.
+    pub fn installed(&self) -> u64 {
+        self.installed
+    }
+
+    /// Creates a dataflow from one fragment tree for each worker of this node.
+    pub fn install(&mut self, object: ObjectId, roots: Vec<Fragment>) {
+        self.installed += 1;
         self.tell(roots.into_iter().map(|root| Command::Install(object, root)));
     }
 
@@ -142,10 +176,24 @@ impl Workers {
     }
 }
 
+impl Drop for Workers {
+    fn drop(&mut self) {
+        // Otherwise they would wait for those of the other nodes.
+        self.mesh.as_ref().inspect(|mesh| drop(mesh.term.dissolve()));
+    }
+}
+
+/// How often a worker that waits for other nodes looks whether they are lost.
+const LOSS_POLL: Duration = Duration::from_millis(50);
+
 const ALIVE: &str = "a worker ends only when told to, or with the process";
 
 struct Worker {
     timely: timely::worker::Worker,
+    mesh: Option<Arc<Mesh>>,
+    /// Which of this node's workers it is, and how many those are.
+    lane: usize,
+    lanes: usize,
     dataflows: BTreeMap<ObjectId, Dataflow>,
     /// What the earlier rounds of an epoch changed. A drop may call off the round that reads it.
     ended: Option<(Epoch, BTreeMap<ObjectId, Changes>)>,
@@ -162,14 +210,10 @@ impl Worker {
         for command in commands {
             match command {
                 Command::Install(object, root) => {
-                    self.dataflows.insert(object, Dataflow::new(&mut self.timely, root));
+                    let dataflow = Dataflow::new(&mut self.timely, root, self.mesh.clone());
+                    self.dataflows.insert(object, dataflow);
                 }
-                Command::Retire(object) => {
-                    self.dataflows
-                        .remove(&object)
-                        .into_iter()
-                        .for_each(|d| d.retire(&mut self.timely));
-                }
+                Command::Retire(object) => self.retire(object),
                 Command::Run(round) => {
                     let report = self.run(&round);
                     drop(round);
@@ -178,7 +222,27 @@ impl Worker {
                 }
             }
         }
-        self.dataflows.into_values().for_each(|dataflow| dataflow.retire(&mut self.timely));
+        while let Some(&object) = self.dataflows.keys().next() {
+            self.retire(object);
+        }
+        // Those that could not end, for want of another node.
+        self.timely.installed_dataflows().into_iter().for_each(|it| self.timely.drop_dataflow(it));
+    }
+
+    /// Waits for timely to release a dataflow's operators. Every worker must do so.
+    fn retire(&mut self, object: ObjectId) {
+        let Some(mut dataflow) = self.dataflows.remove(&object) else { return };
+        dataflow.close();
+        while !dataflow.is_released() && self.step() {}
+    }
+
+    /// Works or waits a little. It does neither, and says so, once the other nodes are lost.
+    fn step(&mut self) -> bool {
+        if self.mesh.as_ref().is_some_and(|mesh| mesh.term.check().is_err()) {
+            return false;
+        }
+        self.timely.step_or_park(self.mesh.as_ref().map(|_| LOSS_POLL));
+        true
     }
 
     fn dataflow(&mut self, task: &Task) -> &mut Dataflow {
@@ -209,7 +273,9 @@ impl Worker {
                 self.dataflow(task).end_input(epoch);
                 running.push(task);
             }
-            self.timely.step_or_park(None);
+            if !self.step() {
+                break;
+            }
             running.retain(|task| {
                 let Some(work) = self.dataflow(task).take_finished(epoch) else { return true };
                 let mut effects = work.context.effects;
@@ -233,7 +299,7 @@ impl Worker {
     }
 
     fn feed(&mut self, task: &Task, ended: &BTreeMap<ObjectId, Changes>) {
-        let (index, peers) = (self.timely.index(), self.timely.peers());
+        let (index, peers) = (self.lane, self.lanes);
         let dataflow = self.dataflow(task);
         for (input, _, rows) in task.rows.iter().filter(|(_, lane, _)| lane % peers == index) {
             dataflow.send(*input, rows);

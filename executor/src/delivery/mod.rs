@@ -4,6 +4,7 @@
 //! leaves the queue only after the target has confirmed it, so delivery is at least once.
 //! A target that takes [`transactions`] can have each change exactly once.
 
+mod fetch;
 mod keyed_transaction;
 mod refill;
 mod resend;
@@ -19,6 +20,7 @@ use freshet_connectors::{Queueing, Sink, Write, Writer, Written};
 use freshet_storage::Cursor;
 use freshet_types::{Batch, Datum, Error, Result, error};
 
+use self::fetch::Fetched;
 use self::refill::RecentDeletes;
 pub use self::resend::can_resync;
 pub use self::room::has_room;
@@ -48,6 +50,7 @@ pub fn start(
     sink: Arc<dyn Sink>,
 ) -> Result<Background> {
     let background = Background::register(hub, (object.id, object.id));
+    background.health.lock().is_spread = crate::placement::is_spread(&*sink);
     let lists = ListColumns::of_object(from, |column| {
         sink.value_columns().contains(&column) || sink.key_columns().contains(&column)
     });
@@ -66,6 +69,7 @@ pub fn start(
         last_offered: None,
         refilled: None,
         deleted: RecentDeletes::default(),
+        identity: None,
         may_have_gone_back: false,
         false_witnesses: Batch::new(),
         health: Arc::clone(&background.health),
@@ -96,6 +100,8 @@ struct Task {
     /// How far this thread has taken the latest refill.
     refilled: Option<Refill>,
     deleted: RecentDeletes,
+    /// That of the target, as this thread last saw it.
+    identity: Option<String>,
     /// The target has lost writes, and the recent deletes have not been repeated since.
     may_have_gone_back: bool,
     /// Keys that the target lacked even after a refill, so that their absence says nothing.
@@ -125,6 +131,7 @@ struct Outgoing {
     max_keys: Option<usize>,
     problems: Problems,
     last_queue_key: Vec<u8>,
+    fetched: Fetched,
     lists: ListReader,
     stored: Vec<u8>,
     padded: Vec<u8>,
@@ -272,6 +279,7 @@ impl Task {
     fn confirm(&self, outgoing: &mut Outgoing, refill: Option<Refill>) -> Result<()> {
         self.hub.send(Request::Delivered {
             sink: self.object.id,
+            node: self.hub.number(),
             acks: std::mem::take(&mut outgoing.acks),
             problems: std::mem::take(&mut outgoing.problems),
             refill,
@@ -294,6 +302,11 @@ impl Task {
             if !wanted(&entry.action) {
                 continue;
             }
+            if let Some(wanted) = entry.action.row_key() {
+                let rest = (layout::rows(self.object.id), queue_key);
+                let row_key: fn(&[u8]) -> Option<&[u8]> = |it| Queued::parse(it).action.row_key();
+                self.fetch(snapshot, wanted, rest, row_key, &mut outgoing.fetched)?;
+            }
             self.push_row(snapshot, &entry.action, outgoing)?;
             outgoing.keys.push(entry.key, 1);
             match self.sink.queueing() {
@@ -311,17 +324,18 @@ impl Task {
         action: &Action,
         outgoing: &mut Outgoing,
     ) -> Result<()> {
-        let Outgoing { rows, lists, stored, padded, .. } = outgoing;
+        let Outgoing { rows, fetched, lists, stored, padded, .. } = outgoing;
         match *action {
             Action::Delete => rows.push(&[], -1),
             Action::WriteRow(row) => rows.push(row, 1),
             Action::WriteStored(key) => {
                 stored.clear();
-                if !snapshot.data.get(layout::rows(self.from), key, stored).or_sql_error()? {
+                let from = snapshot.catalog().require(self.from)?;
+                if !fetched.take(snapshot, (from, &self.list_columns), key, stored)? {
                     return Err(missing_row(&self.object));
                 }
                 let (mut row, versions) = (layout::split_row(stored).1, [&snapshot.data; 2]);
-                let relation = &snapshot.catalog().require(self.from)?.relation;
+                let relation = &from.relation;
                 if !relation.added.is_empty() {
                     padded.clear();
                     relation.pad(row, padded);

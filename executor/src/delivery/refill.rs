@@ -55,6 +55,9 @@ impl Task {
         let is_new_connection =
             std::mem::take(&mut self.is_new_connection) | self.writer()?.take_reconnected();
         let target = self.writer()?.identity().map(str::to_owned);
+        // Another node may have been first to notice, and knows only its own deletes.
+        let seen = std::mem::replace(&mut self.identity, target.clone());
+        self.may_have_gone_back |= seen.is_some() && target.is_some() && seen != target;
         let is_lost = match (known, &target) {
             (Some(known), Some(target)) => known != target,
             _ => {
@@ -105,7 +108,8 @@ impl Task {
     /// Goes on with the refill that is due, if any, and says whether none is left. `queue_took` is
     /// how long the queue's turn was.
     pub(super) fn refill(&mut self, snapshot: &Snapshot, queue_took: Duration) -> Result<bool> {
-        let Some(due) = &snapshot.progress(self.object.id).refill else { return Ok(true) };
+        let due = snapshot.progress(self.object.id).refill_of(self.hub.number());
+        let Some(due) = due.filter(|due| !due.is_done) else { return Ok(true) };
         // The snapshot lags behind what this thread has done.
         let mut refill = match self.refilled.clone().filter(|own| own.asked == due.asked) {
             Some(own) if own.is_done => return Ok(true),
@@ -147,6 +151,9 @@ impl Task {
             };
             key.clone_into(refill.after.get_or_insert_default());
             let Some(row_key) = StoredKey::parse(state).winner else { continue };
+            let winner: fn(&[u8]) -> Option<&[u8]> = |state| StoredKey::parse(state).winner;
+            let rest = (key_space(self.object.id), key);
+            self.fetch(snapshot, row_key, rest, winner, &mut outgoing.fetched)?;
             self.push_row(snapshot, &Action::WriteStored(row_key), outgoing)?;
             // A long key is stored in part, so it is made again from the row.
             let row = outgoing.rows.get(outgoing.rows.len() - 1).0;

@@ -10,11 +10,11 @@ use freshet_connectors::{Change, Journal, Queueing, Sink, Transactor};
 use freshet_types::{Result, row};
 
 use super::{BATCH_BYTES, Outgoing, Reached, Task};
+use crate::cluster::Stored;
 use crate::operators::journal::{self, pairing};
 use crate::operators::sink_queue::Action;
 use crate::progress::Refill;
 use crate::snapshot::Snapshot;
-use crate::state::layout::{self, OrSqlError};
 
 /// About how much one transaction sends again, before the journal has its turn.
 const PART_BYTES: usize = 4 * BATCH_BYTES;
@@ -74,14 +74,15 @@ impl Task {
         refill: &mut Refill,
         outgoing: &mut Outgoing,
     ) -> Result<()> {
-        let relation = &snapshot.catalog().require(self.from)?.relation;
-        let is_unique = pairing::is_unique(relation, self.sink.key_columns());
-        let space =
-            if is_unique { layout::rows(self.from) } else { journal::owner_space(self.object.id) };
+        let input = snapshot.catalog().require(self.from)?;
+        let is_unique = pairing::is_unique(&input.relation, self.sink.key_columns());
         let from = refill.after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-        let mut keys = snapshot.data.scan(space, from);
+        let mut keys = match is_unique {
+            true => snapshot.scan_stored(input, (&[], from), &|_| false),
+            false => Stored::Here(snapshot.data.scan(journal::owner_space(self.object.id), from)),
+        };
         while outgoing.rows.size_bytes() < PART_BYTES {
-            let Some((key, value)) = keys.advance().or_sql_error()? else {
+            let Some((key, value)) = keys.advance()? else {
                 refill.is_done = true;
                 break;
             };

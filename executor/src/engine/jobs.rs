@@ -18,7 +18,6 @@ use super::create::needed_sources;
 use crate::hub::Hub;
 use crate::progress::Cursor;
 use crate::snapshot::Snapshot;
-use crate::state::layout::{self, OrSqlError};
 use crate::{panics, threads};
 
 /// How long the first look at a job waits for its rows to be counted.
@@ -151,8 +150,9 @@ fn count(hub: &Hub, snapshot: &Snapshot, scanner: ObjectId) -> Result<Option<i64
     for (&input, cursor) in &progress.cursors {
         let Cursor::Key(last) = cursor else { continue };
         let from = last.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-        let mut rows = snapshot.data.scan(layout::rows(input), from);
-        while rows.advance().or_sql_error()?.is_some() {
+        let mut rows =
+            snapshot.scan_stored(snapshot.catalog().require(input)?, (&[], from), &|_| false);
+        while rows.advance()?.is_some() {
             count += 1;
             if count % COUNT_STRIDE == 0
                 && (hub.closing.is_cancelled() || !is_job(&hub.snapshot(), scanner))

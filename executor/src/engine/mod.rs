@@ -6,6 +6,7 @@ mod control;
 mod create;
 mod flush;
 mod jobs;
+mod nodes;
 mod replication;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use freshet_catalog::{Alteration, Catalog, ObjectId};
+use freshet_network::Listener;
 use freshet_storage::{FaultHook, Store};
 use freshet_types::Result;
 use parking_lot::Mutex;
@@ -23,6 +25,7 @@ use self::backups::Backups;
 pub use self::jobs::Job;
 use self::jobs::Jobs;
 use crate::activity::Activity;
+use crate::cluster::{self, Cluster};
 use crate::connect;
 use crate::coordinator::{self, Request, WriteSet};
 use crate::health::Health;
@@ -43,6 +46,8 @@ pub struct Config {
     pub workers: usize,
     /// How much memory it may take.
     pub memory: Memory,
+    /// The other nodes, if it is on several.
+    pub cluster: Option<Cluster>,
 }
 
 /// How often a waiting statement looks for a cancel or for trouble.
@@ -52,6 +57,8 @@ const POLL: Duration = Duration::from_millis(20);
 pub struct Engine {
     hub: Arc<Hub>,
     coordinator: Mutex<Option<JoinHandle<()>>>,
+    /// Where the other nodes call.
+    _door: Option<Listener>,
     jobs: Jobs,
     backups: Arc<Mutex<Backups>>,
     /// Held by each thread that is asking another system something for a statement.
@@ -62,18 +69,19 @@ impl Engine {
     /// Opens the directory and resumes everything in it. It needs no other system to be up.
     pub fn open(config: &Config) -> Result<Engine> {
         let limits = Limits::new(config);
-        Engine::start(Store::open(&config.data_dir, limits.storage).or_sql_error()?, limits)
+        Engine::start(Store::open(&config.data_dir, limits.storage).or_sql_error()?, limits, config)
     }
 
     /// As [`Engine::open`], with a hook that can make any file operation fail.
     pub fn open_with_faults(config: &Config, hook: FaultHook) -> Result<Engine> {
         let limits = Limits::new(config);
         let store = Store::open_with_faults(&config.data_dir, limits.storage, hook);
-        Engine::start(store.or_sql_error()?, limits)
+        Engine::start(store.or_sql_error()?, limits, config)
     }
 
-    fn start(store: Store, limits: Limits) -> Result<Engine> {
-        let (hub, inbox) = Hub::new(store, limits)?;
+    fn start(store: Store, limits: Limits, config: &Config) -> Result<Engine> {
+        let (hub, inbox) = Hub::new(store, limits, config.cluster.as_ref())?;
+        let _door = cluster::open_door(&hub)?;
         // So that the caches make room at once, even if the coordinator is idle.
         let weak = Arc::downgrade(&hub);
         hub.limits.statements.on_growth(move || weak.upgrade().iter().for_each(|hub| hub.wake()));
@@ -83,7 +91,7 @@ impl Engine {
             shared.closed.cancel();
         })?;
         let (jobs, backups, questions) = Default::default();
-        Ok(Engine { hub, coordinator: Mutex::new(Some(thread)), jobs, backups, questions })
+        Ok(Engine { hub, coordinator: Mutex::new(Some(thread)), _door, jobs, backups, questions })
     }
 
     /// Abandons the epoch being computed, finishes the one being committed, and releases the directory.
@@ -133,7 +141,11 @@ impl Engine {
     /// How a connection of `object` is doing, if it is open. `owner` is the object itself, or a
     /// view that reads that source for itself.
     pub fn health(&self, object: ObjectId, owner: ObjectId) -> Option<Health> {
-        self.hub.health.get(&(object, owner)).map(|health| health.lock().clone())
+        let mut health = self.hub.health.get(&(object, owner))?.lock().clone();
+        if let Some(node) = &self.hub.node {
+            node.add_health((object, owner), self.snapshot().state.membership.nodes, &mut health);
+        }
+        Some(health)
     }
 
     /// Applies a statement's changes, and returns once they are durable and in every view. Like the

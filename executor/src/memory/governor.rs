@@ -199,7 +199,8 @@ mod tests {
             release: || _ = RELEASES.fetch_add(1, Relaxed),
         };
         let memory = Memory { process: Some(process), ..Memory::limited_to(200 << 20) };
-        let limits = Limits::new(&Config { data_dir: ".".into(), workers: 1, memory });
+        let limits =
+            Limits::new(&Config { data_dir: ".".into(), workers: 1, memory, cluster: None });
         let mut governor = Governor::new(&limits);
         // The size of an epoch in KiB, and what caches may hold in MiB, after many epochs.
         let mut settle = |resident_mib| {
@@ -222,7 +223,8 @@ mod tests {
     #[test]
     fn an_epoch_is_sized_by_what_the_last_one_held() {
         let memory = Memory::limited_to(200 << 20);
-        let limits = Limits::new(&Config { data_dir: ".".into(), workers: 1, memory });
+        let limits =
+            Limits::new(&Config { data_dir: ".".into(), workers: 1, memory, cluster: None });
         let mut governor = Governor::new(&limits);
         let mut next_kib = |resident_mib: usize, input_kib: usize, held_mib: usize| {
             governor.resident_bytes = resident_mib << 20;

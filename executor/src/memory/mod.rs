@@ -77,7 +77,8 @@ pub struct MemoryUse {
 
 /// The shares of the limit, and the pools that are drawn from.
 pub struct Limits {
-    pub workers: usize,
+    /// On a cluster, node 0's number.
+    workers: AtomicUsize,
     /// The most that one reader or scan ever gives to one epoch.
     pub epoch_bytes: usize,
     /// For each reader's undecoded messages.
@@ -111,7 +112,7 @@ impl Limits {
             SpillRoom::new(&config.data_dir, spill_limit_bytes),
         );
         Limits {
-            workers: config.workers.max(1),
+            workers: config.workers.max(1).into(),
             epoch_bytes: share(32, 32 << 20),
             prefetch_bytes: share(64, 8 << 20),
             max_fan_out: share(64, 50_000_000).max(100_000),
@@ -123,6 +124,15 @@ impl Limits {
             process,
             readers: 0.into(),
         }
+    }
+
+    /// How many threads maintain views here.
+    pub fn workers(&self) -> usize {
+        self.workers.load(Relaxed)
+    }
+
+    pub fn set_workers(&self, workers: usize) {
+        self.workers.store(workers, Relaxed);
     }
 
     /// What the process is kept within.

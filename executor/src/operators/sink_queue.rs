@@ -41,7 +41,15 @@ pub enum Action<'a> {
     Delete,
 }
 
-impl Action<'_> {
+impl<'a> Action<'a> {
+    /// The relation's key of the row to write, if that is read from there.
+    pub fn row_key(&self) -> Option<&'a [u8]> {
+        match *self {
+            Action::WriteStored(key) => Some(key),
+            _ => None,
+        }
+    }
+
     pub fn is_delete(&self) -> bool {
         matches!(self, Action::Delete)
     }

@@ -33,19 +33,20 @@ pub enum TableScan {
 impl TableScan {
     pub fn open(scan: &Scan, object: &Arc<Object>, snapshot: &Snapshot) -> Result<TableScan> {
         // The filter above tests every row, so a bound that fails is left for it to report.
-        let prefix = key_of(&scan.lookup);
+        let (prefix, used) = (key_of(&scan.lookup), |at: usize| scan.used[at]);
         let Some(prefix) = prefix.as_ref().filter(|_| scan.lookup.len() == scan.key.len()) else {
             let [first, last] = scan
                 .range
                 .each_ref()
                 .map(|bound| prefix.as_ref().map_or(Vec::new(), |prefix| bound_key(prefix, bound)));
+            let fixed = prefix.as_deref().filter(|it| it.len() <= KEY_PREFIX_BYTES).unwrap_or(&[]);
+            let cursor = Box::new(snapshot.rows_from(object, fixed, &first, &used));
             let is_bounded = scan.range[0] != Bound::Unbounded;
             let nulls = prefix.filter(|_| is_bounded).map(|mut nulls| {
                 key::push(&mut nulls, Datum::Null);
                 nulls
             });
             let nulls = nulls.filter(|nulls| nulls.len() <= KEY_PREFIX_BYTES);
-            let cursor = Box::new(snapshot.rows_from(scan.relation, &first));
             return Ok(TableScan::Range {
                 object: Arc::clone(object),
                 cursor,
@@ -55,7 +56,7 @@ impl TableScan {
             });
         };
         let (mut found, mut rows) = (Vec::new(), Batch::new());
-        if snapshot.get_row(object, &layout::stored_key(prefix), &mut found)? {
+        if snapshot.get_row(object, &layout::stored_key(prefix), &used, &mut found)? {
             rows.push(&found, 1);
         }
         Ok(TableScan::Found(Some(rows)))

@@ -40,7 +40,7 @@ impl Snapshot {
         }
         object.check_readable()?;
         let (mut found, mut rows) = (Vec::new(), Batch::new());
-        if self.get_row(object, &layout::stored_key(&key), &mut found)? {
+        if self.get_row(object, &layout::stored_key(&key), &|_| false, &mut found)? {
             rows.push_with(1, |out| match outputs {
                 None => out.extend_from_slice(&found),
                 Some(outputs) => {

@@ -9,6 +9,7 @@ use freshet_storage::{Cursor, Snapshot as Version, Space};
 use freshet_types::Result;
 
 use super::Snapshot;
+use crate::cluster::Records;
 use crate::state::layout::OrSqlError;
 
 /// The most of a value that one record holds.
@@ -62,13 +63,32 @@ fn put_head(out: &mut Vec<u8>, tag: u8, key: &[u8], value_bytes: u64) {
 impl Snapshot {
     /// How many stores hold it. A key is in only one of them.
     pub(crate) fn parts(&self) -> usize {
-        1
+        self.state.membership.nodes
     }
 
     /// What one of those holds, by space and then by key. Part 0 starts with the catalog.
-    pub(crate) fn entries(&self, part: usize) -> Result<Entries> {
-        debug_assert!(part < self.parts());
-        Ok(Entries::new(self.data.clone()))
+    pub(crate) fn entries(&self, part: usize) -> Result<Part> {
+        self.lease.iter().try_for_each(|lease| lease.check())?;
+        match self.lease.as_ref().filter(|lease| lease.here() != part) {
+            None => Ok(Part::Here(Box::new(Entries::new(self.data.clone())))),
+            Some(lease) => Records::open(lease, part).map(Box::new).map(Part::Elsewhere),
+        }
+    }
+}
+
+/// The records of one store, on whichever node that is.
+pub(crate) enum Part {
+    Here(Box<Entries>),
+    Elsewhere(Box<Records>),
+}
+
+impl Part {
+    /// As [`Entries::fill`].
+    pub fn fill(&mut self, out: &mut Vec<u8>, bytes: usize) -> Result<u64> {
+        match self {
+            Part::Here(entries) => entries.fill(out, bytes),
+            Part::Elsewhere(records) => records.fill(out, bytes),
+        }
     }
 }
 

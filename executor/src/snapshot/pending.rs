@@ -9,13 +9,13 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use freshet_catalog::ObjectId;
-use freshet_storage::Cursor;
 use freshet_types::{Result, error};
 use parking_lot::Mutex;
 use rpds::RedBlackTreeMapSync;
 
+use crate::cluster::Stored;
 use crate::query::{Account, Charge, QueryMemory};
-use crate::state::layout::{self, OrSqlError};
+use crate::state::layout;
 
 /// The most that a transaction may write, even if memory allows more.
 const MAX_BYTES: usize = 1 << 30;
@@ -98,7 +98,7 @@ pub type Entry<'a> = (&'a [u8], Option<&'a [u8]>);
 
 /// Reads a relation's rows in key order, with a transaction's writes in place of the stored ones.
 pub struct RowCursor {
-    stored: Cursor,
+    stored: Stored,
     merge: Option<Box<Merge>>,
 }
 
@@ -112,7 +112,7 @@ struct Merge {
 }
 
 impl RowCursor {
-    pub fn new(stored: Cursor, writes: Option<&Writes>, first: &[u8]) -> RowCursor {
+    pub fn new(stored: Stored, writes: Option<&Writes>, first: &[u8]) -> RowCursor {
         let merge = writes.map(|writes| Merge {
             writes: writes.clone(),
             written: seek(writes, Bound::Included(first)),
@@ -127,15 +127,15 @@ impl RowCursor {
         if let Some(merge) = &mut self.merge {
             return merge.advance(&mut self.stored);
         }
-        let entry = self.stored.advance().or_sql_error()?;
+        let entry = self.stored.advance()?;
         Ok(entry.map(|(key, value)| (key, Some(layout::split_row(value).1))))
     }
 }
 
 impl Merge {
-    fn advance(&mut self, cursor: &mut Cursor) -> Result<Option<Entry<'_>>> {
+    fn advance(&mut self, cursor: &mut Stored) -> Result<Option<Entry<'_>>> {
         if self.last.is_some_and(Ordering::is_le) {
-            match (cursor.advance().or_sql_error()?, &mut self.stored) {
+            match (cursor.advance()?, &mut self.stored) {
                 (Some((key, value)), Some(held)) => {
                     key.clone_into(&mut held.0);
                     value.clone_into(&mut held.1);

@@ -27,6 +27,8 @@ impl Snapshot {
             for object in latest.catalog().user_objects().filter(|object| is_ready(object)) {
                 if !self.state.catalog.get(object.id).is_some_and(is_ready) {
                     spaces.extend(Spaces::all(object.id, latest.progress(object.id).spaces));
+                    self.late_leases
+                        .extend(latest.lease(object.id).map(|it| (object.id, Arc::clone(it))));
                     self.late_indexes.extend(object.index.as_ref().map(|_| object.id));
                 }
             }

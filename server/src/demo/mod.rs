@@ -74,6 +74,7 @@ impl Demo {
         let (sql, http) = (bind(cli::DEFAULT_LISTEN)?, bind(cli::DEFAULT_HTTP_LISTEN)?);
         let (address, console) = (sql.address, format!("http://localhost:{}", http.address.port()));
         let config = Config {
+            cluster: None,
             data_dir: directory.join("data"),
             workers: cli::default_workers(),
             memory: memory::settings(None),
