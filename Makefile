@@ -3,8 +3,11 @@
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 INSTALL := scripts/services.sh install
+ifdef NODES
+export FRESHET_TEST_NODES := $(NODES)
+endif
 
-.PHONY: help build demo test fuzz soak bench lint docs
+.PHONY: help build demo test cluster-test fuzz soak bench lint docs
 
 help:
 	@echo 'make demo    run a pipeline from Kafka through a view into Redis'
@@ -16,6 +19,7 @@ help:
 	@echo 'make lint    run the formatters and linters'
 	@echo 'make docs    list the functions in docs/functions.md anew'
 	@echo 'Each installs what it lacks. ARGS=... is passed on to the demo, the tests or the benchmark.'
+	@echo 'With NODES=3, fuzz and soak run on three processes; make cluster-test does so for the SQL tests.'
 
 build:
 	@$(INSTALL) build
@@ -30,17 +34,23 @@ demo:
 test:
 	@CARGO="$(CARGO)" scripts/test.sh $(ARGS)
 
+# The tests that ask nothing of a single process, such as its files or its memory.
+CLUSTER_TESTS := scripts:: tables:: aggregates:: statements:: ddl::
+cluster-test: export FRESHET_TEST_NODES ?= 3
+cluster-test:
+	@CARGO="$(CARGO)" scripts/test.sh --test e2e -- $(or $(ARGS),$(CLUSTER_TESTS))
+
 fuzz: export FUZZ_QUERIES ?= 20000
 fuzz: export FUZZ_CALLS ?= 200
 fuzz: export TRANSFERS ?= 10000000
 fuzz: build
 	@FRESHET_BIN="$$(cd "$(TARGET)" && pwd)/release/freshet" CARGO="$(CARGO)" \
-	scripts/test.sh --test e2e -- --nocapture --test-threads 1 fuzz:: transfers::
+	scripts/test.sh --test e2e -- --nocapture --test-threads 1 --skip three_nodes fuzz:: transfers::
 
 soak: export SOAK_FAULTS ?= 500
 soak: build
 	@FRESHET_BIN="$$(cd "$(TARGET)" && pwd)/release/freshet" CARGO="$(CARGO)" \
-	SOAK_SEED="$${SOAK_SEED:-$$(date +%s)}" CI=true scripts/test.sh --test e2e -- --nocapture soak::
+	SOAK_SEED="$${SOAK_SEED:-$$(date +%s)}" CI=true scripts/test.sh --test e2e -- --nocapture --skip three_nodes soak::
 
 docs:
 	@WRITE_DOCS=1 CARGO="$(CARGO)" scripts/test.sh --test e2e function_list

@@ -16,7 +16,16 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} takes no writes"
-          description: /healthz gives the reason, which is usually a full disk.
+          description: /healthz gives the reason, which is usually a full disk or a missing node.
+
+      # Node 0 reports on all. If it is the one that is missing, FreshetDown says so.
+      - alert: FreshetNodeMissing
+        expr: freshet_node_status{status=~"unreachable|refused"} == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Node {{ $labels.node }} at {{ $labels.address }} is {{ $labels.status }}"
+          description: Nothing is written until it is back. The cause is in last_error of freshet.nodes.
 
       - alert: FreshetObjectFailed
         expr: freshet_status{status="failed"} == 1

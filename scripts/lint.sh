@@ -27,7 +27,7 @@ GOMODCACHE=$(locate go_clients) "$go" -C tests/clients/pgx vet
 modules=tests/console/node_modules
 ln -sfn "$(locate browser_clients)/node_modules" $modules
 PATH="$(dirname "$(locate node)"):$PATH"
-$modules/.bin/prettier --print-width 100 --check examples/*.yml server/console/*.{js,html} \
+$modules/.bin/prettier --print-width 100 --check examples/*.{yml,yaml} server/console/*.{js,html} \
     server/console/style tests/console/*.{js,mjs}
 $modules/.bin/eslint --config tests/console/eslint.config.mjs server/console tests/console
 $modules/.bin/tsc --project tests/console

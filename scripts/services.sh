@@ -11,7 +11,7 @@ set -euo pipefail
 
 names="build redis postgresql java maven openssl kafka flink shellcheck ruff clang_format java_format"
 names="$names opensearch elasticsearch registry python node go python_clients node_clients go_clients jdbc"
-names="$names browser browser_clients s3"
+names="$names browser browser_clients s3 iproute2"
 project=$(cd "$(dirname "$0")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/freshet
 # Pinned, because formatting differs between versions.
@@ -53,6 +53,7 @@ locate_build() {
 }
 
 locate_maven() { command -v mvn; }
+locate_iproute2() { PATH=/usr/bin:/bin:$PATH:/usr/sbin:/sbin command -v ip; }
 locate_openssl() { command -v openssl; }
 locate_shellcheck() { command -v shellcheck || if_executable "$cache/shellcheck/bin/shellcheck"; }
 
@@ -205,6 +206,7 @@ packages_of() {
     apt-get:browser) echo chromium fonts-liberation ;;
     dnf:browser) echo chromium ;;
     brew:browser) echo google-chrome ;;
+    dnf:iproute2) echo iproute ;;
     dnf:shellcheck) echo ShellCheck ;;
     *) echo "$2" ;;
     esac

@@ -5,8 +5,12 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 cargo=${CARGO:-cargo}
 
+# Only Linux has network namespaces.
+linux_only=()
+[ "$(uname)" != Linux ] || linux_only=(iproute2)
+
 # Outside CI, a service that cannot be had costs only the tests that need it.
-if ! scripts/services.sh install build redis postgresql kafka opensearch elasticsearch registry s3 python_clients node_clients go_clients jdbc browser browser_clients; then
+if ! scripts/services.sh install build redis postgresql kafka opensearch elasticsearch registry s3 python_clients node_clients go_clients jdbc browser browser_clients ${linux_only[@]+"${linux_only[@]}"}; then
     [ "${CI:-}" != true ] || exit 1
     scripts/services.sh locate build >/dev/null
 fi

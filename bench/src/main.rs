@@ -4,6 +4,7 @@
 //! answers are checked. Progress goes to standard error, and the results to standard output as
 //! Markdown. `docs/benchmark.md` gives the method.
 
+mod cluster;
 mod delays;
 mod flink;
 mod idle;
@@ -93,6 +94,8 @@ enum Part {
     Sinks,
     /// Freshet's time for an event, among ten times the data and among idle views
     Scale,
+    /// Two processes against one, and what 2, 4 and 8 nodes exchange
+    Cluster,
     /// Freshet's memory and disk, on a stream and on one ten times as long
     State,
     /// Freshet with state of ten times its memory limit
@@ -175,6 +178,9 @@ fn measure(arguments: &Arguments) -> Result<()> {
     }
     if [Part::View, Part::Redis, Part::Flink, Part::Scale].into_iter().any(wants) {
         measure_pipeline(arguments)?;
+    }
+    if wants(Part::Cluster) {
+        report::add(&cluster::run(&start_kafka()?, arguments.shape)?);
     }
     if wants(Part::Sinks) {
         report::add(&sinks::run(arguments.sinks)?);

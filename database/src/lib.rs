@@ -53,6 +53,7 @@ pub use freshet_executor::{Backup, Connectors, Manifest};
 pub use freshet_executor::{
     Cancel, Config, FaultHook, FileOperation, MIN_MEMORY_LIMIT_BYTES, Memory, Process, STACK_BYTES,
 };
+pub use freshet_executor::{Cluster, Follower, Link, LinkReader, LinkWriter};
 pub use freshet_sql::{Statement, parse};
 use freshet_types::Result;
 pub use login::Pass;
@@ -98,6 +99,11 @@ impl Database {
     /// Fails while writes are being refused.
     pub fn health(&self) -> Result<()> {
         self.0.engine.check()
+    }
+
+    /// Has `serve` called, on a thread of its own, with each [`Follower::tunnel`] to this node.
+    pub fn on_tunnel(&self, serve: impl Fn(Link) + Send + Sync + 'static) {
+        self.0.engine.on_tunnel(serve);
     }
 
     /// Stops everything and releases the directory. Statements in progress fail.

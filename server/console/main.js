@@ -14,9 +14,10 @@ import { h, patch } from "./dom.js";
 import { EditorPage } from "./editor.js";
 import { capital } from "./format.js";
 import { loginForm } from "./login.js";
+import { NodesPage } from "./nodes.js";
 import { ObjectPage } from "./object.js";
 import { PipelinePage } from "./pipeline.js";
-import { readDatabases } from "./tables.js";
+import { readDatabases, readNodes } from "./tables.js";
 import { callout, icon } from "./widgets.js";
 
 /** @import { Report } from "./api.js" */
@@ -35,18 +36,24 @@ let page;
 let kept;
 /** @type {string[]} */
 let databases = [];
+let isCluster = false;
 /** Tells one showing of a page from the next. */
 let visits = 0;
 
 function showPage() {
-  const id = /^#\/object\/(\d+)$/.exec(location.hash)?.[1];
   const owner = JSON.stringify([login.user, login.database]);
   if (kept?.owner !== owner) kept = { editor: new EditorPage(), owner };
-  const next =
-    location.hash === "#/sql" ? kept.editor : id ? new ObjectPage(Number(id)) : new PipelinePage();
+  const next = location.hash === "#/sql" ? kept.editor : newPage();
   replace(next, next.element);
   if (next === kept.editor) kept.editor.open();
   void keepFresh(next, ++visits);
+}
+
+/** @returns {Page} */
+function newPage() {
+  if (location.hash === "#/nodes") return new NodesPage();
+  const id = /^#\/object\/(\d+)$/.exec(location.hash)?.[1];
+  return id ? new ObjectPage(Number(id)) : new PipelinePage();
 }
 
 /** @param {Report} [refusal] */
@@ -80,6 +87,7 @@ async function keepFresh(shown, visit) {
     try {
       // This comes first, since it also logs in if that takes no password.
       databases = await readDatabases();
+      isCluster = (await readNodes()).length > 1;
       const [refusal] = await Promise.all([writeRefusal(), shown.refresh()]);
       if (visit !== visits) return;
       patch(
@@ -114,7 +122,7 @@ async function nextTurn() {
 }
 
 function drawTop() {
-  const isEditor = location.hash === "#/sql";
+  const [isEditor, isNodes] = ["#/sql", "#/nodes"].map((hash) => location.hash === hash);
   /** @type {(href: string, label: string, isCurrent: boolean) => HTMLElement} */
   const tab = (href, label, isCurrent) =>
     h("a", { href, "aria-current": isCurrent && "page" }, label);
@@ -129,7 +137,15 @@ function drawTop() {
       h("img", { src: "icon.svg", alt: "" }),
       h("span", {}, "Freshet"),
     ),
-    h("nav", {}, page && [tab("#/", "Pipeline", !isEditor), tab("#/sql", "SQL", isEditor)]),
+    h(
+      "nav",
+      {},
+      page && [
+        tab("#/", "Pipeline", !isEditor && !isNodes),
+        isCluster && tab("#/nodes", "Nodes", isNodes),
+        tab("#/sql", "SQL", isEditor),
+      ],
+    ),
     h(
       "div",
       { class: "account" },

@@ -34,6 +34,7 @@ import { runAll } from "./api.js";
 /** @typedef {{at: number, kind: string, location: string | null, message: string, payload: string | null}} ErrorRow */
 /** @typedef {{fragment: number, operator: number, inputs: string, follows_exchange: boolean, description: string, rows_in: number, rows_out: number, state_bytes: number | null, busy_seconds: number}} Operator */
 /** @typedef {{definition: string, columns: {name: string, type: string}[], samples: Sample[], partitions: Partition[], operators: Operator[]}} Details */
+/** @typedef {{node: number, address: string | null, status: string, buckets: number, workers: number, epoch: number, memory_bytes: number, disk_bytes: number, sent_bytes: number, last_seen: number | null, last_error: string | null}} ClusterNode */
 
 export const ERROR_ROWS = 20;
 
@@ -109,6 +110,16 @@ export async function readErrors({ name, schema }) {
     `SELECT extract(epoch FROM at) AS at, kind, location, message, payload FROM freshet.errors
      WHERE object = ${literal(name)} AND schema = ${literal(schema)}
      ORDER BY 1 DESC LIMIT ${ERROR_ROWS}`,
+  );
+  return rows;
+}
+
+/** @returns {Promise<ClusterNode[]>} */
+export async function readNodes() {
+  const [rows] = await select(
+    `SELECT node, address, status, buckets, workers, epoch, memory_bytes, disk_bytes, sent_bytes,
+            extract(epoch FROM last_seen) AS last_seen, last_error
+     FROM freshet.nodes ORDER BY node`,
   );
   return rows;
 }

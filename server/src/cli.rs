@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use clap::{Args, Parser};
 
+use crate::cluster::ClusterOptions;
 use crate::restore::RestoreOptions;
 use crate::{http, logging, memory};
 
@@ -109,6 +110,9 @@ pub struct ServeOptions {
 
     #[command(flatten)]
     pub limits: Limits,
+
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
 }
 
 #[derive(Args, Clone, Copy)]

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use axum::extract::State;
 use axum::http::StatusCode;
+use tokio::task::spawn_blocking;
 
 use crate::http::Site;
 
@@ -17,11 +18,12 @@ const MAX_RESPONSE_BYTES: u64 = 16 << 10;
 
 /// Whether clients are let in and writes are taken.
 pub async fn answer_healthy(State(site): State<Arc<Site>>) -> (StatusCode, String) {
-    let service = match site.service() {
-        Ok(service) => service,
-        Err(state) => return verdict(Some(state)),
+    let health = match (site.relay().cloned(), site.service()) {
+        (Some(relay), _) => spawn_blocking(move || relay.follower.check()),
+        (None, Ok(service)) => spawn_blocking(move || service.database().health()),
+        (None, Err(state)) => return verdict(Some(state)),
     };
-    match tokio::task::spawn_blocking(move || service.database().health()).await {
+    match health.await {
         Ok(health) => verdict(health.as_ref().err().map(|error| error.message.as_str())),
         Err(_) => verdict(Some("internal error")),
     }

@@ -6,6 +6,7 @@
 
 mod allocator;
 mod cli;
+mod cluster;
 mod demo;
 mod health;
 mod http;

@@ -2,6 +2,7 @@
 //! directory is touched.
 
 use std::env::VarError;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -11,10 +12,10 @@ use tracing::{info, warn};
 
 use crate::cli::{self, ServeOptions};
 use crate::init::Script;
-use crate::memory;
 use crate::protocol::{Password, Policy, Tls};
 use crate::server::{Listener, Server};
 use crate::stop::Stop;
+use crate::{cluster, memory};
 
 /// How long a stop waits for the database. Docker kills a container after ten seconds.
 const STOP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -26,13 +27,15 @@ pub fn run(options: ServeOptions) -> Result<()> {
     if password.is_none() {
         check_exposure(&options)?;
     }
-    let policy = Policy { password, tls: tls(&options)?, limits: options.limits };
-    let script = options.init.as_deref().map(Script::read).transpose()?;
+    let (tls, limits, trusts_anyone) = (tls(&options)?, options.limits, options.trust);
+    let policy = Policy { password, tls, limits, trusts_anyone };
+    let cluster = options.cluster.settings()?;
+    let is_follower = cluster.as_ref().is_some_and(|cluster| cluster.node > 0);
+    let script = options.init.as_deref().filter(|_| !is_follower).map(Script::read).transpose()?;
     let sql = Listener::bind(options.listen).context("--listen")?;
     let http = Listener::bind(options.http.http_listen).context("--http-listen")?;
 
     let config = Config {
-        cluster: None,
         data_dir: options.data_dir,
         workers: options.workers.unwrap_or_else(cli::default_workers),
         memory: Memory {
@@ -40,6 +43,7 @@ pub fn run(options: ServeOptions) -> Result<()> {
             spill_limit_bytes: options.spill_limit,
             ..memory::settings(options.memory_limit)
         },
+        cluster,
     };
     info!(
         data_dir = %config.data_dir.display(),
@@ -52,18 +56,40 @@ pub fn run(options: ServeOptions) -> Result<()> {
         let least = MIN_MEMORY_LIMIT_BYTES >> 20;
         warn!("a memory limit under {least}MiB does not hold: the server may take up to that");
     }
-    let (sql_address, http_address) = (sql.address, http.address);
-    let server = Server::open(config, policy, http, options.http_host, &stop)?;
-    let initialized = script.map_or(Ok(()), |script| script.run(server.session()?));
+    if is_follower {
+        cluster::follower::run(&config, policy, [sql, http], options.http_host, &stop)?;
+    } else {
+        let addresses = [sql.address, http.address];
+        let server = Server::open(config, policy, http, options.http_host, &stop)?;
+        lead(server, script, sql, addresses, &stop)?;
+    }
+    info!("stopped");
+    Ok(())
+}
+
+/// Runs a server that is alone, or node 0, until `stop`.
+fn lead(
+    server: Server,
+    script: Option<Script>,
+    sql: Listener,
+    [sql_address, http_address]: [SocketAddr; 2],
+    stop: &Stop,
+) -> Result<()> {
+    let initialized = script.map_or(Ok(()), |script| {
+        server.wait_for_nodes();
+        script.run(server.session()?)
+    });
     if !stop.is_requested() {
         initialized?;
+        // Clients may come in before the other nodes do, and ask which are missing.
         server.admit(sql);
+        server.wait_for_nodes();
+    }
+    if !stop.is_requested() {
         info!(sql = %sql_address, http = %http_address, "ready");
         stop.wait();
     }
-    server.close()?;
-    info!("stopped");
-    Ok(())
+    server.close()
 }
 
 /// Ends a stop that is held up by a long epoch or by recovery. What is abandoned was never

@@ -12,16 +12,16 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Handle;
 
 use crate::http::{self, Site};
-use crate::in_full;
 use crate::protocol::{Decoys, Policy, Service};
 use crate::stop::Stop;
+use crate::{cluster, in_full};
 
 /// Connections that the kernel holds until they are accepted.
 const BACKLOG: u32 = 1024;
 
 /// A bound socket, and the address that it really has.
 pub struct Listener {
-    socket: TcpListener,
+    pub socket: TcpListener,
     pub address: SocketAddr,
 }
 
@@ -47,6 +47,7 @@ pub struct Server {
     service: Arc<Service>,
     site: Arc<Site>,
     stop: Stop,
+    is_in_cluster: bool,
 }
 
 impl Server {
@@ -61,12 +62,19 @@ impl Server {
         let site = Arc::new(Site::new(hosts, policy.tls.as_ref()));
         tokio::spawn(http::accept(site.clone(), http.socket));
 
-        let data_dir = config.data_dir.clone();
+        let (data_dir, is_in_cluster) = (config.data_dir.clone(), config.cluster.is_some());
         let decoys = Decoys::read(&data_dir)?;
         let database = Database::open(config).map_err(in_full)?;
+        // The site will hold the database, which must not hold the site in turn.
+        let (weak_site, runtime) = (Arc::downgrade(&site), Handle::current());
+        database.on_tunnel(move |link| {
+            if let Some(site) = weak_site.upgrade() {
+                cluster::receive(&site, &runtime, link);
+            }
+        });
         let decoys = decoys.unwrap_or_else(|| Decoys::create(&data_dir));
         let service = Arc::new(Service::new(database, policy, decoys));
-        Ok(Server { service, site, stop: stop.clone() })
+        Ok(Server { service, site, stop: stop.clone(), is_in_cluster })
     }
 
     /// A session for the command's own statements, which a stop interrupts as it does a client's.
@@ -79,6 +87,13 @@ impl Server {
             tokio::task::spawn_blocking(move || service.close());
         });
         Ok(session)
+    }
+
+    /// Blocks until the cluster, if this is node 0 of one, has formed, or a stop is requested.
+    pub fn wait_for_nodes(&self) {
+        if self.is_in_cluster {
+            cluster::wait_until_formed(self.service.database(), &self.stop);
+        }
     }
 
     /// Starts to let SQL clients in. Those who came early have been waiting in the backlog.

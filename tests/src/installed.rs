@@ -35,8 +35,12 @@ fn leave_out(name: &str) {
         !std::env::var("CI").is_ok_and(|value| value == "true"),
         "{name} is not installed, and CI=true requires it: run scripts/services.sh install {name}"
     );
+    report_left_out(&format!("{name} is not installed"));
+}
+
+pub(crate) fn report_left_out(reason: &str) {
     let thread = std::thread::current();
-    let line = format!("{}: {name} is not installed\n", thread.name().unwrap_or("a test"));
+    let line = format!("{}: {reason}\n", thread.name().unwrap_or("a test"));
     // The test runner captures `eprintln!`, but not writes to the handle itself.
     let _ = std::io::stderr().write_all(format!("\n*** LEFT OUT {line}").as_bytes());
     // `make test` names a file, from which it repeats the list at the end.

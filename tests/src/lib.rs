@@ -24,10 +24,12 @@
 //! assert_eq!(sql.value("SELECT page FROM clicks"), "/home");
 //! ```
 
+mod cluster;
 mod disk;
 mod http;
 mod installed;
 mod kafka;
+mod namespaces;
 mod port;
 mod postgres;
 mod process;
@@ -42,9 +44,11 @@ mod server;
 mod sql;
 mod wait;
 
+pub use crate::cluster::{CLUSTER_SECRET, Cluster, test_nodes};
 pub use crate::disk::{Disk, DiskCall};
 pub use crate::installed::{locate, require};
 pub use crate::kafka::{Kafka, Listener, Message, Obstacle, Producer, Record, Transaction};
+pub use crate::namespaces::Namespaces;
 pub use crate::port::Port;
 pub use crate::postgres::Postgres;
 pub use crate::process::{Process, Scratch, Signal};

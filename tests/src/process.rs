@@ -164,10 +164,10 @@ impl Scratch {
 }
 
 /// A shell that runs an action if this process ends. Dropping it calls the action off.
-struct Watchdog(Child);
+pub(crate) struct Watchdog(Child);
 
 impl Watchdog {
-    fn arm(action: &str, argument: &OsStr) -> Watchdog {
+    pub(crate) fn arm(action: &str, argument: &OsStr) -> Watchdog {
         let shell = Command::new("sh")
             .args(["-c", &format!("read -r line; {action}"), "watchdog"])
             .arg(argument)

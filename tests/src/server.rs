@@ -1,4 +1,7 @@
 //! The `freshet` binary, run as a user would run it, on a data directory and ports of its own.
+//!
+//! With `FRESHET_TEST_NODES=3`, a server that is started without a data directory or an address of
+//! the test's choice is node 0 of three. A kill then hits one node, chosen at random.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -8,6 +11,7 @@ use std::process::{Command, ExitStatus};
 
 use tokio_postgres::Config;
 
+use crate::cluster::{membership, test_nodes};
 use crate::port::Port;
 use crate::process::{Process, Scratch, Signal, read_log};
 use crate::sql::Sql;
@@ -25,10 +29,11 @@ pub fn freshet_binary() -> PathBuf {
 }
 
 /// What to run `freshet serve` with. Addresses and the data directory are supplied unless given.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServerOptions {
     arguments: Vec<String>,
     environment: BTreeMap<String, String>,
+    nodes: Option<usize>,
 }
 
 impl ServerOptions {
@@ -59,10 +64,20 @@ impl ServerOptions {
         self.flag("--data-dir", path.display())
     }
 
+    /// Has the server stand for this many processes, whatever `FRESHET_TEST_NODES` says.
+    pub fn nodes(self, nodes: usize) -> ServerOptions {
+        ServerOptions { nodes: Some(nodes), ..self }
+    }
+
     /// Starts a server and waits until it is healthy.
     #[track_caller]
     pub fn start(self) -> Server {
+        let chosen = ["--data-dir", "--listen"].map(|flag| self.value_of(flag));
+        let nodes = if chosen == [None, None] { self.nodes.unwrap_or_else(test_nodes) } else { 1 };
         let mut server = Server::stopped(self);
+        if nodes > 1 {
+            server.add_followers(nodes);
+        }
         server.restart();
         server
     }
@@ -94,6 +109,11 @@ pub struct Server {
     port: Port,
     http_port: Port,
     options: ServerOptions,
+    /// Variables that hold whatever the options are, unless those say otherwise.
+    pub(crate) defaults: Vec<(&'static str, String)>,
+    /// The other nodes under `FRESHET_TEST_NODES`, and the ports between them all.
+    followers: Vec<Server>,
+    cluster_ports: Vec<Port>,
 }
 
 impl Server {
@@ -158,25 +178,70 @@ impl Server {
     /// Ends the server with SIGKILL. Panics if it had already ended by itself.
     #[track_caller]
     pub fn kill(&mut self) {
-        self.stop(Signal::Kill);
+        match self.followers.get_mut(rand::random_range(0..self.cluster_ports.len().max(1))) {
+            Some(follower) => follower.kill(),
+            None => _ = self.stop(Signal::Kill),
+        }
+    }
+
+    /// Sends a signal that leaves the process alive, such as SIGSTOP.
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.as_mut().expect("the server is stopped").signal(signal);
+    }
+
+    /// Whether it has been started, and not stopped since.
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    /// How it ended, if it has done so by itself. It then counts as stopped.
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.process.as_mut()?.exit_status().inspect(|_| self.process = None)
     }
 
     /// Sends SIGTERM and waits for the exit.
     #[track_caller]
     pub fn terminate(&mut self) -> ExitStatus {
-        self.stop(Signal::Terminate)
+        self.stop_all(Signal::Terminate)
     }
 
     /// Sends SIGINT, as Ctrl-C does, and waits for the exit.
     #[track_caller]
     pub fn interrupt(&mut self) -> ExitStatus {
-        self.stop(Signal::Interrupt)
+        self.stop_all(Signal::Interrupt)
     }
 
     /// Starts the server again, killing it first if it runs, and waits until it is healthy.
     #[track_caller]
     pub fn restart(&mut self) {
-        let mut process = self.spawn();
+        if self.is_running() && self.followers.iter().all(Server::is_running) {
+            self.kill();
+        }
+        self.followers.iter_mut().filter(|it| !it.is_running()).for_each(Server::launch);
+        if !self.is_running() {
+            self.launch();
+        }
+        self.followers.iter_mut().for_each(Server::wait_until_healthy);
+        self.wait_until_healthy();
+    }
+
+    /// Starts the process again, killing it first if it runs, and does not wait.
+    #[track_caller]
+    pub fn launch(&mut self) {
+        self.process = Some(self.spawn());
+    }
+
+    /// Like [`Server::launch`], with `options` in place of the earlier ones.
+    #[track_caller]
+    pub fn launch_with(&mut self, options: ServerOptions) {
+        self.options = options;
+        self.launch();
+    }
+
+    /// Waits until `/healthz` answers 200. Panics with the log if the process ends first.
+    #[track_caller]
+    pub fn wait_until_healthy(&mut self) {
+        let mut process = self.process.take().expect("the server is stopped");
         process.wait_until_ready("Freshet", || self.is_healthy());
         self.process = Some(process);
     }
@@ -194,6 +259,10 @@ impl Server {
     /// Like [`Server::restart`], with `options` in place of the earlier ones.
     #[track_caller]
     pub fn restart_with(&mut self, options: ServerOptions) {
+        if self.options != options {
+            self.stop_all_that_run(Signal::Kill);
+        }
+        self.followers.iter_mut().for_each(|follower| follower.options = options.clone());
         self.options = options;
         self.restart();
     }
@@ -211,15 +280,34 @@ impl Server {
         Refusal { status, log: self.log().split_off(earlier_bytes) }
     }
 
-    fn stopped(options: ServerOptions) -> Server {
-        let (port, http_port) = (Port::reserve(), Port::reserve());
-        Server { process: None, scratch: Scratch::new("server"), port, http_port, options }
+    pub(crate) fn stopped(options: ServerOptions) -> Server {
+        Server {
+            process: None,
+            scratch: Scratch::new("server"),
+            port: Port::reserve(),
+            http_port: Port::reserve(),
+            options,
+            defaults: Vec::new(),
+            followers: Vec::new(),
+            cluster_ports: Vec::new(),
+        }
+    }
+
+    fn add_followers(&mut self, nodes: usize) {
+        self.cluster_ports.resize_with(nodes, Port::reserve);
+        let addresses = Vec::from_iter(self.cluster_ports.iter().map(Port::to_string));
+        self.defaults = membership(&addresses, 0, nodes);
+        for node in 1..nodes {
+            let mut follower = Server::stopped(self.options.clone());
+            follower.defaults = membership(&addresses, node, nodes);
+            self.followers.push(follower);
+        }
     }
 
     #[track_caller]
     fn spawn(&mut self) -> Process {
-        if self.process.is_some() {
-            self.kill();
+        if self.is_running() {
+            self.stop(Signal::Kill);
         }
         let mut command = Command::new(freshet_binary());
         for (name, _) in std::env::vars_os() {
@@ -227,6 +315,7 @@ impl Server {
                 command.env_remove(name);
             }
         }
+        command.envs(self.defaults.iter().cloned());
         command.envs(&self.options.environment).arg("serve").args(&self.options.arguments);
         for (flag, value) in [
             ("--listen", self.port.to_string()),
@@ -238,6 +327,22 @@ impl Server {
             }
         }
         Process::spawn(&mut command, &self.scratch.join("log"))
+    }
+
+    #[track_caller]
+    fn stop_all(&mut self, signal: Signal) -> ExitStatus {
+        self.stop_all_that_run(signal).expect("the server is stopped")
+    }
+
+    /// Gives the exit status of node 0, if that ran.
+    #[track_caller]
+    fn stop_all_that_run(&mut self, signal: Signal) -> Option<ExitStatus> {
+        let status = self.is_running().then(|| self.stop(signal));
+        for follower in self.followers.iter_mut().filter(|it| it.is_running()) {
+            let status = follower.stop(signal);
+            assert!(status.success() || signal == Signal::Kill, "a node ended with {status}");
+        }
+        status
     }
 
     #[track_caller]

@@ -38,6 +38,8 @@ pub enum SystemTable {
     Latencies,
     /// How the server's memory is used.
     Memory,
+    /// The nodes of the cluster.
+    Nodes,
     /// The built-in functions, operators and casts.
     Functions,
     /// The rows that the statement itself is writing, which only its own plans read. It has no
@@ -63,7 +65,7 @@ pub(crate) fn objects() -> impl Iterator<Item = Object> {
 
 impl SystemTable {
     /// Stored views name a table by its id, which so never changes. 25 to 99 are free.
-    const OWN: [(SystemTable, u32); 14] = [
+    const OWN: [(SystemTable, u32); 15] = [
         (Self::Sources, 1),
         (Self::Partitions, 2),
         (Self::Views, 3),
@@ -73,6 +75,7 @@ impl SystemTable {
         (Self::Functions, 7),
         (Self::Written, 8),
         (Self::Memory, 9),
+        (Self::Nodes, 19),
         (Self::Objects, 20),
         (Self::Dependencies, 21),
         (Self::History, 22),
@@ -109,6 +112,7 @@ impl SystemTable {
             Self::Operators => ("operators", &*monitoring::OPERATORS),
             Self::Latencies => ("latencies", monitoring::LATENCIES),
             Self::Memory => ("memory", monitoring::MEMORY),
+            Self::Nodes => ("nodes", monitoring::NODES),
             Self::Functions => ("functions", monitoring::FUNCTIONS),
             Self::Written | Self::Postgres(_) => return None,
         };

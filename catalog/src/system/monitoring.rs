@@ -144,3 +144,19 @@ pub static OPERATORS: LazyLock<[(&str, DataType); 12]> = LazyLock::new(|| {
 
 pub static LATENCIES: &[(&str, DataType)] =
     &[("kind", Text), ("up_to_seconds", Float8), ("count", Int8), ("total_seconds", Float8)];
+
+pub static NODES: &[(&str, DataType)] = &[
+    ("node", Int4),
+    ("address", Text),
+    ("status", Text),
+    ("buckets", Int4),
+    ("workers", Int4),
+    ("epoch", Int8),
+    ("memory_bytes", Int8),
+    ("disk_bytes", Int8),
+    ("sent_bytes", Int8),
+    ("last_seen", Timestamptz),
+    ("last_error", Text),
+    ("coordinated_epochs", Int8),
+    ("coordination_seconds", Float8),
+];

@@ -2,6 +2,7 @@
 
 mod flow;
 mod monitoring;
+mod nodes;
 mod postgres;
 
 use freshet_catalog::SystemTable;
@@ -15,6 +16,7 @@ pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Resul
     match table {
         SystemTable::Functions => Ok(crate::functions::rows()),
         SystemTable::Memory => Ok(memory_row(attempt.engine.memory_use())),
+        SystemTable::Nodes => Ok(nodes::rows(attempt.engine)),
         SystemTable::Latencies => Ok(latency_rows(attempt)),
         SystemTable::Postgres(id) => postgres::rows(id, attempt, snapshot),
         _ => monitoring::rows(table, attempt, snapshot),

@@ -32,6 +32,7 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "layout.js",
         "login.js",
         "main.js",
+        "nodes.js",
         "object.js",
         "pipeline.js",
         "plan.js",

@@ -61,7 +61,9 @@ async fn attend(
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
     if let Ok(service) = site.service() {
-        service.keep_alive(SockRef::from(&socket))?;
+        service.policy().keep_alive(SockRef::from(&socket))?;
+    } else if let Some(relay) = site.relay() {
+        relay.policy.keep_alive(SockRef::from(&socket))?;
     }
     let mut first = [0];
     timeout(READ_TIMEOUT, socket.peek(&mut first)).await??;
@@ -74,7 +76,7 @@ async fn attend(
     }
 }
 
-async fn serve(
+pub async fn serve(
     routes: Router,
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: Peer,

@@ -1,4 +1,6 @@
 //! `/metrics`: the `freshet.*` tables in Prometheus's format, as the scraping user may see them.
+//!
+//! A follower tells only of its own process, and needs no login for that.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,7 +9,7 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use freshet_database::{Database, Session};
+use freshet_database::{Database, Follower, Session};
 use freshet_types::{Result, error};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text};
@@ -52,6 +54,31 @@ const OF_MEMORY: [Metric; 6] = [
     ("read_backs", "cache_read_backs", Counter, "Entries read back into them from storage."),
 ];
 
+/// These come first in each row of a node, and its status after them.
+const NODE_LABELS: [&str; 2] = ["node", "address"];
+
+#[rustfmt::skip]
+const OF_NODES: [Metric; 7] = [
+    ("buckets", "node_buckets", Gauge, "The buckets that it holds."),
+    ("epoch", "node_epoch", Gauge, "Its last epoch."),
+    ("memory_bytes", "node_memory_bytes", Gauge, "The memory that its process holds."),
+    ("disk_bytes", "node_disk_bytes", Gauge, "The size of what it stores."),
+    ("sent_bytes", "node_sent_bytes", Counter, "What it has sent to the other nodes."),
+    ("coordinated_epochs", "node_coordinated_epochs", Counter, "Epochs run with other nodes."),
+    ("coordination_seconds", "node_coordination_seconds", Counter, "Time spent waiting for them."),
+];
+
+/// What is told of several things that each have a status.
+struct Family {
+    /// The name of the metric that has the status as a label.
+    status: &'static str,
+    labels: &'static [&'static str],
+    metrics: &'static [Metric],
+}
+
+const OBJECTS: Family = Family { status: "status", labels: &LABELS, metrics: &OF_OBJECTS };
+const NODES: Family = Family { status: "node_status", labels: &NODE_LABELS, metrics: &OF_NODES };
+
 /// By their `kind` in `freshet.latencies`.
 const LATENCIES: [(&str, &str); 3] = [
     ("commit", "From the opening of an epoch until it is durable."),
@@ -61,9 +88,10 @@ const LATENCIES: [(&str, &str); 3] = [
 
 type Row = Vec<Option<String>>;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Scrape {
     objects: Vec<Row>,
+    nodes: Vec<Row>,
     memory: Vec<Row>,
     latencies: Vec<Row>,
     is_writable: bool,
@@ -85,15 +113,13 @@ pub async fn answer(
 }
 
 async fn scrape(site: &Site, peer: Peer, credentials: Credentials) -> Result<String, Refusal> {
+    if let Some(relay) = site.relay().cloned() {
+        return Ok(site.for_metrics.run(move |_| Scrape::of(&relay.follower).into_text()).await?);
+    }
     let service = site.require_service()?;
     let text = site.for_metrics.run(move |caller| {
         credentials.check(&service, peer)?;
-        let scrape = Scrape::take(service.database(), &credentials.user, caller)?;
-        let (mut registry, mut text) = (Registry::with_prefix("freshet"), String::new());
-        registry.register_collector(Box::new(scrape));
-        prometheus_text::encode(&mut text, &registry)
-            .map_err(|_| error!(InternalError, "could not write the metrics"))?;
-        Ok(text)
+        Scrape::take(service.database(), &credentials.user, caller)?.into_text()
     });
     Ok(text.await?)
 }
@@ -118,8 +144,11 @@ impl Scrape {
         })?;
         let latencies =
             "SELECT kind, up_to_seconds, count, total_seconds FROM freshet.latencies ORDER BY 2";
+        let of_nodes =
+            format!("SELECT node, address, status, {} FROM freshet.nodes", columns(&OF_NODES));
         Ok(Scrape {
             objects,
+            nodes: select(session, &of_nodes)?,
             memory: select(
                 session,
                 &format!("SELECT {} FROM freshet.memory", columns(&OF_MEMORY)),
@@ -129,21 +158,27 @@ impl Scrape {
         })
     }
 
-    fn encode_objects(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
-        let help = "1, with its present status as a label.";
-        let mut family = encoder.encode_descriptor("status", help, None, Gauge)?;
-        for row in &self.objects {
-            family.encode_family(&labels(row, Some("status")))?.encode_gauge(&1)?;
-        }
-        for (column, (_, name, kind, help)) in (LABELS.len() + 1..).zip(OF_OBJECTS) {
-            let mut family = encoder.encode_descriptor(name, help, None, kind)?;
-            for row in &self.objects {
-                if let Some(value) = number(row, column) {
-                    encode_value(family.encode_family(&labels(row, None))?, kind, value)?;
-                }
-            }
-        }
-        Ok(())
+    fn of(follower: &Follower) -> Scrape {
+        let memory = follower.memory_use();
+        // In the order of `OF_MEMORY`.
+        let memory = [
+            Some(memory.limit_bytes),
+            memory.resident_bytes,
+            Some(memory.cache_bytes),
+            Some(memory.statement_bytes),
+            Some(memory.evictions),
+            Some(memory.read_backs),
+        ];
+        let memory = vec![memory.map(|value| value.map(|value| value.to_string())).to_vec()];
+        Scrape { memory, is_writable: follower.check().is_ok(), ..Scrape::default() }
+    }
+
+    fn into_text(self) -> Result<String> {
+        let (mut registry, mut text) = (Registry::with_prefix("freshet"), String::new());
+        registry.register_collector(Box::new(self));
+        prometheus_text::encode(&mut text, &registry)
+            .map_err(|_| error!(InternalError, "could not write the metrics"))?;
+        Ok(text)
     }
 
     fn encode_latencies(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
@@ -163,15 +198,18 @@ impl Scrape {
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        self.encode_objects(&mut encoder)?;
-        self.encode_latencies(&mut encoder)?;
+        OBJECTS.encode(&self.objects, &mut encoder)?;
+        NODES.encode(&self.nodes, &mut encoder)?;
+        if !self.latencies.is_empty() {
+            self.encode_latencies(&mut encoder)?;
+        }
         for (column, (_, name, kind, help)) in OF_MEMORY.into_iter().enumerate() {
             if let Some(value) = self.memory.first().and_then(|row| number(row, column)) {
                 encode_value(encoder.encode_descriptor(name, help, None, kind)?, kind, value)?;
             }
         }
         encoder
-            .encode_descriptor("writable", "0 while storage refuses writes.", None, Gauge)?
+            .encode_descriptor("writable", "0 while writes are refused.", None, Gauge)?
             .encode_gauge(&i32::from(self.is_writable))?;
         encoder
             .encode_descriptor("build_info", "1, with the version as a label.", None, Gauge)?
@@ -180,14 +218,33 @@ impl Collector for Scrape {
     }
 }
 
+impl Family {
+    fn encode(&self, rows: &[Row], encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let help = "1, with its present status as a label.";
+        let mut family = encoder.encode_descriptor(self.status, help, None, Gauge)?;
+        for row in rows {
+            family.encode_family(&self.labels(row, Some("status")))?.encode_gauge(&1)?;
+        }
+        for (column, &(_, name, kind, help)) in (self.labels.len() + 1..).zip(self.metrics) {
+            let mut family = encoder.encode_descriptor(name, help, None, kind)?;
+            for row in rows {
+                if let Some(value) = number(row, column) {
+                    encode_value(family.encode_family(&self.labels(row, None))?, kind, value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn labels<'a>(&self, row: &'a Row, more: Option<&'a str>) -> Vec<(&'a str, &'a str)> {
+        let values = row.iter().map(|value| value.as_deref().unwrap_or_default());
+        self.labels.iter().copied().chain(more).zip(values).collect()
+    }
+}
+
 fn select(session: &mut Session, sql: &str) -> Result<Vec<Row>> {
     let mut allowance = Allowance::ALL;
     Ok(query::run(session, &freshet_database::parse(sql)?[0], &mut allowance)?.rows)
-}
-
-fn labels<'a>(row: &'a Row, more: Option<&'a str>) -> Vec<(&'a str, &'a str)> {
-    let values = row.iter().map(|value| value.as_deref().unwrap_or_default());
-    LABELS.into_iter().chain(more).zip(values).collect()
 }
 
 fn number(row: &Row, column: usize) -> Option<f64> {
@@ -196,6 +253,9 @@ fn number(row: &Row, column: usize) -> Option<f64> {
 
 fn encode_value(mut encoder: MetricEncoder, kind: MetricType, value: f64) -> fmt::Result {
     match kind {
+        Counter if value.fract() != 0. => {
+            encoder.encode_counter::<NoLabelSet, _, u64>(&value, None)
+        }
         Counter => encoder.encode_counter::<NoLabelSet, _, u64>(&(value as u64), None),
         _ => encoder.encode_gauge(&value),
     }

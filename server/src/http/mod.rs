@@ -9,12 +9,13 @@ mod guard;
 mod login;
 mod metrics;
 mod query;
+mod relay;
 mod threads;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
@@ -27,7 +28,9 @@ use serde_json::{Value, json};
 pub use self::connection::accept;
 pub use self::guard::parse_host;
 use self::login::Logins;
+pub use self::relay::serve_relayed;
 use self::threads::Threads;
+use crate::cluster::Relay;
 use crate::health;
 use crate::protocol::{Service, Tls};
 
@@ -38,6 +41,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Site {
     /// Set once clients are let in.
     service: OnceLock<Arc<Service>>,
+    /// Set instead on a follower.
+    relay: OnceLock<Arc<Relay>>,
     /// The names by which it may be reached, besides `localhost` and IP addresses.
     hosts: Vec<String>,
     tls: Option<Arc<rustls::ServerConfig>>,
@@ -53,6 +58,7 @@ impl Site {
     pub fn new(hosts: Vec<String>, tls: Option<&Tls>) -> Site {
         Site {
             service: OnceLock::new(),
+            relay: OnceLock::new(),
             hosts,
             tls: tls.map(Tls::for_http),
             requires_tls: tls.is_some_and(|tls| tls.is_required),
@@ -66,6 +72,15 @@ impl Site {
     /// Starts to answer from the database.
     pub fn open(&self, service: Arc<Service>) {
         self.service.get_or_init(|| service);
+    }
+
+    /// Starts to answer as a follower.
+    pub fn follow(&self, relay: Arc<Relay>) {
+        self.relay.get_or_init(|| relay);
+    }
+
+    pub fn relay(&self) -> Option<&Arc<Relay>> {
+        self.relay.get()
     }
 
     /// The database, or else `starting` or `stopping`.
@@ -82,16 +97,18 @@ impl Site {
     }
 
     fn routes(self: Arc<Self>) -> Router {
+        let of_node_0 = from_fn_with_state(self.clone(), relay::pass_on);
         Router::new()
             .route("/api/login", post(login::log_in))
             .route("/api/logout", post(login::log_out))
             .route("/api/query", post(query::answer))
+            .route_layer(of_node_0.clone())
             .route("/metrics", get(metrics::answer))
             .merge(assets::routes())
             .layer(from_fn_with_state(self.clone(), guard::check))
             // A probe may know the server by any name, and learns nothing of the data.
             .route("/healthz", get(health::answer_healthy))
-            .route("/readyz", get(health::answer_ready))
+            .route("/readyz", get(health::answer_ready).route_layer(of_node_0))
             .layer(map_response(guard::confine))
             .with_state(self)
     }
@@ -103,7 +120,7 @@ struct Refusal(StatusCode, Error);
 impl From<Error> for Refusal {
     fn from(error: Error) -> Refusal {
         let status = match error.state {
-            SqlState::AdminShutdown | SqlState::TooManyConnections => {
+            SqlState::AdminShutdown | SqlState::TooManyConnections | SqlState::UnableToConnect => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
             SqlState::InvalidPassword
@@ -134,19 +151,22 @@ fn report(error: &Error) -> Value {
 }
 
 async fn read_json<T: DeserializeOwned>(body: Body, max_bytes: usize) -> Result<T, Refusal> {
-    let bytes = match tokio::time::timeout(READ_TIMEOUT, to_bytes(body, max_bytes)).await {
-        Ok(Ok(bytes)) => bytes,
+    // The parser's own message may quote a password.
+    serde_json::from_slice(&read_body(body, max_bytes).await?)
+        .map_err(|_| error!(ProtocolViolation, "the request is not the JSON expected").into())
+}
+
+async fn read_body(body: Body, max_bytes: usize) -> Result<Bytes, Refusal> {
+    match tokio::time::timeout(READ_TIMEOUT, to_bytes(body, max_bytes)).await {
+        Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(_)) => {
             let error = error!(ProgramLimitExceeded, "the request is too long")
                 .with_detail(format!("The limit is {} KiB.", max_bytes >> 10));
-            return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, error));
+            Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, error))
         }
         Err(_) => {
             let error = error!(ProtocolViolation, "the request did not arrive in time");
-            return Err(Refusal(StatusCode::REQUEST_TIMEOUT, error));
+            Err(Refusal(StatusCode::REQUEST_TIMEOUT, error))
         }
-    };
-    // The parser's own message may quote a password.
-    serde_json::from_slice(&bytes)
-        .map_err(|_| error!(ProtocolViolation, "the request is not the JSON expected").into())
+    }
 }

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::{Refusal, Site, read_json, report};
 
-const MAX_REQUEST_BYTES: usize = 1 << 20;
+pub const MAX_REQUEST_BYTES: usize = 1 << 20;
 const MAX_STATEMENTS: usize = 1000;
 /// A longer value is cut, and ends with an ellipsis.
 const MAX_VALUE_BYTES: usize = 64 << 10;

@@ -21,6 +21,8 @@ pub struct Lobby {
     /// Oldest first.
     guests: Mutex<Vec<Guest>>,
     departure: Notify,
+    /// Held by whoever is next to enter.
+    door: tokio::sync::Mutex<()>,
 }
 
 struct Guest {
@@ -36,8 +38,9 @@ pub struct Place {
 }
 
 impl Lobby {
-    /// Waits for a place. Only one task may call this.
+    /// Waits for a place.
     pub async fn enter(self: &Arc<Self>, socket: Arc<TcpStream>, address: IpAddr) -> Place {
+        let _turn = self.door.lock().await;
         while self.guests.lock().len() >= PLACES {
             self.make_room().await;
         }

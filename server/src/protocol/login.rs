@@ -102,7 +102,7 @@ pub fn log_in(
 ) -> Result<Session, Failure> {
     let Service { database, policy, decoys, .. } = service;
     let tls = policy.tls.as_ref().filter(|_| wire.transport().is_encrypted());
-    if tls.is_none() && policy.tls.as_ref().is_some_and(|tls| tls.is_required) {
+    if tls.is_none() && policy.requires_tls() {
         let error = error!(InvalidAuthorizationSpecification, "this server requires TLS");
         return Err(error.with_hint("Connect with sslmode=verify-full or sslmode=require.").into());
     }

@@ -48,6 +48,8 @@ const MAX_SOCKETS: u32 = 1 << 20;
 const KEEPALIVE_PROBES: u32 = 3;
 /// How long a stop waits for clients that do not read what they are sent.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a client that is being turned away has to say who it is.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a message was not carried out.
 enum Failure {
@@ -75,6 +77,31 @@ pub struct Policy {
     pub password: Option<Password>,
     pub tls: Option<Tls>,
     pub limits: Limits,
+    /// Whether clients from beyond loopback are let in even without a password.
+    pub trusts_anyone: bool,
+}
+
+impl Policy {
+    pub fn requires_tls(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.is_required)
+    }
+
+    /// Prepares a client's socket for a thread of its own.
+    pub fn configure(&self, socket: &TcpStream) -> std::io::Result<()> {
+        socket.set_nonblocking(false)?;
+        socket.set_nodelay(true)?;
+        self.keep_alive(SockRef::from(socket))
+    }
+
+    /// A client whose machine has vanished must not keep its statement or its transaction going.
+    pub fn keep_alive(&self, socket: SockRef<'_>) -> std::io::Result<()> {
+        let silence = self.limits.tcp_keepalive;
+        let keepalive = TcpKeepalive::new()
+            .with_time(Duration::from_secs(silence))
+            .with_interval(Duration::from_secs(silence.div_ceil(KEEPALIVE_PROBES.into())))
+            .with_retries(KEEPALIVE_PROBES);
+        socket.set_tcp_keepalive(&keepalive)
+    }
 }
 
 /// The database, and everyone connected to it.
@@ -117,6 +144,10 @@ impl Service {
         &self.database
     }
 
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
     /// Checks a login that does not come by SCRAM, and so shows the password itself.
     pub fn check_password(&self, user: &str, password: Option<&str>) -> Result<()> {
         let secret =
@@ -151,11 +182,12 @@ impl Service {
         loop {
             let accepted = async {
                 let (socket, peer) = listener.accept().await?;
-                let socket = Arc::new(socket.into_std()?);
-                let place = self.lobby.enter(socket.clone(), peer.ip()).await;
-                let permit = self.sockets.clone().acquire_owned().await;
-                let permit = permit.expect("the semaphore is never closed");
-                self.clone().spawn(socket, peer, place, permit)
+                let socket = socket.into_std()?;
+                // This fails only on a socket that the client has already reset.
+                match self.policy.configure(&socket) {
+                    Ok(()) => self.admit(socket, peer).await,
+                    Err(_) => Ok(()),
+                }
             };
             if let Err(error) = accepted.await {
                 // This is usually a lack of file descriptors, which strangers may be holding.
@@ -165,38 +197,26 @@ impl Service {
         }
     }
 
-    fn spawn(
-        self: Arc<Self>,
-        socket: Arc<TcpStream>,
+    /// Waits for a place in the lobby, and gives the connection a thread.
+    pub async fn admit(
+        self: &Arc<Self>,
+        socket: TcpStream,
         peer: SocketAddr,
-        place: Place,
-        permit: OwnedSemaphorePermit,
     ) -> std::io::Result<()> {
+        let (service, socket) = (self.clone(), Arc::new(socket));
+        let place = self.lobby.enter(socket.clone(), peer.ip()).await;
+        let permit = self.permit().await;
         let thread = std::thread::Builder::new().name("connection".into()).stack_size(STACK_BYTES);
         thread.spawn(move || {
-            // This fails only on a socket that the client has already reset.
-            if self.configure(&socket).is_ok() {
-                self.attend(socket, peer, place);
-            }
+            service.attend(socket, peer, place);
             drop(permit);
         })?;
         Ok(())
     }
 
-    fn configure(&self, socket: &TcpStream) -> std::io::Result<()> {
-        socket.set_nonblocking(false)?;
-        socket.set_nodelay(true)?;
-        self.keep_alive(SockRef::from(socket))
-    }
-
-    /// A client whose machine has vanished must not keep its statement or its transaction going.
-    pub fn keep_alive(&self, socket: SockRef<'_>) -> std::io::Result<()> {
-        let silence = self.policy.limits.tcp_keepalive;
-        let keepalive = TcpKeepalive::new()
-            .with_time(Duration::from_secs(silence))
-            .with_interval(Duration::from_secs(silence.div_ceil(KEEPALIVE_PROBES.into())))
-            .with_retries(KEEPALIVE_PROBES);
-        socket.set_tcp_keepalive(&keepalive)
+    /// [`Service::drain`] waits until this is dropped.
+    pub async fn permit(&self) -> OwnedSemaphorePermit {
+        self.sockets.clone().acquire_owned().await.expect("the semaphore is never closed")
     }
 
     /// Serves one connection to its end, and tells the client why it ended.
@@ -278,6 +298,14 @@ impl Service {
         {
             cancel.cancel();
         }
+    }
+}
+
+/// Answers a new connection with `error`, at the point where a driver expects one.
+pub fn turn_away(socket: &TcpStream, policy: &Policy, error: &Error) {
+    let mut wire = Wire::new(socket, 0, REFUSAL_TIMEOUT);
+    if let Ok(Greeting::Startup(_)) = login::greet(&mut wire, policy.tls.as_ref()) {
+        wire.say_goodbye(Some(error));
     }
 }
 

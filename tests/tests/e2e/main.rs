@@ -8,6 +8,7 @@ mod aggregates;
 mod backup;
 mod catalogs;
 mod clients;
+mod cluster;
 mod console;
 mod containment;
 mod control;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use freshet_tests::{Kafka, Process, Redis, Scratch, Server, require, wait_until};
+use freshet_tests::{Cluster, Kafka, Process, Redis, Scratch, Server, require, wait_until};
 
 use crate::support::{from_topic, into_redis, repository};
 
@@ -69,6 +69,17 @@ fn a_sink_goes_down_and_recovers_and_markup_stays_text() {
     redis.restart();
     visit.finish();
     assert_eq!(redis.contents().len(), 3);
+}
+
+#[test]
+fn a_follower_serves_the_console_which_shows_a_missing_node() {
+    let mut cluster = Cluster::start(3);
+    let Some(mut visit) = Visit::start("nodes.js", &cluster[1]) else { return };
+    visit.wait_to("stop node 2");
+    cluster[2].kill();
+    visit.wait_to("start node 2");
+    cluster.restart(2);
+    visit.finish();
 }
 
 #[test]

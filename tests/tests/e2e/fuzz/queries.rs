@@ -6,6 +6,7 @@ use freshet_tests::{Postgres, Rows, Server, ServerOptions, Sql};
 use super::generator::{Generator, Relation, Type};
 use super::{assert_no_mismatch, setting};
 
+const QUERIES: u64 = 200;
 const QUERIES_PER_SEED: usize = 20;
 const WRITES_PER_SEED: usize = 6;
 /// A query with more rows than this only takes longer.
@@ -13,13 +14,19 @@ const MAX_ROWS: usize = 2000;
 
 #[test]
 fn views_and_queries_agree_with_postgresql() {
-    compare(Server::options(), 0);
+    compare(Server::options(), 0, QUERIES);
+}
+
+#[test]
+fn views_and_queries_on_three_nodes_agree_with_postgresql() {
+    compare(Server::options().nodes(3), 2 << 32, QUERIES / 3);
 }
 
 /// A few entries of all the views fit, so nearly every write reads its state back.
 #[test]
 fn views_agree_with_postgresql_when_the_cache_is_tiny() {
-    let Some(run) = compare(Server::options().flag("--cache-limit", "8KiB"), 1 << 32) else {
+    let Some(run) = compare(Server::options().flag("--cache-limit", "8KiB"), 1 << 32, QUERIES)
+    else {
         return;
     };
     let Tally { compared, evictions, read_backs, .. } = run;
@@ -27,7 +34,7 @@ fn views_agree_with_postgresql_when_the_cache_is_tiny() {
 }
 
 /// Uses the seeds from `FUZZ_SEED` on, or else from after `default_seed`.
-fn compare(options: ServerOptions, default_seed: u64) -> Option<Tally> {
+fn compare(options: ServerOptions, default_seed: u64, default_queries: u64) -> Option<Tally> {
     let postgres = Postgres::shared()?;
     let server = options.clone().flag("--workers", 3).start();
     let (ours, theirs) = (server.client(), postgres.database());
@@ -35,7 +42,7 @@ fn compare(options: ServerOptions, default_seed: u64) -> Option<Tally> {
     let (round, tally) = Default::default();
     let mut run = Run { server, options, ours, theirs, round, tally };
     let (wanted, first_seed) =
-        (setting("FUZZ_QUERIES", 200), setting("FUZZ_SEED", default_seed + 1));
+        (setting("FUZZ_QUERIES", default_queries), setting("FUZZ_SEED", default_seed + 1));
     for seed in first_seed.. {
         run.round(seed);
         if run.tally.compared >= wanted {

@@ -59,7 +59,7 @@ impl Certificate {
     }
 
     /// A connection that has asked for TLS and been granted it.
-    fn connect(&self, server: &Server) -> Raw {
+    pub fn connect(&self, server: &Server) -> Raw {
         let mut raw = Raw::connect(server.port());
         assert_eq!(raw.send(&packet(SSL_REQUEST, &[])).read(1).unwrap(), b"S");
         raw.encrypt(self.client(None));

@@ -13,6 +13,8 @@ const WRITE_EXCUSES: [&str; 4] = ["08", "53100", "58030", "57P"];
 
 /// Nothing else keeps a server from reading.
 const READ_EXCUSES: [&str; 1] = ["57P"];
+/// On a cluster, a missing node does too.
+const CLUSTER_READ_EXCUSES: [&str; 2] = ["58030", "57P"];
 
 /// Pairs by the name of their relation or sink.
 pub type Contents = BTreeMap<String, Pairs>;
@@ -45,7 +47,8 @@ impl<'a> Link<'a> {
     /// Runs a query for names, keys and values, unless the server is away or has an `excuse`.
     pub fn try_read(&mut self, query: &str, excuse: impl Fn(&str) -> bool) -> Option<Contents> {
         let mut contents = Contents::new();
-        for message in self.send(query, |state| is_among(state, &READ_EXCUSES) || excuse(state))? {
+        let excuses = if self.run.is_cluster { &CLUSTER_READ_EXCUSES[..] } else { &READ_EXCUSES };
+        for message in self.send(query, |state| is_among(state, excuses) || excuse(state))? {
             let SimpleQueryMessage::Row(row) = message else { continue };
             let [name, key, value] = [0, 1, 2].map(|at| row.get(at).unwrap_or("NULL").to_owned());
             let earlier = contents.entry(name).or_default().insert(key, value);

@@ -6,7 +6,8 @@
 //! - Once the faults end, everything catches up by itself and Redis equals the model.
 //!
 //! `make test` runs a few faults and `make soak` many: `SOAK_FAULTS` says how many. `SOAK_SEED`
-//! repeats a run's choices, though not the timing of its threads.
+//! repeats a run's choices, though not the timing of its threads. With `FRESHET_TEST_NODES`, each
+//! node of a cluster has a disk of its own, and the faults strike any of them.
 
 mod ddl;
 mod faults;
@@ -21,7 +22,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant};
 
-use freshet_tests::{Disk, Kafka, Proxy, Redis, wait_until};
+use freshet_tests::{Disk, Kafka, Proxy, Redis, test_nodes, wait_until};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tokio_postgres::Config;
@@ -42,6 +43,7 @@ struct Run {
     redis: Mutex<Redis>,
     redis_proxy: Proxy,
     config: Config,
+    is_cluster: bool,
     model: Mutex<Model>,
     /// Read for each step of the load, and written to in order to hold all of it.
     gate: RwLock<()>,
@@ -106,28 +108,38 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn nothing_is_lost_doubled_or_stuck() {
-    let (Some(disk), Some(redis), Some(kafka)) = (Disk::new(), Redis::start(), Kafka::start())
-    else {
+    soak(test_nodes(), setting("SOAK_FAULTS", 25));
+}
+
+#[test]
+fn nothing_is_lost_doubled_or_stuck_on_three_nodes() {
+    soak(3, 12);
+}
+
+fn soak(nodes: usize, faults: u64) {
+    let disks: Option<Vec<_>> = (0..nodes).map(|_| Disk::new()).collect();
+    let (Some(disks), Some(redis), Some(kafka)) = (disks, Redis::start(), Kafka::start()) else {
         return;
     };
-    let (seed, faults) = (setting("SOAK_SEED", 1), setting("SOAK_FAULTS", 25));
+    let seed = setting("SOAK_SEED", 1);
     println!("SOAK_SEED={seed} SOAK_FAULTS={faults}");
     let (started, mut seeds) = (Instant::now(), StdRng::seed_from_u64(seed));
     let mut random = || StdRng::from_rng(&mut seeds);
-    let server = faults::options(&disk, &mut random()).start();
+    let cluster = faults::start(&disks, &mut random());
     let run = &Run {
         kafka: RwLock::new(kafka),
         redis_proxy: Proxy::start(redis.port()),
         redis: Mutex::new(redis),
-        config: server.config(),
+        config: cluster[0].config(),
+        is_cluster: nodes > 1,
         model: Mutex::default(),
         gate: RwLock::default(),
         counts: Mutex::default(),
         is_over: AtomicBool::new(false),
     };
-    ddl::set_up(run, &server.client());
+    ddl::set_up(run, &cluster.client());
 
-    let mut saboteur = Saboteur::new(run, &disk, server, random());
+    let mut saboteur = Saboteur::new(run, &disks, cluster, random());
     let (mut publisher, mut writer) = (Publisher::new(run, random()), Writer::new(run, random()));
     let (mut definer, observer) = (Definer::new(run, random()), Mutex::new(Observer::new(run)));
     std::thread::scope(|scope| {

@@ -59,7 +59,12 @@ impl<'a> Observer<'a> {
     /// With the load held and nothing broken, waits for all to be exactly as the model says.
     pub fn settle(&mut self) -> Option<()> {
         self.link.insist("FLUSH ALL")?;
-        let shown = self.step()?;
+        let mut shown = None;
+        self.run.wait("a snapshot", || {
+            shown = self.step();
+            shown.is_some()
+        })?;
+        let shown = shown?;
         let model = self.run.model();
         assert_eq!(self.moment.accounts, *model.accounts.latest());
         assert_eq!(self.moment.prices, *model.prices.latest());
