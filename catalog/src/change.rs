@@ -55,11 +55,13 @@ impl Catalog {
         let is_database = objects.first().is_some_and(|first| first.body == Body::Database);
         for object in if is_database { &objects[..1] } else { objects } {
             self.check_roles(object)?;
-            // The statement found the name free, and knows best what to do now that it is not.
-            if self.namesake(object).is_some() {
-                return Err(concurrent_change());
+            if object.transition.is_none() {
+                // The statement found the name free, and knows best what to do now that it is not.
+                if self.namesake(object).is_some() {
+                    return Err(concurrent_change());
+                }
+                self.check_name(object)?;
             }
-            self.check_name(object)?;
             self.check_key_names(object, None)?;
             self.check_dependencies(object, bound)?;
             inputs.extend(object.reads().into_iter().filter(|&input| input != UNASSIGNED));
@@ -217,7 +219,8 @@ impl Catalog {
             let users: Vec<ObjectId> = users.map(|user| user.id).collect();
             let dependents = self.dependents(&users);
             let all = users.iter().chain(dependents.keys()).filter_map(|&id| self.get(id));
-            let blocking = all.filter(|user| user.index.is_none() && !user.internal);
+            let blocking = all.filter(|user| user.index.is_none());
+            let blocking = blocking.filter(|user| !user.internal || user.replaces().is_some());
             let blocking: Vec<_> =
                 blocking.map(|user| format!("{user} depends on {what}")).collect();
             if !cascade && !blocking.is_empty() {

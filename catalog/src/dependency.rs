@@ -93,7 +93,10 @@ impl Catalog {
             if let Some(&further) = dependents.get(&needed.id).filter(|_| needed.internal) {
                 needed = self.require(further)?;
             }
-            if !dependent.internal && !is_own_index(dependent) {
+            // A new version goes with its job, but holds on to what it reads.
+            let is_new_version = dependent.replaces().is_some_and(|old| needed.id != old);
+            let blocks = !dependent.internal || is_new_version && needed.transition.is_none();
+            if blocks && !is_own_index(dependent) {
                 blocking.push(format!("{dependent} depends on {needed}"));
             }
         }
@@ -150,9 +153,13 @@ impl Catalog {
             .with_hint("Use REASSIGN OWNED or DROP OWNED, in each database that has them."))
     }
 
-    /// The internal view of a sink that has one.
+    /// The internal view of a sink that has one, or the new version that a job is making.
     pub fn own_view(&self, sink: &Object) -> Option<&Arc<Object>> {
-        sink.inputs().into_iter().filter_map(|input| self.get(input)).find(|input| input.internal)
+        if let Some(job) = sink.replacement() {
+            return self.get(job.new).filter(|new| new.replaces().is_some());
+        }
+        let mut inputs = sink.inputs().into_iter().filter_map(|input| self.get(input));
+        inputs.find(|input| input.internal && input.transition.is_none())
     }
 }
 

@@ -15,6 +15,7 @@ mod relation;
 mod search_path;
 mod system;
 mod temporary;
+mod transition;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -32,6 +33,7 @@ pub use relation::*;
 pub use search_path::SearchPath;
 pub use system::{SYSTEM_SCHEMA, SystemTable};
 pub use temporary::{TEMPORARY_SCHEMA, session_of_schema, temporary_schema};
+pub use transition::{Difference, Former, Replacement, Tolerance, Transition};
 
 /// The name of the database that always exists.
 pub const DATABASE: &str = "dev";
@@ -52,6 +54,8 @@ pub struct Catalog {
 #[derive(Clone, Debug, Default)]
 struct Contents {
     objects: BTreeMap<ObjectId, Arc<Object>>,
+    /// The same, by [`Object::rank`].
+    ranked: BTreeMap<ObjectId, Arc<Object>>,
     /// Only functions share a name.
     names: BTreeSet<(Name, ObjectId)>,
     /// Each relation with each index on it.
@@ -184,7 +188,7 @@ impl Catalog {
 
     /// The objects that users created, in every database, each after its inputs.
     pub fn user_objects(&self) -> impl DoubleEndedIterator<Item = &Arc<Object>> {
-        self.contents.objects.range(FIRST_USER_ID..).map(|(_, object)| object)
+        self.contents.ranked.range(FIRST_USER_ID..).map(|(_, object)| object)
     }
 
     /// The object that has the name of this one, and for a function its parameter types too.
@@ -205,13 +209,16 @@ impl Catalog {
         if !object.internal {
             contents.names.insert((Name::of(&object), id));
         }
-        contents.objects.insert(id, Arc::new(object));
+        let object = Arc::new(object);
+        contents.ranked.insert(object.rank(), Arc::clone(&object));
+        contents.objects.insert(id, object);
     }
 
     /// Removes an object.
     pub fn remove(&mut self, id: ObjectId) {
         let contents = Arc::make_mut(&mut self.contents);
         let Some(object) = contents.objects.remove(&id) else { return };
+        contents.ranked.remove(&object.rank());
         contents.names.remove(&(Name::of(&object), id));
         if let Some(index) = &object.index {
             contents.indexes.remove(&(index.on, id));

@@ -10,7 +10,7 @@ use freshet_types::text::Style;
 use freshet_types::{ConnectorSpec, DataType, Error, Field, Options, Result, error};
 use serde::{Deserialize, Serialize};
 
-use crate::{Grant, ROOT, Relation, Role};
+use crate::{Grant, ROOT, Relation, Role, Transition};
 
 /// Stands for an id that the database has yet to assign.
 pub const UNASSIGNED: ObjectId = ObjectId(0);
@@ -34,8 +34,8 @@ pub struct Object {
     pub definition: String,
     /// Whether it can be used.
     pub status: Status,
-    /// Whether it exists only to feed a `CREATE SINK ... AS`. Such a view has the name of its
-    /// sink, cannot be found by name, and is dropped with the sink.
+    /// Whether it exists only to serve another object, as a view may a `CREATE SINK ... AS`. It has
+    /// the name of that object, cannot be found by name, and is dropped with it.
     pub internal: bool,
     /// Its columns; for a sink, those that the relation it reads had at its creation.
     pub relation: Relation,
@@ -51,6 +51,12 @@ pub struct Object {
     /// When it was created, as a timestamp. A generator's rows depend on it.
     #[serde(default)]
     pub created_at: i64,
+    /// Its [`Object::rank`], once a view that it reads, directly or not, has been replaced.
+    #[serde(default)]
+    pub later_rank: Option<ObjectId>,
+    /// Its part in the replacement of a materialized view, if it exists only for that.
+    #[serde(default)]
+    pub transition: Option<Box<Transition>>,
 }
 
 /// Whether an object can be used.
@@ -247,12 +253,15 @@ impl Object {
             references: Vec::new(),
             comment: None,
             created_at: 0,
+            later_rank: None,
+            transition: None,
         }
     }
 
     /// The kind by which statements name it.
     pub fn kind(&self) -> Kind {
         match self.body {
+            _ if self.transition.is_some() => Kind::MaterializedView,
             Body::Source(_) => Kind::Source,
             Body::Table(_) | Body::System => Kind::Table,
             Body::View(_) if self.index.is_some() => Kind::Index,
@@ -286,6 +295,7 @@ impl Object {
                 Err(error!(ObjectNotInPrerequisiteState, "{self} is still being created")
                     .with_hint("Its progress is in freshet.jobs."))
             }
+            Status::Failed(cause) if self.replacement().is_some() => Err(cause.clone()),
             Status::Failed(cause) => Err(cause.clone().context(format_args!("{self} has failed"))),
         }
     }
@@ -403,6 +413,7 @@ impl Object {
         all.extend(self.references.iter().map(|reference| reference.object));
         let links = self.connector().into_iter().flat_map(|spec| spec.links.objects.values());
         all.extend(links.copied().map(ObjectId));
+        all.extend(self.counterparts());
         all
     }
 

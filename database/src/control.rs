@@ -106,6 +106,10 @@ impl Attempt<'_> {
                 client.notify(progress);
             }
         };
+        if let Some(old) = objects[0].replaces() {
+            self.engine.replace(definition, old, waits, self.cancel, &mut notify)?;
+            return Ok(Outcome::Done(tag));
+        }
         let id = self.engine.create(definition, waits, self.cancel, self.notices, &mut notify)?;
         if waits {
             self.engine.finish_creating(id, self.cancel, &mut notify)?;

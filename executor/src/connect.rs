@@ -78,6 +78,9 @@ pub enum Upkeep {
 /// A view that exists for one sink stores its rows only while that sink may read them. An ordered
 /// queue holds its own copies, but takes the existing rows at the pace of its target.
 pub fn upkeep(view: &Object, catalog: &Catalog) -> Upkeep {
+    if view.difference().is_some() {
+        return Upkeep::PassedOn;
+    }
     let reads_it =
         |other: &&Arc<Object>| matches!(other.body, Body::Sink { from, .. } if from == view.id);
     let Some(reader) = view.internal.then(|| catalog.user_objects().find(reads_it)).flatten()

@@ -29,6 +29,7 @@ mod problems;
 mod progress;
 mod query;
 mod reader;
+mod replacement;
 mod replication;
 mod snapshot;
 mod state;

@@ -48,6 +48,8 @@ pub enum ProblemKind {
     Late,
     /// The database was restored from a backup, and another system may be ahead of it.
     Restore,
+    /// A replacement that no statement waited for was given up.
+    Replacement,
 }
 
 impl ProblemKind {
@@ -62,6 +64,7 @@ impl ProblemKind {
             ProblemKind::Gap => "gap",
             ProblemKind::Late => "late",
             ProblemKind::Restore => "restore",
+            ProblemKind::Replacement => "replacement",
         }
     }
 }

@@ -16,6 +16,9 @@ use self::ascent::Ascent;
 use crate::replication::{Replica, SlotProgress};
 use crate::snapshot::State;
 
+/// The [`Progress::settled_at`] of what is partway through the difference of a replacement.
+pub(crate) const UNSETTLED: Epoch = Epoch::MAX;
+
 /// The part of an object that changes as it runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,6 +51,11 @@ pub struct Progress {
     pub row_ids: i64,
     /// For a view or sink: the inputs that it has not caught up with.
     pub cursors: BTreeMap<ObjectId, Cursor>,
+    /// For a view: the offsets at which it began to read each source.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub began: BTreeMap<ObjectId, Offsets>,
+    /// The last epoch of the last difference that it took in several. Earlier rows may be partway.
+    pub settled_at: Epoch,
     /// How many rows of tables and views its backfill has read.
     pub backfilled: i64,
     /// How many offsets of sources its backfill had to pass at its creation.
@@ -249,6 +257,11 @@ impl Progress {
 }
 
 impl State {
+    /// Whether an object has had all the difference of any replacement that has taken over.
+    pub(crate) fn is_settled(&self, object: ObjectId) -> bool {
+        self.progress(object).settled_at != UNSETTLED
+    }
+
     /// How many offsets of its sources an object's backfill has yet to pass.
     pub fn offsets_left(&self, object: ObjectId) -> i64 {
         let left = |(&source, cursor): (&ObjectId, &Cursor)| {

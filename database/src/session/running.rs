@@ -61,6 +61,7 @@ impl Session {
         } else if let Some(view) = stale_view {
             self.explain_staleness(&view);
         }
+        let snapshot = self.settled(command, snapshot)?;
         let stands_alone = stands_alone(self);
         if reads_rows(command) {
             self.settings.note_query();
@@ -116,9 +117,23 @@ impl Session {
             }
             self.notices.truncate(earlier_notices);
             let snapshot = self.snapshot();
+            let snapshot = self.settled(&call.binding.bound.command, snapshot)?;
             outcome = self.run_once(call, snapshot, stands_alone);
         }
         outcome
+    }
+
+    /// `snapshot`, or a later one if the command reads a view that is partway through the
+    /// difference of a replacement. A transaction that has its snapshot already must start again.
+    fn settled(&self, command: &Command, snapshot: Snapshot) -> Result<Snapshot> {
+        let read = plans(command).into_iter().flat_map(Plan::scans);
+        let read = Vec::from_iter(read.map(|scan| scan.relation));
+        let Err(conflict) = read.iter().try_for_each(|&id| snapshot.check_settled(id)) else {
+            return Ok(snapshot);
+        };
+        drop(snapshot);
+        let latest = self.shared.engine.await_settled(&read, &self.cancel)?;
+        if self.transaction.view.is_some() { Err(conflict) } else { Ok(latest) }
     }
 
     fn run_once(

@@ -2,7 +2,7 @@
 //! jobs are made here, and the rest by the catalog.
 
 use freshet_catalog::postgres::{self, Reader, Rows};
-use freshet_catalog::{ObjectId, Status, add};
+use freshet_catalog::{ObjectId, add};
 use freshet_executor::Snapshot;
 use freshet_types::datetime::{MICROS_PER_SECOND, TimeZone};
 use freshet_types::{Batch, Datum, Interval, Result};
@@ -77,8 +77,8 @@ fn time_zones(rows: &mut Rows) {
 }
 
 fn progress(attempt: &Attempt, reader: Reader, snapshot: &Snapshot, rows: &mut Rows) {
-    let jobs = reader.catalog.local_objects().filter(|o| o.status == Status::Backfilling);
-    for job in jobs.filter(|job| !job.internal && reader.catalog.owns(reader.user, job)) {
+    let jobs = reader.catalog.local_objects().filter(|o| o.is_job());
+    for job in jobs.filter(|job| reader.catalog.owns(reader.user, job)) {
         let Some(progress) = attempt.engine.job(snapshot, job) else { continue };
         let done = progress.rows_done;
         let text = match progress.rows_total.filter(|&total| total > 0) {

@@ -31,17 +31,18 @@ const SHARE_WHEN_BEHIND: usize = 8;
 fn backfilling(state: &State) -> impl Iterator<Item = (&Arc<Object>, &Progress)> {
     let objects =
         state.catalog.user_objects().filter(|object| object.status == Status::Backfilling);
+    let objects = objects.filter(|object| object.replacement().is_none());
     objects.map(|object| (object, state.progress(object.id)))
 }
 
 /// Each object with a table or view that it can scan now, and the last key that it has read. An
-/// input that is itself being created is left until it is whole.
+/// input that is itself being created, or is partway through a difference, is left until it is whole.
 fn scans(state: &State) -> impl Iterator<Item = (&Arc<Object>, &Arc<Object>, Option<&[u8]>)> {
     backfilling(state).flat_map(move |(object, progress)| {
         progress.cursors.iter().filter_map(move |(&input, cursor)| {
             let Cursor::Key(last) = cursor else { return None };
             let input = state.catalog.get(input).filter(|input| input.status == Status::Ready)?;
-            let is_due = !awaits_partners(object, progress, input.id);
+            let is_due = state.is_settled(input.id) && !awaits_partners(object, progress, input.id);
             is_due.then_some((object, input, last.as_deref()))
         })
     })

@@ -94,6 +94,8 @@ impl Coordinator {
                 Some(ranges) => {
                     let offsets: i64 = ranges.values().map(|range| range.end - range.start).sum();
                     draft.progress_mut(object.id).backfill_offsets += offsets;
+                    let began = ranges.iter().map(|(&at, range)| (at, range.start)).collect();
+                    draft.progress_mut(object.id).began.insert(input, began);
                     let is_first = self.runtime.subscribers(input).is_empty();
                     draft.subscribe_to_source(input, ranges, is_first)
                 }
@@ -106,7 +108,7 @@ impl Coordinator {
 }
 
 impl Draft {
-    fn next_id(&mut self) -> Result<ObjectId> {
+    pub(super) fn next_id(&mut self) -> Result<ObjectId> {
         let mut stored = Vec::new();
         self.before.get(layout::COUNTERS, NEXT_ID, &mut stored).or_sql_error()?;
         let stored = stored.try_into().map_or(FIRST_USER_ID.0, u32::from_be_bytes);

@@ -316,9 +316,11 @@ impl Coordinator {
         }
         self.requests.extend(taken);
         if scope == Scope::Everything {
+            let is_takeover = self.advance_replacement(draft)?;
             self.read_everywhere(draft)?;
             self.read_replicas(draft)?;
             self.scan_for_backfills(draft)?;
+            self.release_differences(is_takeover, draft);
         }
         self.reconcile(draft, &[])?;
         if scope == Scope::Everything {
@@ -329,6 +331,7 @@ impl Coordinator {
         self.propagate(draft)?;
         if !draft.is_abandoned {
             draft.finish_backfills();
+            draft.settle_differences(&self.state)?;
         }
         Ok(())
     }

@@ -21,6 +21,7 @@ mod line;
 mod memory;
 mod pace;
 mod rekey;
+mod replace;
 mod replicas;
 mod request;
 mod runtime;

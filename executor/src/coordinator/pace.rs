@@ -105,6 +105,13 @@ impl Pace {
         self.budget_bytes = MIN_BUDGET_BYTES.min(self.max_budget_bytes);
     }
 
+    /// For work that is better done in one epoch, unless one has lately been too large.
+    pub fn take_largest(&mut self) {
+        if self.ceiling.is_none_or(|it| it.since.elapsed() >= it.lasts) {
+            self.budget_bytes = self.max_budget_bytes;
+        }
+    }
+
     /// Notes that an epoch of the present budget was too large for memory.
     pub fn lower_ceiling(&mut self) {
         let is_recent = |it: &Ceiling| it.since.elapsed().saturating_sub(it.lasts) < CEILING_MEMORY;
@@ -146,7 +153,7 @@ impl Coordinator {
         if scope == Scope::Essentials {
             return demand;
         }
-        demand.scan = self.has_scans();
+        demand.scan = self.has_scans() || self.has_replacement_work();
         demand.live |= self.runtime.replication.has_news();
         let crew = self.runtime.role.crew();
         let others = crew.iter().flat_map(|crew| crew.followers().map(|node| crew.demand(node)));

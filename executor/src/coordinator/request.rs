@@ -96,7 +96,10 @@ impl Coordinator {
     pub(super) fn apply(&mut self, request: Request, draft: &mut Draft) -> Result<()> {
         match request {
             Request::Create(creation, reply) => {
-                let outcome = self.create(creation, draft)?;
+                let outcome = match creation.definition.objects[0].replaces() {
+                    Some(_) => self.begin_replacement(creation, draft)?,
+                    None => self.create(creation, draft)?,
+                };
                 draft.answer(reply, outcome);
             }
             Request::Alter { alteration, bound, reply } => {

@@ -53,6 +53,8 @@ pub struct Running {
     pub budget: Arc<Budget>,
     pub used_at: Instant,
     upkeep: Upkeep,
+    /// These change when a view is replaced, and its operators with them.
+    reads: BTreeSet<ObjectId>,
 }
 
 /// A view or sink that reads a relation.
@@ -213,9 +215,9 @@ impl Runtime {
         if !object.is_maintained() {
             return Ok(());
         }
-        let upkeep = connect::upkeep(object, &state.catalog);
+        let (upkeep, reads) = (connect::upkeep(object, &state.catalog), object.reads());
         match self.dataflows.get(&object.id) {
-            Some(running) if running.upkeep == upkeep => return Ok(()),
+            Some(running) if running.upkeep == upkeep && running.reads == reads => return Ok(()),
             Some(_) => self.workers.retire(object.id),
             None => {}
         }
@@ -256,7 +258,7 @@ impl Runtime {
         self.hub.activity.set_diagram(object.id, Some(Diagram::new(&roots)));
         self.workers.install(object.id, roots);
         let spaces = setups[0].spaces.count();
-        let running = Running { spaces, budget, used_at: Instant::now(), upkeep };
+        let running = Running { spaces, budget, used_at: Instant::now(), upkeep, reads };
         self.dataflows.insert(object.id, running);
         Ok(())
     }

@@ -27,6 +27,8 @@ use crate::state::layout;
 pub struct Stages {
     /// The stage of each object that is not in the first.
     later: BTreeMap<ObjectId, usize>,
+    /// The [`Object::rank`] of each object for which that is not its id.
+    ranks: BTreeMap<ObjectId, ObjectId>,
     /// What each object with a temporal join looks rows up in.
     looked_up: BTreeMap<ObjectId, BTreeSet<ObjectId>>,
 }
@@ -36,7 +38,8 @@ impl Stages {
     pub fn new(objects: &[&Arc<Object>]) -> Stages {
         let looked_up = objects.iter().map(|object| (object.id, object.looked_up()));
         let looked_up = looked_up.filter(|(_, relations)| !relations.is_empty()).collect();
-        let mut stages = Stages { looked_up, ..Stages::default() };
+        let ranks = objects.iter().filter_map(|it| Some((it.id, it.later_rank?))).collect();
+        let mut stages = Stages { looked_up, ranks, ..Stages::default() };
         let views = objects.iter().filter(|object| matches!(object.body, Body::View(_)));
         let views: BTreeSet<ObjectId> = views.map(|view| view.id).collect();
         let mut is_settled =
@@ -61,6 +64,10 @@ impl Stages {
         self.later.get(&object).copied().unwrap_or(0)
     }
 
+    fn turn(&self, object: ObjectId) -> Turn {
+        (self.of(object), self.ranks.get(&object).copied().unwrap_or(object), object)
+    }
+
     /// Those of `runs` that change what `object` looks rows up in.
     pub(super) fn changes_seen_by(&self, object: ObjectId, runs: &[Run]) -> Vec<Run> {
         let Some(relations) = self.looked_up.get(&object) else { return Vec::new() };
@@ -73,8 +80,11 @@ impl Stages {
     }
 }
 
-/// The dataflows that are yet to run, by stage and id, with the views whose changes they take.
-type Pending = BTreeMap<(usize, ObjectId), Vec<Subscription>>;
+/// An object's stage, its rank and its id.
+type Turn = (usize, ObjectId, ObjectId);
+
+/// The dataflows that are yet to run, with the views whose changes they take.
+type Pending = BTreeMap<Turn, Vec<Subscription>>;
 
 impl Coordinator {
     /// Takes what the draft has been given through every table, view and sink.
@@ -151,18 +161,18 @@ impl Coordinator {
         let stirred = self.runtime.timing.stirred(before, &watermarks);
         for &object in draft.inputs.keys().chain(&stirred) {
             if stages.of(object) == stage && self.runtime.dataflows.contains_key(&object) {
-                pending.entry((stage, object)).or_default();
+                pending.entry(stages.turn(object)).or_default();
             }
         }
         let mut tasks = Vec::new();
-        // An object's id is greater than its inputs', so they have all been seen before it.
+        // An object's rank is greater than its inputs', so they have all been seen before it.
         while let Some(next) = pending.first_entry().filter(|next| next.key().0 == stage) {
-            let ((_, object), subscriptions) = next.remove_entry();
+            let ((.., object), subscriptions) = next.remove_entry();
             let Some(relation) = draft.state.catalog.get(object) else { continue };
             let mut has_subscribers = false;
             for subscriber in self.runtime.subscribers(object) {
                 let Some(gate) = gate(&draft.state, subscriber.id, object) else { continue };
-                let waiting = pending.entry((stages.of(subscriber.id), subscriber.id)).or_default();
+                let waiting = pending.entry(stages.turn(subscriber.id)).or_default();
                 waiting.push(Subscription { relation: Arc::clone(relation), gate });
                 has_subscribers = true;
             }

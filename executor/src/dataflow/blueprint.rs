@@ -6,6 +6,7 @@
 //! stores anything: see [`crate::placement`].
 
 mod aggregate;
+mod difference;
 mod sharing;
 mod store;
 mod temporal;
@@ -36,6 +37,9 @@ use crate::state::layout::Spaces;
 /// The dataflow that maintains `view`.
 pub fn view(view: &Object, plan: &Plan, catalog: &Catalog, setup: &mut Setup) -> Result<Fragment> {
     let mut builder = Builder::new(view.id, plan, catalog, setup);
+    if let Some(difference) = view.difference() {
+        return Ok(builder.difference(difference, plan)?.checked(builder.setup));
+    }
     let flow = builder.build(plan)?;
     Ok(builder.store(flow, view, plan).checked(builder.setup))
 }

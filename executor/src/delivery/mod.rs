@@ -5,6 +5,7 @@
 //! A target that takes [`transactions`] can have each change exactly once.
 
 mod fetch;
+mod follow;
 mod keyed_transaction;
 mod refill;
 mod resend;
@@ -51,14 +52,11 @@ pub fn start(
 ) -> Result<Background> {
     let background = Background::register(hub, (object.id, object.id));
     background.health.lock().is_spread = crate::placement::is_spread(&*sink);
-    let lists = ListColumns::of_object(from, |column| {
-        sink.value_columns().contains(&column) || sink.key_columns().contains(&column)
-    });
     let task = Task {
         hub: Arc::clone(hub),
         object: Arc::clone(object),
         from: from.id,
-        list_columns: lists.to_vec(),
+        list_columns: list_columns(from, &*sink),
         sink,
         writer: None,
         link: None,
@@ -77,6 +75,13 @@ pub fn start(
     };
     threads::spawn(format!("sink-{}", object.id.0), move || task.run())?;
     Ok(background)
+}
+
+/// The columns that a sink reads, and in which a row of `from` may refer to a list.
+fn list_columns(from: &Object, sink: &dyn Sink) -> Vec<usize> {
+    let is_read =
+        |at: usize| sink.value_columns().contains(&at) || sink.key_columns().contains(&at);
+    ListColumns::of_object(from, is_read).to_vec()
 }
 
 struct Task {
@@ -165,7 +170,7 @@ impl Task {
         let (mut seen, mut backoff) = (0, Backoff::default());
         while !self.stop.is_cancelled() {
             let snapshot = self.hub.snapshot_after(seen, POLL);
-            let outcome = panics::contain(|| self.deliver(&snapshot));
+            let outcome = panics::contain(|| self.follow_and_deliver(&snapshot));
             if let Ok(reached) = outcome
                 && !self.stop.is_cancelled()
             {
@@ -327,7 +332,7 @@ impl Task {
         let Outgoing { rows, fetched, lists, stored, padded, .. } = outgoing;
         match *action {
             Action::Delete => rows.push(&[], -1),
-            Action::WriteRow(row) => rows.push(row, 1),
+            Action::WriteRow(row) => rows.push_with(1, |out| self.widen(row, out)),
             Action::WriteStored(key) => {
                 stored.clear();
                 let from = snapshot.catalog().require(self.from)?;

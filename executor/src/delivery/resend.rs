@@ -41,7 +41,9 @@ impl Task {
     ) -> Result<Reached> {
         let Some(due) = &snapshot.progress(self.object.id).refill else { return Ok(Reached::All) };
         // A row that the backfill has yet to read could be deleted without the target hearing of it.
-        if snapshot.catalog().require(self.object.id)?.status == Status::Backfilling {
+        if snapshot.catalog().require(self.object.id)?.status == Status::Backfilling
+            || self.reads_difference(snapshot)
+        {
             return Ok(Reached::AllInReach);
         }
         // The snapshot lags behind what this thread has done.

@@ -125,7 +125,7 @@ impl Task {
         let mut recorded = self.record_position(Problems::default())?;
         let mut blocks = Blocks::starting_at(&snapshot.data, self.object.id, *epochs.start());
         while let Some(block) = blocks.next_through(through)? {
-            self.write_changes(target, &Vec::from_iter(block.changes()), &mut problems)?;
+            self.write_widened(target, &Vec::from_iter(block.changes()), &mut problems)?;
         }
         target.flush()?;
         if problems.count() > 0 {

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::{Body, Object, ObjectId, Status};
 use freshet_connectors::Offsets;
-use freshet_types::{Result, error};
+use freshet_types::{Error, Result, error};
 
 use super::Engine;
+use super::replace::lost_messages;
 use crate::connect;
 use crate::coordinator::{Creation, Definition, Request};
 use crate::health::paused;
@@ -83,12 +84,7 @@ impl Engine {
         let _awaited = self.jobs.await_job(id);
         let mut timer = NoticeTimer::start();
         let outcome = self.wait(cancel, |snapshot| {
-            let Some(object) = snapshot.catalog().get(id) else {
-                return Err(error!(QueryCanceled, "canceling statement because its job was ended")
-                    .with_detail(
-                        "Another session cancelled it, or dropped what it was creating.",
-                    ));
-            };
+            let Some(object) = snapshot.catalog().get(id) else { return Err(job_ended()) };
             if timer.take_due() {
                 self.job(snapshot, object)
                     .inspect(|job| notify(&format!("creating {object}: {job}")));
@@ -149,13 +145,16 @@ impl Engine {
                 let mut ranges = self.ask(cancel, move || {
                     source.bounds_to_await(&read).map_err(|error| error.context(name))
                 })?;
+                let lost = lost_messages(&self.snapshot(), object, input, &ranges);
                 let mut has_lost = false;
                 for (partition, range) in &mut ranges {
                     let start = progress.start.get(partition).copied().unwrap_or(0);
                     has_lost |= range.start > start && progress.offsets.contains_key(partition);
                     range.start = range.start.max(start).min(range.end);
                 }
-                if has_lost {
+                if let Some(warning) = lost {
+                    notices.push(warning);
+                } else if has_lost {
                     notices.push(format!(
                         "the topic of {input} no longer has its oldest messages, so {object} \
                          starts after them"
@@ -166,6 +165,11 @@ impl Engine {
         }
         Ok(())
     }
+}
+
+pub(super) fn job_ended() -> Error {
+    error!(QueryCanceled, "canceling statement because its job was ended")
+        .with_detail("Another session cancelled it, or dropped what it was creating.")
 }
 
 /// Whether `object` has the data that existed at its creation. Fails if a reader that it needs has

@@ -67,13 +67,16 @@ impl Drop for Awaited<'_> {
 
 impl Engine {
     /// The job of `object`, if it is being created. A sink with a query of its own first computes
-    /// that, and then reads its result, and each step counts from zero.
+    /// that, and then reads its result, and each step counts from zero. So it is with the
+    /// new version of a view and its differences.
     pub fn job(&self, snapshot: &Snapshot, object: &Object) -> Option<Job> {
-        if object.internal || !is_job(snapshot, object.id) {
+        if !object.is_job() {
             return None;
         }
         let query = snapshot.catalog().own_view(object).map(|view| view.id);
-        let step = query.filter(|&view| is_job(snapshot, view)).unwrap_or(object.id);
+        let differences = snapshot.catalog().differences_of(object.id).map(|view| view.id);
+        let step = query.into_iter().chain(differences).find(|&view| is_job(snapshot, view));
+        let step = step.unwrap_or(object.id);
         let (progress, rows_done) = (snapshot.progress(step), snapshot.state.rows_done(step));
         let is_scanning = progress.cursors.values().any(|at| matches!(at, Cursor::Key(_)));
         let scanned = match is_scanning {

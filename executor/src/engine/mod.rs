@@ -7,6 +7,7 @@ mod create;
 mod flush;
 mod jobs;
 mod nodes;
+mod replace;
 mod replication;
 
 use std::path::PathBuf;

@@ -11,6 +11,7 @@ pub mod close;
 mod constants;
 mod context;
 pub mod departures;
+pub mod difference;
 mod expand;
 mod expiry;
 mod join;

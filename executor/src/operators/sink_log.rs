@@ -23,7 +23,7 @@ pub const BYTES_KEY: &[u8] = b"bytes";
 pub struct SinkLog {
     space: Space,
     writes: RunBuilder,
-    width: usize,
+    visible: usize,
     added: u64,
     added_bytes: u64,
     acknowledged: Batch,
@@ -34,7 +34,7 @@ impl SinkLog {
         SinkLog {
             space: setup.spaces.plain(Locator::First),
             writes: RunBuilder::new(layout::rows(id)),
-            width: from.relation.columns.len(),
+            visible: from.relation.visible().count(),
             added: 0,
             added_bytes: 0,
             acknowledged: Batch::new(),
@@ -79,7 +79,8 @@ impl Operator for SinkLog {
                 self.acknowledged.push(key, 1);
                 continue;
             }
-            let entry = Queued { key, action: Action::WriteRow(row::split_at(rest, self.width).0) };
+            let entry =
+                Queued { key, action: Action::WriteRow(row::split_at(rest, self.visible).0) };
             for _ in 0..weight {
                 let place = u128::from(context.epoch()) << 64 | u128::from(self.added);
                 self.writes.put_with(&place.to_be_bytes(), |out| {

@@ -5,7 +5,8 @@
 //! cannot clear the new one. An entry names the row to write rather than holding it.
 //!
 //! Several rows may give the same key. All are remembered as its *owners*, and the one that
-//! appeared last is the one delivered.
+//! appeared last is the one delivered. A key with one owner is not queued by a change that leaves
+//! the written columns as they were.
 
 use std::sync::Arc;
 
@@ -14,7 +15,9 @@ use freshet_connectors::Sink;
 use freshet_storage::{Epoch, RunBuilder, Space};
 use freshet_types::{Batch, Datum, Result, Weight, error, row, varint};
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::difference::{RowShape, pack_columns};
 use super::lists::{ListColumns, ListReader};
 use super::{Context, Operator, Setup};
 use crate::placement::{Locator, is_spread};
@@ -153,7 +156,8 @@ pub struct SinkQueue {
     cache: Cache<KeyState>,
     queue: QueueWriter,
     width: usize,
-    row_key: Vec<usize>,
+    shape: RowShape,
+    value_columns: Vec<usize>,
     sequence: u64,
     scratch: Vec<u8>,
 }
@@ -168,6 +172,8 @@ struct KeyState {
     queued: Option<Epoch>,
     /// Where `QueueWriter::retracted` has the winner's row, if this epoch retracted it.
     retracted: Option<u32>,
+    /// The weighted sum of the hashes of the values that this epoch has given it, if it had one owner.
+    value_change: u64,
 }
 
 struct Owner {
@@ -198,11 +204,13 @@ impl SinkQueue {
                 append_only: from.relation.append_only,
                 list_columns: ListColumns::of_object(from, |at| sink.value_columns().contains(&at))
                     .to_vec(),
+                visible: from.relation.visible().count(),
                 retracted: Batch::new(),
                 scratch: Vec::new(),
             },
             width: from.relation.columns.len(),
-            row_key: from.relation.key.clone(),
+            shape: RowShape::of(from),
+            value_columns: sink.value_columns().to_vec(),
             sequence: 0,
             scratch: Vec::new(),
         }
@@ -237,7 +245,14 @@ impl Operator for SinkQueue {
                 true => Stamp { epoch: context.epoch(), sequence: self.sequence },
                 false => Stamp::take(&mut stamp),
             };
-            layout::row_key(&mut self.scratch, row, &self.row_key);
+            if state.settled == 1 {
+                self.scratch.clear();
+                pack_columns(&mut self.scratch, row, &self.value_columns);
+                let hash = xxh3_64_with_seed(&self.scratch, self.shape.is_outdated(row).into());
+                state.value_change =
+                    state.value_change.wrapping_add(hash.wrapping_mul(weight as u64));
+            }
+            self.shape.row_key(&mut self.scratch, row);
             let owner = Owner { row_key: SmallVec::from_slice(&self.scratch), stamp, weight };
             self.queue.keep_if_undelivered(state, &owner, row);
             state.owners.push(owner);
@@ -271,6 +286,7 @@ struct QueueWriter {
     deletes: bool,
     append_only: bool,
     list_columns: Vec<usize>,
+    visible: usize,
     retracted: Batch,
     scratch: Vec<u8>,
 }
@@ -292,7 +308,9 @@ impl QueueWriter {
         let (settled, changes) = state.owners.split_at(state.settled);
         let old_winner = settled.last().map(|owner| owner.row_key.clone());
         let winner_changed = changes.iter().any(|row| Some(&row.row_key) == old_winner.as_ref());
+        let has_same_value = std::mem::take(&mut state.value_change) == 0 && state.settled == 1;
         let newcomers = net_owners(state);
+        let has_same_value = has_same_value && state.owners.len() == 1;
         for _ in 0..newcomers.min(state.owners.len().saturating_sub(1)) {
             context.effects.problems.push(collision(Problem::key_location(key)));
         }
@@ -312,7 +330,12 @@ impl QueueWriter {
         state.settled = state.owners.len();
         let retracted = state.retracted.take().filter(|_| state.queued.is_some());
         let winner = state.owners.last().map(|owner| owner.row_key.clone());
-        if winner == old_winner && !winner_changed {
+        let is_unchanged = match winner == old_winner {
+            true => has_same_value || !winner_changed,
+            // An entry of the queue names the row, and must follow it.
+            false => has_same_value && state.queued.is_none(),
+        };
+        if is_unchanged {
             return Ok(());
         }
         let mut last_row = Vec::new();
@@ -328,7 +351,7 @@ impl QueueWriter {
                     versions,
                     &mut last_row,
                 )?;
-                Action::WriteRow(&last_row)
+                Action::WriteRow(row::split_at(&last_row, self.visible).0)
             }
         };
         self.remove(key, state, context);

@@ -22,7 +22,9 @@ impl Snapshot {
     /// Takes the catalog of a later snapshot, and the rows of the objects that are new in it.
     pub fn follow(&mut self, latest: &Snapshot) {
         if !Arc::ptr_eq(self.catalog(), latest.catalog()) {
-            let is_ready = |object: &Arc<Object>| object.status == Status::Ready;
+            let is_ready = |object: &Arc<Object>| {
+                object.status == Status::Ready && object.transition.is_none()
+            };
             let mut spaces = Vec::new();
             for object in latest.catalog().user_objects().filter(|object| is_ready(object)) {
                 if !self.state.catalog.get(object.id).is_some_and(is_ready) {
@@ -30,6 +32,8 @@ impl Snapshot {
                     self.late_leases
                         .extend(latest.lease(object.id).map(|it| (object.id, Arc::clone(it))));
                     self.late_indexes.extend(object.index.as_ref().map(|_| object.id));
+                    // The new version of a view has indexes that are older than it is.
+                    self.late_indexes.extend(latest.catalog().indexes(object.id).map(|it| it.id));
                 }
             }
             self.data = self.data.with_spaces_of(&latest.data, &spaces);

@@ -54,7 +54,7 @@ impl Cursor<'_> {
     pub(super) fn create(&mut self) -> Result<Create> {
         let or_replace = self.eat("or replace");
         if or_replace {
-            let stored = ["source", "table", "materialized view", "index", "sink", "schema"];
+            let stored = ["source", "table", "index", "sink", "schema"];
             self.refuse(&stored, "CREATE OR REPLACE ")
                 .map_err(|error| error.with_hint("Drop the object, and create it again."))?;
         }

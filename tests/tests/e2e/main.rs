@@ -41,6 +41,7 @@ mod redis_cluster;
 mod redis_failures;
 mod redis_sink;
 mod redis_types;
+mod replace;
 mod schemas;
 mod scripts;
 mod security;

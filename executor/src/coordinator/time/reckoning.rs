@@ -28,6 +28,8 @@ pub struct Timing {
     pub rivals: BTreeMap<ObjectId, BTreeSet<ObjectId>>,
     /// The views and sinks that act on watermarks, or pass them on to one that does.
     views: BTreeMap<ObjectId, Timed>,
+    /// The same, each before its inputs.
+    readers_first: Vec<ObjectId>,
 }
 
 struct Timed {
@@ -65,6 +67,7 @@ impl Timing {
                 needed.extend(&timed.reads);
                 timing.needs_clock |= timed.reads_clock;
                 timing.views.insert(id, timed);
+                timing.readers_first.push(id);
             } else if matches!(object.body, Body::Source(_) | Body::Table(_)) {
                 timing.needs_clock |=
                     relation.arrival_columns().any(|at| needed.contains(&(id, at)));
@@ -94,8 +97,9 @@ impl Timing {
     /// The watermarks of the views that exist in `state`.
     pub fn reckon(&self, state: &State) -> Reckoning {
         let mut all = Reckoning::new();
-        for (&view, timed) in self.views.iter().filter(|(id, _)| state.catalog.get(**id).is_some())
+        for &view in self.readers_first.iter().rev().filter(|id| state.catalog.get(**id).is_some())
         {
+            let timed = &self.views[&view];
             let values =
                 timed.reads.iter().map(|&at| Some((at, self.promised(view, at, state, &all)?)));
             let watermarks = Watermarks { inputs: values.flatten().collect(), clock: state.clock };

@@ -103,7 +103,7 @@ impl Journaller {
             deletes: sink.deletes(),
             visible: from.relation.visible().count(),
             pairer: (journal != Journal::Appends)
-                .then(|| Pairer::new(&from.relation, sink.key_columns(), setup)),
+                .then(|| Pairer::new(from, sink.key_columns(), setup)),
             writer: BlockWriter::new(id),
             delivered: None,
         }

@@ -3,17 +3,18 @@
 //! Where the key tells the relation's rows apart, that needs no state. Otherwise the rows of each
 //! key are stored, and the key stands for the one that appeared last, as in a keyed queue.
 
-use freshet_catalog::Relation;
+use freshet_catalog::{Object, Relation};
 use freshet_storage::{RunBuilder, Space};
 use freshet_types::{Batch, Result, Weight, error, row, varint};
 use hashbrown::HashMap;
 
+use crate::operators::difference::RowShape;
 use crate::operators::sink_queue::collision;
 use crate::operators::{Context, Setup};
 use crate::placement::Locator;
 use crate::problems::show_columns;
 use crate::state::bag;
-use crate::state::layout::{self, Stamp, stored_key};
+use crate::state::layout::{Stamp, stored_key};
 
 /// The most that the rows which share a key may come to. Each change to the key rewrites them.
 const MAX_SHARED_BYTES: usize = 16 << 20;
@@ -23,9 +24,8 @@ type Emit<'e> = dyn FnMut(Option<&[u8]>, Option<&[u8]>) + 'e;
 
 pub(super) struct Pairer {
     key: Vec<usize>,
-    row_key: Vec<usize>,
+    shape: RowShape,
     width: usize,
-    visible: usize,
     append_only: bool,
     /// Where the rows of each key are stored, if there can be several.
     owners: Option<Space>,
@@ -53,12 +53,12 @@ pub fn winner(stored: &[u8]) -> Option<&[u8]> {
 }
 
 impl Pairer {
-    pub fn new(relation: &Relation, key: &[usize], setup: &mut Setup) -> Pairer {
+    pub fn new(from: &Object, key: &[usize], setup: &mut Setup) -> Pairer {
+        let relation = &from.relation;
         Pairer {
             key: key.to_vec(),
-            row_key: relation.key.clone(),
+            shape: RowShape::of(from),
             width: relation.columns.len(),
-            visible: relation.visible().count(),
             append_only: relation.append_only,
             owners: (!is_unique(relation, key)).then(|| setup.spaces.plain(Locator::First)),
             held: Batch::new(),
@@ -77,7 +77,7 @@ impl Pairer {
     /// Ends the epoch.
     pub fn finish(&mut self, context: &mut Context, emit: &mut Emit<'_>) -> Result<()> {
         let held = std::mem::take(&mut self.held);
-        let rows = held.iter().map(|(row, weight)| (row::split_at(row, self.visible).0, weight));
+        let rows = held.iter().map(|(row, weight)| (self.shape.visible(row), weight));
         match self.owners {
             Some(space) => return self.pair_shared(&held, space, context, emit),
             None if held.iter().all(|(_, weight)| weight > 0) => {
@@ -126,7 +126,7 @@ impl Pairer {
         let keys = self.keys(held.iter().map(|(row, _)| row));
         let (mut row_keys, mut row_key) = (Batch::new(), Vec::new());
         for (row, _) in held.iter() {
-            layout::row_key(&mut row_key, row, &self.row_key);
+            self.shape.row_key(&mut row_key, row);
             row_keys.push(&row_key, 1);
         }
         let mut order = Vec::from_iter(0..held.len());
@@ -177,7 +177,7 @@ impl Pairer {
             [] => Stamp { epoch, sequence: at as u64 },
             mut scanned => Stamp::take(&mut scanned),
         };
-        let (row, row_key) = (row::split_at(row, self.visible).0, row_keys.get(at).0);
+        let (row, row_key) = (self.shape.visible(row), row_keys.get(at).0);
         Owner { row_key, stamp, row, weight, is_stored: false }
     }
 }

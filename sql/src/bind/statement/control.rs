@@ -1,6 +1,6 @@
 //! The statements that control connectors and jobs, and those that make secrets and connections.
 
-use freshet_catalog::{Alteration, Body, Kind, Object, ObjectId, Relation, Status};
+use freshet_catalog::{Alteration, Body, Kind, Object, ObjectId, Relation};
 use freshet_types::{ConnectorSpec, Error, Options, Result, error};
 
 use super::target::{check_kind, check_owned};
@@ -193,7 +193,7 @@ impl<'a> Binder<'a> {
     fn check_job(&self, id: ObjectId) -> Result<()> {
         let catalog = self.context.catalog;
         let job = catalog.get(id).filter(|object| object.database == catalog.database());
-        match job.is_some_and(|job| job.status == Status::Backfilling && !job.internal) {
+        match job.is_some_and(|job| job.is_job()) {
             true => Ok(()),
             false => Err(error!(UndefinedObject, "job {} does not exist", id.0)
                 .with_hint("SHOW JOBS lists those that have not ended.")),

@@ -38,6 +38,9 @@ impl<'a> Binder<'a> {
         objects.iter_mut().for_each(|object| self.keep_schema(object));
         match objects.last().and_then(|object| catalog.namesake(object)) {
             None => Ok(Command::Create { objects, rows }),
+            Some(old) if create.or_replace && create.kind == Kind::MaterializedView => {
+                self.replace_materialized(old, objects.remove(0))
+            }
             Some(old) if create.or_replace => {
                 let objects = vec![replacement(old, objects.remove(0))?];
                 Ok(Command::Alter {

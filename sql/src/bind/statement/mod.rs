@@ -13,6 +13,7 @@ mod index;
 mod insert;
 mod outside;
 mod relation;
+mod replace;
 mod session;
 mod show;
 mod sink;

@@ -110,6 +110,8 @@ impl<'a> Binder<'a> {
         }
         let ready = self.context.catalog.indexes(object.id).filter(|i| i.status == Status::Ready);
         let ready = ready.filter(|index| !self.context.ignored_indexes.contains(&index.id));
+        // One that is partway through the difference of a replacement reads that instead.
+        let ready = ready.filter(|index| index.inputs().contains(&object.id));
         let usable = ready.map(|index| Index {
             scan: scan(index.id, &index.name, &index.relation),
             columns: index.index_columns().to_vec(),

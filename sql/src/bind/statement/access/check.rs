@@ -64,7 +64,7 @@ impl Binder<'_> {
             .with_detail(format!("It takes the {} privilege.", privilege.name())))
     }
 
-    pub(super) fn check_owner(&self, object: &Object) -> Result<()> {
+    pub(in crate::bind::statement) fn check_owner(&self, object: &Object) -> Result<()> {
         let (kind, name) = (object.kind().name(), &object.name);
         match self.context.catalog.owns(self.context.role, object) {
             true => Ok(()),
