@@ -45,7 +45,7 @@ impl Backup {
         progress: &mut dyn FnMut(u64),
         mut visit: impl FnMut(Record<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (sender, files) = crossbeam_channel::bounded(1);
+        let (sender, files) = crossbeam_channel::bounded(0);
         let (archive, manifest) = (Arc::clone(&self.archive), self.manifest.clone());
         threads::spawn("backup-read".to_owned(), move || {
             let fetch = |number| panics::contain(|| fetch(&*archive, &manifest.id, number));

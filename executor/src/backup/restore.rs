@@ -21,7 +21,12 @@ impl Backup {
         let loader =
             Loader::create(&config.data_dir, Limits::new(config).storage).or_sql_error()?;
         let mut filler = Filler { loader, space: layout::OBJECTS, key: Vec::new(), value: None };
-        self.read(progress, |record| filler.take(record))?;
+        // Files are large, and the allocator would keep the room of several.
+        let mut after_file = |bytes| {
+            config.memory.process.iter().for_each(|process| (process.release)());
+            progress(bytes);
+        };
+        self.read(&mut after_file, |record| filler.take(record))?;
         filler.end_entry()?;
         let mut loader = filler.loader;
         // Rows and queues name epochs, so the count goes on. What the restore changes is the next.
