@@ -49,7 +49,7 @@ use std::sync::atomic::AtomicU64;
 pub use client::Client;
 pub use freshet_catalog::Verifier;
 use freshet_executor::Engine;
-pub use freshet_executor::{Backup, Connectors, Manifest};
+pub use freshet_executor::{Backup, Connectors, Manifest, Share};
 pub use freshet_executor::{
     Cancel, Config, FaultHook, FileOperation, MIN_MEMORY_LIMIT_BYTES, Memory, Process, STACK_BYTES,
 };

@@ -38,8 +38,8 @@ mod threads;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use activity::{Activity, Flow, Latencies, Reading, Sample, has_flow};
-pub use backup::{Backup, Connectors, Manifest};
-pub use cluster::{Cluster, Coordination, Follower, NodeState, NodeStatus, mark_restored};
+pub use backup::{Backup, Connectors, Manifest, Share};
+pub use cluster::{Cluster, Coordination, Follower, NodeState, NodeStatus};
 pub use connect::consumer_group;
 pub use coordinator::{Definition, WriteSet, check_not_null};
 pub use dataflow::{Diagram, Part};

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
-use freshet_database::{Backup, Config, Connectors, Manifest};
+use freshet_database::{Backup, Config, Connectors, Manifest, Share};
 use freshet_types::Options;
 
 use crate::{in_full, memory};
@@ -22,6 +22,14 @@ pub struct RestoreOptions {
     /// The directory to fill, which must be missing or empty
     #[arg(long, env = "FRESHET_DATA_DIR", value_name = "DIR", default_value = "freshet-data")]
     data_dir: PathBuf,
+
+    /// How many nodes of a cluster are to hold the data
+    #[arg(long, env = "FRESHET_NODES", value_name = "N")]
+    nodes: Option<usize>,
+
+    /// Which of them the directory is for, counted from 0
+    #[arg(long, env = "FRESHET_NODE", value_name = "I")]
+    node: Option<usize>,
 
     /// Read and check the whole backup, and write nothing
     #[arg(long, conflicts_with_all = ["paused", "allow_repeats"])]
@@ -68,12 +76,21 @@ pub fn run(options: RestoreOptions) -> Result<()> {
         (_, true) => Connectors::Run,
         _ => Connectors::PauseRepeating,
     };
+    let share = match (options.node, options.nodes) {
+        (Some(node), Some(nodes)) => Share { node, nodes },
+        (None, None | Some(1)) => Share { node: 0, nodes: 1 },
+        (Some(_), None) => bail!("--node needs --nodes"),
+        (None, Some(_)) => bail!("--nodes needs --node"),
+    };
     let memory = memory::settings(options.memory_limit);
     let config = Config { cluster: None, data_dir: options.data_dir, workers: 1, memory };
-    let notes = backup.restore(&config, connectors, &mut progress).map_err(in_full)?;
+    let notes = backup.restore(&config, share, connectors, &mut progress).map_err(in_full)?;
     let mut out = io::stdout();
     writeln!(out, "restored {} into \"{}\"", describe(manifest), config.data_dir.display())?;
-    if options.paused {
+    if share.nodes > 1 {
+        writeln!(out, "it has the share of node {} of {}", share.node, share.nodes)?;
+    }
+    if options.paused && share.node == 0 {
         writeln!(out, "every source and sink is paused")?;
     }
     Ok(notes.iter().try_for_each(|note| writeln!(out, "{note}"))?)

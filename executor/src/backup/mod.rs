@@ -18,4 +18,5 @@ mod write;
 pub use self::aftermath::Connectors;
 pub use self::format::Manifest;
 pub use self::read::Backup;
+pub use self::restore::Share;
 pub(crate) use self::write::{Tally, Writer};

@@ -74,6 +74,8 @@ impl Spaces {
     }
 
     pub fn appendable(&mut self, locator: Locator) -> Space {
+        let reads_value = matches!(locator, Locator::Row { .. } | Locator::Value | Locator::Values);
+        debug_assert!(!reads_value, "a restore places a long value before it has read all of it");
         self.count += 1;
         self.locate(appendable(self.object, Self::FIRST + self.count - 1), locator)
     }

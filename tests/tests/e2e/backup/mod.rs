@@ -1,5 +1,6 @@
 //! BACKUP and `freshet restore`.
 
+mod cluster;
 mod connectors;
 mod contents;
 mod refusals;
