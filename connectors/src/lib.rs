@@ -27,7 +27,7 @@ mod transaction;
 
 use std::sync::Arc;
 
-use freshet_types::{ConnectorSpec, Error, FormatSpec, OutsideSchema, Result, error};
+use freshet_types::{ConnectorSpec, Error, FormatSpec, Result, error};
 
 use crate::blackhole::Blackhole;
 use crate::elasticsearch::SearchSink;
@@ -38,7 +38,7 @@ pub use crate::postgres::cdc as replication;
 use crate::redis::RedisSink;
 pub use crate::sink::{Queueing, Refusal, Sink, SinkInput, Write, Writer, Written};
 pub use crate::source::{
-    Chunk, Inspection, MessagePart, Offset, Offsets, Partition, Problem, ProblemKind, ReadError,
+    Chunk, Description, Inspection, MessagePart, NewField, Offset, Offsets, Partition, Problem, ProblemKind, ReadError,
     ReadRequest, Reader, Share, Source, SourceField, SourceShape,
 };
 pub use crate::transaction::{Change, Epochs, Journal, Origin, Transactor, Verdict};
@@ -65,19 +65,44 @@ pub fn source(spec: &ConnectorSpec, shape: &SourceShape) -> Result<Arc<dyn Sourc
     Ok(Arc::new(source))
 }
 
-/// Asks the system that `spec` names for the columns of its rows.
-pub fn describe(spec: &ConnectorSpec) -> Result<OutsideSchema> {
+/// Asks the system that `spec` names for the columns of its rows. `listed` are the names of those
+/// that the user has given already.
+pub fn describe(spec: &ConnectorSpec, listed: &[String]) -> Result<Description> {
+    let stated = |schema| Description { schema, notices: Vec::new() };
     if spec.is_replication() {
-        return replication::describe(spec);
+        return replication::describe(spec).map(stated);
     }
     let mut with = OptionList::new("WITH", &spec.options);
     let connector = with.require(&["connector"])?;
     if !connector.eq_ignore_ascii_case("kafka") {
         return Err(no_columns(format_args!("connector \"{connector}\"")));
     }
-    let (format, topic) = (require_format(spec)?, with.require(&["topic", "kafka.topic"])?);
-    format::describe(format, spec.schema.as_deref(), topic, &mut with)?
-        .ok_or_else(|| no_columns(format_args!("ENCODE {}", format.encode)))
+    let format = require_format(spec)?;
+    let found = if format.encode == "JSON" {
+        infer(format, listed, with)?
+    } else {
+        let topic = with.require(&["topic", "kafka.topic"])?;
+        format::describe(format, spec.schema.as_deref(), topic, &mut with)?.map(stated)
+    };
+    found.ok_or_else(|| no_columns(format_args!("ENCODE {}", format.encode)))
+}
+
+/// Samples a topic, once all the options are known to be valid.
+fn infer(
+    format: &FormatSpec,
+    listed: &[String],
+    mut with: OptionList<'_>,
+) -> Result<Option<Description>> {
+    let mut encode = OptionList::new("ENCODE", &format.options);
+    let shape = SourceShape { replaces_rows: true, ..SourceShape::default() };
+    let format = format::input(format, None, &shape, &mut with, &mut encode)?;
+    let source = KafkaSource::new(&mut with, format)?;
+    // These are the relation's, which does not exist yet.
+    with.take(&["idle_timeout_seconds"])?;
+    with.take(&["retention_seconds"])?;
+    with.finish()?;
+    encode.finish()?;
+    source.infer(listed)
 }
 
 fn no_columns(origin: impl std::fmt::Display) -> Error {

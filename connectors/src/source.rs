@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use freshet_types::{Batch, Datum, Error, Field, Modifier, Result, row};
+use freshet_types::{Batch, DataType, Datum, Error, Field, Modifier, OutsideSchema, Result, row};
 use serde::{Deserialize, Serialize};
 
 /// The number of a partition.
@@ -126,6 +126,15 @@ pub struct Inspection {
     pub may_read: bool,
 }
 
+/// What [`crate::describe`] found.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// The columns.
+    pub schema: OutsideSchema,
+    /// What the user should know of how they were chosen.
+    pub notices: Vec<String>,
+}
+
 /// What a reader is to read.
 #[derive(Clone, Debug, Default)]
 pub struct ReadRequest {
@@ -215,6 +224,8 @@ pub struct Chunk {
     pub next_offset: Offset,
     /// What could not be decoded, in order of offset.
     pub problems: Vec<Problem>,
+    /// If the columns were inferred, the fields that this reader has met for the first time.
+    pub new_fields: Vec<NewField>,
 }
 
 impl Chunk {
@@ -274,6 +285,19 @@ pub struct Problem {
     pub payload: String,
 }
 
+/// A field that no column takes, and that was not in the sample from which they were inferred.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewField {
+    /// The offset of a message that has it.
+    pub offset: Offset,
+    /// Its name, or the start of a long one.
+    pub name: String,
+    /// The type for the value in that message; `None` if no column can have the name.
+    pub data_type: Option<DataType>,
+    /// The start of the message, as text without NUL.
+    pub payload: String,
+}
+
 /// What a [`Problem`] cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ProblemKind {
@@ -298,7 +322,7 @@ mod tests {
             message: String::new(),
             payload: String::new(),
         };
-        Chunk { partition: 0, rows, next_offset, problems: bad.iter().map(problem).collect() }
+        Chunk { rows, next_offset, problems: bad.iter().map(problem).collect(), ..Chunk::default() }
     }
 
     #[test]

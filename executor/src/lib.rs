@@ -22,6 +22,7 @@ mod idleness;
 mod lateness;
 mod memory;
 mod monitor;
+mod new_fields;
 mod operators;
 mod panics;
 pub mod placement;

@@ -34,6 +34,8 @@ pub enum ProblemKind {
     Message,
     /// A field became NULL.
     Field,
+    /// A message has a field that appeared after the columns were inferred.
+    NewField,
     /// An expression gave NULL.
     Expression,
     /// Rows share a sink's key.
@@ -57,6 +59,7 @@ impl ProblemKind {
         match self {
             ProblemKind::Message => "message",
             ProblemKind::Field => "field",
+            ProblemKind::NewField => "new field",
             ProblemKind::Expression => "expression",
             ProblemKind::Collision => "collision",
             ProblemKind::Refused => "refused",

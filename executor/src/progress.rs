@@ -3,7 +3,7 @@
 
 mod ascent;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use freshet_catalog::ObjectId;
@@ -34,6 +34,9 @@ pub struct Progress {
     /// once the log has begun again, and so gives offsets that older rows have had.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub id_bases: Offsets,
+    /// For a source with inferred columns: the fields that have been reported as new.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub new_fields: BTreeSet<String>,
     /// For the owner of a replication slot: how far its stream has got.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slot: Option<SlotProgress>,

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use freshet_types::text::{self, Style};
 use freshet_types::{DataType, Datum, Result, key, row};
 
+use super::infer::Watchable;
 use super::input::{Changes, Decoder, InputColumn, message_text};
 use super::json::{Converter, Members, Rules, Schema, is_json_string};
 use super::message::Message;
@@ -83,6 +84,12 @@ impl Decoder for ChangeDecoder {
                 Changes::Debezium { .. } => self.event(json, output),
             }
         })
+    }
+}
+
+impl Watchable for ChangeDecoder {
+    fn members(&mut self) -> &mut Members {
+        &mut self.in_value.members
     }
 }
 
@@ -307,9 +314,9 @@ pub(super) struct Envelope(Members);
 
 /// The parts of a change event, as JSON. One that is missing is empty.
 pub(super) struct Event<'a> {
-    schema: &'a str,
+    pub schema: &'a str,
     operation: &'a str,
-    before: &'a str,
+    pub before: &'a str,
     pub after: &'a str,
 }
 
@@ -354,7 +361,7 @@ impl Envelope {
     }
 
     /// A key's schema and content. `has_payload` says that a column of the key has that name.
-    fn key<'a>(&mut self, json: &'a str, has_payload: bool) -> Result<(&'a str, &'a str), String> {
+    pub fn key<'a>(&mut self, json: &'a str, has_payload: bool) -> Result<(&'a str, &'a str), String> {
         match self.parts(json)? {
             [_, "" | "null", ..] => Ok(("", json)),
             ["", ..] if has_payload => Ok(("", json)),

@@ -9,6 +9,7 @@ use freshet_types::{
 
 use super::changes::ChangeDecoder;
 use super::csv::{CsvDecoder, take_delimiter};
+use super::infer::Watching;
 use super::json::{JsonDecoder, Rules};
 use super::message::Message;
 use super::rows::{RowWriter, decode_into};
@@ -27,6 +28,8 @@ pub(crate) struct InputFormat {
     pub(super) encoding: Encoding,
     rules: Rules,
     pub(super) columns: Vec<InputColumn>,
+    /// If the columns were inferred, the names of the fields in the sample.
+    pub(super) sampled: Option<Arc<Vec<String>>>,
 }
 
 #[derive(Clone)]
@@ -107,8 +110,10 @@ pub(crate) fn input(
             is_used: true,
             field: Some(at),
         };
+    let sampled = kept.filter(|_| spec.encode == "JSON");
     Ok(InputFormat {
         encoding,
+        sampled: sampled.and_then(|names| serde_json::from_str(names).ok()).map(Arc::new),
         rules,
         columns: shape.fields.iter().enumerate().map(column).collect(),
     })
@@ -234,10 +239,10 @@ impl InputFormat {
         let fields = columns.iter_mut().filter(|column| column.field.is_some());
         fields.zip(used).for_each(|(column, &used)| column.is_used = used);
         match self.encoding {
-            Encoding::Json => Box::new(JsonDecoder::new(columns, rules)),
+            Encoding::Json => Watching::if_inferred(JsonDecoder::new(columns, rules), self),
             Encoding::Csv { delimiter } => Box::new(CsvDecoder::new(columns, rules, delimiter)),
             Encoding::Bytes => Box::new(BytesDecoder(RowWriter::new(columns, rules))),
-            Encoding::Changes(changes) => Box::new(ChangeDecoder::new(columns, rules, changes)),
+            Encoding::Changes(changes) => Watching::if_inferred(ChangeDecoder::new(columns, rules, changes), self),
             Encoding::Schema(ref format) => Box::new(SchemaDecoder::new(format, columns, rules)),
         }
     }

@@ -3,6 +3,7 @@
 mod avro;
 mod changes;
 mod csv;
+mod infer;
 mod input;
 mod json;
 mod message;
@@ -14,6 +15,7 @@ mod rows;
 mod schema;
 mod template;
 
+pub(crate) use self::infer::Survey;
 pub(crate) use self::input::{Decoder, InputFormat, describe, input};
 pub(crate) use self::message::{Header, Message, Metadata, Sample};
 pub(crate) use self::outgoing::{MessageEncoder, MessageFormat};

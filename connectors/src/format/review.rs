@@ -51,7 +51,7 @@ impl InputFormat {
                     "column \"{name}\" would be NULL in {count} of {total} sampled messages: \
                      {cause}.{fix}"
                 ));
-            } else if !column.is_key {
+            } else if !column.is_key && !self.was_sampled(name) {
                 let subject = format!("column \"{name}\"");
                 names.check(&subject, name, &column.data_type, &taken, &mut warnings);
             }

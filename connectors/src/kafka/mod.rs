@@ -12,6 +12,7 @@ pub(crate) mod probe;
 mod reader;
 mod sample;
 mod sink;
+mod survey;
 mod watcher;
 
 use std::collections::BTreeMap;

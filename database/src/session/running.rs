@@ -166,16 +166,18 @@ impl Session {
         question: &Command,
         snapshot: &Snapshot,
     ) -> Result<Bound> {
-        let spec = match question {
-            Command::Create { objects, .. } => objects.last().and_then(Object::connector),
-            Command::Alter { alteration, .. } => alteration.objects[0].connector(),
+        let object = match question {
+            Command::Create { objects, .. } => objects.last(),
+            Command::Alter { alteration, .. } => alteration.objects.first(),
             _ => None,
         };
-        let spec = spec.ok_or_else(|| error!(InternalError, "only a connector has a schema"))?;
-        let schema = self.shared.engine.describe(spec, &self.cancel)?;
-        self.in_context(snapshot, |context| {
-            freshet_sql::bind_with_schema(statement, context, &schema)
-        })
+        let object = object.ok_or_else(|| error!(InternalError, "only a connector has a schema"))?;
+        let found = self.shared.engine.describe(object, &self.cancel)?;
+        let mut bound = self.in_context(snapshot, |context| {
+            freshet_sql::bind_with_schema(statement, context, &found.schema)
+        })?;
+        bound.notices.splice(..0, found.notices);
+        Ok(bound)
     }
 
     pub(super) fn attempt<'a>(&'a mut self, call: &'a mut Call, stands_alone: bool) -> Attempt<'a> {

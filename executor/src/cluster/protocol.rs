@@ -18,6 +18,7 @@ use super::status::Status;
 use super::wire::{Bytes, Json, Rows};
 use crate::activity::Flow;
 use crate::coordinator::Demand;
+use crate::new_fields::Sighting;
 use crate::problems::Problems;
 use crate::progress::Progress;
 use crate::snapshot::State;
@@ -106,6 +107,7 @@ pub struct Taken {
     /// The objects whose progress it has changed, in its own partitions.
     pub progress: Json<Changed<Progress>>,
     pub problems: BTreeMap<ObjectId, Problems>,
+    pub new_fields: Vec<Sighting>,
     pub flows: BTreeMap<ObjectId, Flow>,
     pub failures: Vec<(ObjectId, Error)>,
     pub largest_input_bytes: usize,

@@ -19,6 +19,7 @@ use crate::cluster::protocol::TableChunk;
 use crate::dataflow::Input;
 use crate::operators::Effects;
 use crate::panics;
+use crate::new_fields::Sighting;
 use crate::problems::Problems;
 use crate::progress::Progress;
 use crate::snapshot::State;
@@ -44,6 +45,8 @@ pub struct Draft {
     /// On a follower: the messages of tables.
     pub for_leader: Vec<TableChunk>,
     pub problems: BTreeMap<ObjectId, Problems>,
+    /// Those that have yet to be reported, which only the leader does.
+    pub new_fields: Vec<Sighting>,
     /// The rows that have gone through each object.
     pub flows: BTreeMap<ObjectId, Flow>,
     opened: Instant,
@@ -78,6 +81,7 @@ impl Draft {
             inputs: BTreeMap::new(),
             for_leader: Vec::new(),
             problems: BTreeMap::new(),
+            new_fields: Vec::new(),
             flows: BTreeMap::new(),
             opened: Instant::now(),
             largest_input_bytes: 0,
@@ -318,6 +322,7 @@ impl Coordinator {
         if scope == Scope::Everything {
             let is_takeover = self.advance_replacement(draft)?;
             self.read_everywhere(draft)?;
+            draft.report_new_fields();
             self.read_replicas(draft)?;
             self.scan_for_backfills(draft)?;
             self.release_differences(is_takeover, draft);

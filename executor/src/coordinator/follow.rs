@@ -129,6 +129,7 @@ impl Following<'_> {
             chunks: draft.for_leader,
             progress: Json(protocol::changed(&base.progress, &draft.state.progress)),
             problems: draft.problems,
+            new_fields: draft.new_fields,
             flows: draft.flows,
             failures,
             largest_input_bytes: draft.largest_input_bytes,

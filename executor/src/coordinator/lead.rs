@@ -50,6 +50,7 @@ impl Draft {
         for (object, problems) in taken.problems {
             self.problems.entry(object).or_default().append(problems);
         }
+        self.new_fields.extend(taken.new_fields);
         for (object, flow) in taken.flows {
             *self.flows.entry(object).or_default() += flow;
         }

@@ -19,6 +19,7 @@ use crate::completion::chunk_width;
 use crate::dataflow::Input;
 use crate::gap::Log;
 use crate::memory::Governor;
+use crate::new_fields;
 use crate::problems::{Problem, ProblemKind};
 use crate::progress::Cursor;
 use crate::reader::SourceReader;
@@ -222,7 +223,20 @@ impl Draft {
         (source.id.0 as usize + partition.unsigned_abs() as usize) / self.state.membership.nodes
     }
 
+    /// Reports the new fields that the readers of all nodes have met, each once.
+    pub(super) fn report_new_fields(&mut self) {
+        for (source, partition, field) in std::mem::take(&mut self.new_fields) {
+            let Some(object) = self.state.catalog.get(source).cloned() else { continue };
+            let reported = &mut self.progress_mut(source).new_fields;
+            if let Some(problem) = new_fields::report(&object, reported, partition, field) {
+                self.problems.entry(source).or_default().push(problem);
+            }
+        }
+    }
+
     fn note_problems(&mut self, source: &Object, object: ObjectId, chunk: &mut Chunk) {
+        let partition = chunk.partition;
+        self.new_fields.extend(chunk.new_fields.drain(..).map(|it| (source.id, partition, it)));
         for problem in chunk.problems.drain(..) {
             let mut location = Problem::message_location(chunk.partition, problem.offset);
             if let Some((_, column)) =

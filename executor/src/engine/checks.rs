@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use crossbeam_channel::RecvTimeoutError;
 use freshet_catalog::{Alteration, Body, Catalog, Object};
-use freshet_connectors::Inspection;
 use freshet_connectors::connection::{self, Stage};
-use freshet_types::{ConnectorSpec, OutsideSchema, Result, error};
+use freshet_connectors::{Description, Inspection};
+use freshet_types::{Result, error};
 
 use super::flush::is_read;
 use super::{Engine, POLL};
@@ -51,10 +51,13 @@ impl Engine {
         }
     }
 
-    /// Asks another system for the columns of what `spec` names.
-    pub fn describe(&self, spec: &ConnectorSpec, cancel: &Cancel) -> Result<OutsideSchema> {
-        let spec = spec.clone();
-        self.ask(cancel, move || freshet_connectors::describe(&spec))
+    /// Asks another system for the columns of what the connector of `object` names.
+    pub fn describe(&self, object: &Object, cancel: &Cancel) -> Result<Description> {
+        let spec = object.connector().cloned();
+        let spec = spec.ok_or_else(|| error!(InternalError, "only a connector has a schema"))?;
+        let read = object.relation.writable().filter(|(_, column)| column.included.is_none());
+        let listed = Vec::from_iter(read.map(|(_, column)| column.name.clone()));
+        self.ask(cancel, move || freshet_connectors::describe(&spec, &listed))
     }
 
     /// Tries each stage of an object's connection, and gives those that it has, all passed.

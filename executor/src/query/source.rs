@@ -27,7 +27,7 @@ use crate::lateness::{Sieve, on_time};
 use crate::operators::Context;
 use crate::problems::Problem;
 use crate::threads::{self, Cancel};
-use crate::{connect, panics};
+use crate::{connect, new_fields, panics};
 
 /// How long either thread waits before it checks whether it should stop.
 const POLL: Duration = Duration::from_millis(50);
@@ -52,8 +52,17 @@ impl Notices {
     }
 
     fn add(&self, notice: String) {
+        self.add_within(MAX_NOTICES, notice);
+    }
+
+    /// Leaves room for those that say what was lost.
+    fn add_minor(&self, notice: String) {
+        self.add_within(MAX_NOTICES / 2, notice);
+    }
+
+    fn add_within(&self, most: usize, notice: String) {
         let mut all = self.0.lock();
-        if all.len() < MAX_NOTICES && !all.contains(&notice) {
+        if all.len() < most && !all.contains(&notice) {
             all.push(notice);
         }
     }
@@ -122,6 +131,10 @@ impl SourceScan {
     }
 
     fn note_problems(&mut self, chunk: &Chunk) {
+        if let Some(notices) = self.whole.sources.notices.get() {
+            let described = chunk.new_fields.iter().map(|it| new_fields::describe(&self.object, it));
+            described.for_each(|notice| notices.add_minor(notice));
+        }
         for problem in &chunk.problems {
             let losses = match problem.kind {
                 ProblemKind::Message => &mut self.skipped,

@@ -113,7 +113,7 @@ impl Cursor<'_> {
         }
         if is_bare && elements.star.is_none() && !connector.is_replication() {
             return Err(Error::unsupported("a source without a column list")
-                .with_hint("Only ENCODE AVRO and ENCODE PROTOBUF bring their own columns.")
+                .with_hint("List the columns, or write (*) to infer them from JSON messages.")
                 .at(position));
         }
         Ok(CreateBody::Source { elements, connector })
@@ -160,7 +160,7 @@ impl Cursor<'_> {
         connector.iter().for_each(|connector| elements.imply_star(connector, position));
         if is_bare && elements.star.is_none() && elements.includes.is_empty() {
             return Err(Error::unsupported("a table without a column list")
-                .with_hint("Only ENCODE AVRO and ENCODE PROTOBUF bring their own columns.")
+                .with_hint("List the columns, or write (*) to infer them from JSON messages.")
                 .at(position));
         }
         Ok(CreateBody::Table(Table { elements, append_only, on_conflict, version, connector }))

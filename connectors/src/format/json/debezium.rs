@@ -3,6 +3,8 @@
 //! A time is a count of some unit, and a decimal is base64 without its scale. Only the schema that
 //! may come with a message says which. Without one, a value that could mean two things is an error.
 
+use std::collections::BTreeMap;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use freshet_types::datetime::{self, UNIX_EPOCH_DAYS, UNIX_EPOCH_MICROS};
@@ -79,10 +81,7 @@ pub(in crate::format) struct Schema {
 impl Schema {
     /// Takes in the schema of a change event, which is empty if there is none.
     pub fn describe_event(&mut self, json: &str, columns: &[InputColumn]) {
-        self.describe(json, columns, |event| match event.member("after") {
-            Spelling::Unknown => event.member("before"),
-            row => row,
-        });
+        self.describe(json, columns, Spelling::row);
     }
 
     /// Takes in the schema of a key, likewise.
@@ -104,7 +103,33 @@ impl Schema {
     }
 }
 
+/// The types of those fields of a change event whose values, says its schema, are not what they seem.
+pub(in crate::format) fn logical_types(schema: &str) -> BTreeMap<String, DataType> {
+    let parsed = JsonValue::parse(schema.as_bytes(), false);
+    let event = parsed.map_or(Spelling::Unknown, |schema| Spelling::of(&schema));
+    let Spelling::Struct(fields) = event.row() else { return BTreeMap::new() };
+    let typed = fields.iter().filter_map(|(name, spelling)| {
+        let data_type = match spelling {
+            Spelling::Days => DataType::Date,
+            Spelling::Time(_) => DataType::Interval,
+            Spelling::Timestamp(_) => DataType::Timestamp,
+            Spelling::Decimal { .. } | Spelling::ScaledDecimal => DataType::Numeric,
+            _ => return None,
+        };
+        Some((name.clone(), data_type))
+    });
+    typed.collect()
+}
+
 impl Spelling {
+    /// That of the rows in a change event.
+    fn row(&self) -> &Spelling {
+        match self.member("after") {
+            Spelling::Unknown => self.member("before"),
+            row => row,
+        }
+    }
+
     /// The recursion is bounded by the parser's limit on depth.
     fn of(schema: &JsonValue<'_>) -> Spelling {
         let name = string(schema, "name").unwrap_or_default();

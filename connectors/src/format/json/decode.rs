@@ -7,6 +7,7 @@
 use super::convert::Rules;
 use super::members::Members;
 use crate::Chunk;
+use crate::format::infer::Watchable;
 use crate::format::input::{Decoder, InputColumn, message_text};
 use crate::format::message::Message;
 use crate::format::rows::{RowWriter, decode_into};
@@ -20,6 +21,12 @@ impl JsonDecoder {
     pub fn new(columns: Vec<InputColumn>, rules: &Rules) -> JsonDecoder {
         let names = columns.iter().map(|column| column.is_used_field().then_some(&*column.name));
         JsonDecoder { members: Members::new(names), rows: RowWriter::new(columns, rules) }
+    }
+}
+
+impl Watchable for JsonDecoder {
+    fn members(&mut self) -> &mut Members {
+        &mut self.members
     }
 }
 

@@ -5,6 +5,7 @@
 //! values is spelt as in the last, which then needs no parsing. If the guess fails, or anything is
 //! amiss, the general parser reads it from the start.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};
@@ -15,6 +16,8 @@ use super::skip::skip_value;
 const REMEMBERED_MEMBERS: usize = 1024;
 const REMEMBERED_NAME_BYTES: usize = 256;
 const REMEMBERED_BETWEEN_BYTES: usize = 64 << 10;
+/// How many different names are noticed.
+const WATCHED_NAMES: usize = 4096;
 
 #[derive(Default)]
 pub(in crate::format) struct Members {
@@ -26,6 +29,25 @@ pub(in crate::format) struct Members {
     /// Where each of the former ends. Empty if that message is not to be followed.
     between_ends: Vec<usize>,
     may_have_escapes: bool,
+    watch: Option<Watch>,
+}
+
+/// The names that have been met in valid messages, as they were spelt.
+#[derive(Default)]
+struct Watch {
+    met: HashSet<Box<[u8]>>,
+    /// Those that no message had before the current one.
+    new: Vec<Box<[u8]>>,
+}
+
+impl Watch {
+    #[cold]
+    fn meet(&mut self, name: &[u8]) {
+        let name = &name[..name.len().min(REMEMBERED_NAME_BYTES)];
+        if self.met.len() + self.new.len() < WATCHED_NAMES && !self.met.contains(name) {
+            self.new.push(name.into());
+        }
+    }
 }
 
 struct Column {
@@ -57,8 +79,28 @@ impl Members {
         }
         self.find(json.as_bytes()).map_err(|error| {
             self.between_ends.clear();
+            if let Some(watch) = self.watch.as_mut().filter(|watch| !watch.new.is_empty()) {
+                // They are to be met again, in a message that counts.
+                watch.new.clear();
+                self.members.clear();
+            }
             describe(json, error)
         })
+    }
+
+    /// Has it note the names that it meets. That takes nothing from messages that are alike.
+    pub fn watch_names(&mut self) {
+        self.watch = Some(Watch::default());
+    }
+
+    /// Whether it has met a name for the first time since the last call.
+    #[inline]
+    pub fn take_has_new_name(&mut self) -> bool {
+        let Some(watch) = self.watch.as_mut().filter(|watch| !watch.new.is_empty()) else {
+            return false;
+        };
+        watch.met.extend(watch.new.drain(..));
+        true
     }
 
     /// False if no value of the message that was scanned last has a backslash.
@@ -100,9 +142,10 @@ impl Members {
         while let Some(name) = next {
             if position == self.members.len() {
                 self.members.push(Member::default());
+            }
+            if self.members[position].name != name || name.is_empty() {
                 self.members[position].resolve(name, &self.columns);
-            } else if self.members[position].name != name || name.is_empty() {
-                self.members[position].resolve(name, &self.columns);
+                self.watch.iter_mut().for_each(|watch| watch.meet(name));
             }
             let peek = jiter.peek()?;
             let start = jiter.current_index();

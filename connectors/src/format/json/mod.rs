@@ -10,7 +10,7 @@ mod nested;
 mod skip;
 
 pub(super) use self::convert::{Converter, Rules};
-pub(super) use self::debezium::{Schema, Unit, timestamp};
+pub(super) use self::debezium::{Schema, Unit, logical_types, timestamp};
 pub(super) use self::decode::JsonDecoder;
 pub(super) use self::encode::{JsonObject, JsonStyle};
 pub(super) use self::members::{Members, is_json_string};

@@ -30,8 +30,8 @@ impl<'a> Binder<'a> {
         {
             return self.already_exists(taken, create);
         }
-        if let Some(body) = self.question(create)? {
-            let objects = vec![Object::new(&schema, &name, Relation::default(), body)];
+        if let Some((listed, body)) = self.question(create)? {
+            let objects = vec![Object::new(&schema, &name, listed, body)];
             return Ok(Command::Create { objects, rows: None });
         }
         let (mut objects, rows) = self.objects(create, &schema, &name)?;

@@ -5,13 +5,13 @@
 //! reach a system or read a file who may not. The second time has the answer.
 
 use freshet_catalog::{Body, Column, Object, Relation};
-use freshet_types::{ConnectorSpec, OutsideColumn, OutsideSchema, Result, Row, error, row};
+use freshet_types::{ConnectorSpec, DataType, OutsideColumn, OutsideSchema, Result, Row, error, row};
 
 use super::table::check_column_name;
 use crate::bind::Binder;
 use crate::limits::MAX_COLUMNS;
 use crate::parse::columns::too_many_columns;
-use crate::parse::reprint::stored_definition;
+use crate::parse::reprint::{quote_name, stored_definition};
 use crate::parse::syntax::{ColumnDefinition, Create, CreateBody, Elements, Name, PrimaryKey};
 
 /// A column, with its definition if the statement has one.
@@ -19,7 +19,8 @@ pub(super) type Listed<'a> = (Column, Option<&'a ColumnDefinition>);
 
 impl<'a> Binder<'a> {
     /// What a new source or table connects to, if that has yet to be asked for its schema.
-    pub(super) fn question(&mut self, create: &Create) -> Result<Option<Body>> {
+    /// The relation has only the names of the columns that are written out.
+    pub(super) fn question(&mut self, create: &Create) -> Result<Option<(Relation, Body)>> {
         let (elements, connector) = match &create.body {
             CreateBody::Source { elements, connector } => (elements, Some(connector)),
             CreateBody::Table(table) => (&table.elements, table.connector.as_ref()),
@@ -33,17 +34,23 @@ impl<'a> Binder<'a> {
         };
         self.needs_schema =
             self.outside.is_none() && (elements.star.is_some() || connector.has_schema());
+        let read = elements.columns.iter().filter(|column| column.generated.is_none());
+        let columns = read.map(|column| Column::new(&column.name.text, DataType::Text)).collect();
+        let listed = Relation { columns, ..Relation::default() };
         Ok(self.needs_schema.then(|| match create.body {
-            CreateBody::Source { .. } => Body::Source(connector.clone()),
-            _ => Body::Table(Some(connector.clone())),
+            CreateBody::Source { .. } => (listed, Body::Source(connector.clone())),
+            _ => (listed, Body::Table(Some(connector.clone()))),
         }))
     }
 
     /// Fixes the answer in a new object, which then never needs to ask again.
-    pub(super) fn keep_schema(&self, object: &mut Object) {
+    pub(super) fn keep_schema(&mut self, object: &mut Object) {
         let Some(outside) = self.outside else { return };
         object.connector_mut().into_iter().for_each(|spec| keep(spec, outside));
         object.definition = stored_definition(object);
+        if is_sampled(object) {
+            self.notices.push(chosen_columns(object));
+        }
     }
 
     /// The columns of a list. One that is written out takes the place of its namesake in `*`.
@@ -88,8 +95,15 @@ impl<'a> Binder<'a> {
             return Ok(());
         };
         object.connector_mut().into_iter().for_each(|spec| keep(spec, outside));
+        // A sample has no say in the columns that there are: it may just have missed their values.
+        let is_sampled = is_sampled(object);
         for found in &outside.columns {
-            self.notices.extend(take_in(&mut object.relation, column_of(found)?)?);
+            if !is_sampled || object.relation.position(&found.field.name).is_none() {
+                self.notices.extend(take_in(&mut object.relation, column_of(found)?)?);
+            }
+        }
+        if is_sampled {
+            return Ok(());
         }
         let is_found = |name: &str| outside.columns.iter().any(|found| found.field.name == name);
         let read = object.relation.writable().map(|(_, column)| column);
@@ -99,6 +113,21 @@ impl<'a> Binder<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether its columns are inferred from messages, rather than stated by a schema.
+fn is_sampled(object: &Object) -> bool {
+    object.connector().is_some_and(|spec| !spec.has_schema() && !spec.is_replication())
+}
+
+fn chosen_columns(object: &Object) -> String {
+    let relation = &object.relation;
+    let column = |(_, it): (_, &Column)| format!("{} {}", quote_name(&it.name), it.type_name());
+    let mut elements = Vec::from_iter(relation.visible().map(column));
+    if relation.row_id().is_none() {
+        elements.push(format!("PRIMARY KEY ({})", relation.names(&relation.key)));
+    }
+    format!("{object} has the columns ({})", elements.join(", "))
 }
 
 fn keep(spec: &mut ConnectorSpec, outside: &OutsideSchema) {
