@@ -38,8 +38,8 @@ pub use crate::postgres::cdc as replication;
 use crate::redis::RedisSink;
 pub use crate::sink::{Queueing, Refusal, Sink, SinkInput, Write, Writer, Written};
 pub use crate::source::{
-    Chunk, Description, Inspection, MessagePart, NewField, Offset, Offsets, Partition, Problem, ProblemKind, ReadError,
-    ReadRequest, Reader, Share, Source, SourceField, SourceShape,
+    Chunk, Description, Inspection, MessagePart, NewField, Offset, Offsets, Partition, Problem,
+    ProblemKind, ReadError, ReadRequest, Reader, Share, Source, SourceField, SourceShape,
 };
 pub use crate::transaction::{Change, Epochs, Journal, Origin, Transactor, Verdict};
 

@@ -54,7 +54,7 @@ pub use freshet_executor::{
     Cancel, Config, FaultHook, FileOperation, MIN_MEMORY_LIMIT_BYTES, Memory, Process, STACK_BYTES,
 };
 pub use freshet_executor::{Cluster, Follower, Link, LinkReader, LinkWriter};
-pub use freshet_sql::{Statement, parse};
+pub use freshet_sql::{Statement, parse, parse_pipeline, with_variables};
 use freshet_types::Result;
 pub use login::Pass;
 pub use rows::{Outcome, Rows};

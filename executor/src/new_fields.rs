@@ -33,7 +33,8 @@ pub fn report(
     reported.insert(field.name.clone()).then_some(())?;
     let mut message = describe(source, &field);
     if reported.len() == MAX_REPORTED {
-        message += &format!(" That makes {MAX_REPORTED} without a column, so no more are reported.");
+        message +=
+            &format!(" That makes {MAX_REPORTED} without a column, so no more are reported.");
     }
     tracing::warn!("{source}: {}", message.replace(char::is_control, " "));
     let location = Problem::message_location(partition, field.offset);

@@ -84,7 +84,7 @@ pub struct ServeOptions {
     #[arg(value_parser = memory::parse_size)]
     pub spill_limit: Option<u64>,
 
-    /// SQL to run at every start, before clients are let in
+    /// SQL to run at every start: it creates what is missing, and applies what was edited
     #[arg(long, env = "FRESHET_INIT", value_name = "FILE.sql")]
     pub init: Option<PathBuf>,
 

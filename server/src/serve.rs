@@ -3,6 +3,7 @@
 
 use std::env::VarError;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -36,7 +37,7 @@ pub fn run(options: ServeOptions) -> Result<()> {
     let http = Listener::bind(options.http.http_listen).context("--http-listen")?;
 
     let config = Config {
-        data_dir: options.data_dir,
+        data_dir: options.data_dir.clone(),
         workers: options.workers.unwrap_or_else(cli::default_workers),
         memory: Memory {
             cache_limit_bytes: options.cache_limit,
@@ -61,7 +62,7 @@ pub fn run(options: ServeOptions) -> Result<()> {
     } else {
         let addresses = [sql.address, http.address];
         let server = Server::open(config, policy, http, options.http_host, &stop)?;
-        lead(server, script, sql, addresses, &stop)?;
+        lead(server, script, &options.data_dir, sql, addresses, &stop)?;
     }
     info!("stopped");
     Ok(())
@@ -71,22 +72,28 @@ pub fn run(options: ServeOptions) -> Result<()> {
 fn lead(
     server: Server,
     script: Option<Script>,
+    data_dir: &Path,
     sql: Listener,
     [sql_address, http_address]: [SocketAddr; 2],
     stop: &Stop,
 ) -> Result<()> {
-    let initialized = script.map_or(Ok(()), |script| {
-        server.wait_for_nodes();
-        script.run(server.session()?)
-    });
-    if !stop.is_requested() {
-        initialized?;
+    let admit = || {
         // Clients may come in before the other nodes do, and ask which are missing.
         server.admit(sql);
         server.wait_for_nodes();
-    }
+        if !stop.is_requested() {
+            info!(sql = %sql_address, http = %http_address, "ready");
+        }
+    };
+    let initialized = match script {
+        Some(script) => script.run(&server, data_dir, stop, admit),
+        None => {
+            admit();
+            Ok(())
+        }
+    };
     if !stop.is_requested() {
-        info!(sql = %sql_address, http = %http_address, "ready");
+        initialized?;
         stop.wait();
     }
     server.close()

@@ -97,7 +97,8 @@ fn a_failing_init_statement_is_named_by_its_line() {
     std::fs::write(directory.path().join("init.sql"), script).unwrap();
     let serve = || freshet(&directory, &["serve", "--init", "init.sql"]);
     assert_refused(&mut serve(), "init.sql:6: null value");
-    assert_refused(&mut serve(), "init.sql:4: relation \"t\" already exists");
+    std::fs::write(directory.path().join("init.sql"), script.replace("n int", "n text")).unwrap();
+    assert_refused(&mut serve(), "init.sql:4: cannot change the type of column \"n\"");
 }
 
 #[test]

@@ -10,8 +10,11 @@ mod hints;
 mod limits;
 mod parse;
 
-pub use bind::{Context, bind, bind_with_schema, control, copy, transaction as session};
+pub use bind::{
+    Context, bind, bind_with_schema, control, copy, declared_object, transaction as session,
+};
 pub use command::{Action, Bound, Command, Write};
 pub use limits::STACK_BYTES;
+pub use parse::pipeline::{parse_pipeline, with_variables};
 pub use parse::reprint::definition;
 pub use parse::{Statement, parse};

@@ -361,7 +361,11 @@ impl Envelope {
     }
 
     /// A key's schema and content. `has_payload` says that a column of the key has that name.
-    pub fn key<'a>(&mut self, json: &'a str, has_payload: bool) -> Result<(&'a str, &'a str), String> {
+    pub fn key<'a>(
+        &mut self,
+        json: &'a str,
+        has_payload: bool,
+    ) -> Result<(&'a str, &'a str), String> {
         match self.parts(json)? {
             [_, "" | "null", ..] => Ok(("", json)),
             ["", ..] if has_payload => Ok(("", json)),

@@ -242,7 +242,9 @@ impl InputFormat {
             Encoding::Json => Watching::if_inferred(JsonDecoder::new(columns, rules), self),
             Encoding::Csv { delimiter } => Box::new(CsvDecoder::new(columns, rules, delimiter)),
             Encoding::Bytes => Box::new(BytesDecoder(RowWriter::new(columns, rules))),
-            Encoding::Changes(changes) => Watching::if_inferred(ChangeDecoder::new(columns, rules, changes), self),
+            Encoding::Changes(changes) => {
+                Watching::if_inferred(ChangeDecoder::new(columns, rules, changes), self)
+            }
             Encoding::Schema(ref format) => Box::new(SchemaDecoder::new(format, columns, rules)),
         }
     }

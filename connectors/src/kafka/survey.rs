@@ -94,7 +94,8 @@ impl KafkaSource {
         let mut unheard = BTreeSet::from_iter(request.from.keys().copied());
         let (read, shared) = (unheard.clone(), Arc::clone(sampling));
         let decoder: MakeDecoder = Box::new(move || Box::new(Surveyor(Arc::clone(&shared))));
-        let mut reader = KafkaReader::open(&self.options, Arc::clone(&self.probe), decoder, request)?;
+        let mut reader =
+            KafkaReader::open(&self.options, Arc::clone(&self.probe), decoder, request)?;
         let failed = |(ReadError::Retry(error) | ReadError::Fatal(error)): ReadError| error;
         let mut deadline = Instant::now() + self.options.timeout;
         while Instant::now() < deadline {
@@ -109,7 +110,8 @@ impl KafkaSource {
                     share.offsets.start = share.offsets.start.max(next_offset);
                 }
             }
-            let taken = BTreeSet::from_iter(read.iter().copied().filter(|at| shares[at].is_taken()));
+            let taken =
+                BTreeSet::from_iter(read.iter().copied().filter(|at| shares[at].is_taken()));
             if taken == read {
                 return Ok(());
             }

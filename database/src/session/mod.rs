@@ -8,6 +8,7 @@ mod command;
 mod effects;
 mod ending;
 mod origin;
+mod pipeline;
 mod portal;
 mod prepared;
 mod running;
@@ -23,6 +24,7 @@ use freshet_types::text::Style;
 use freshet_types::{Error, Result, error};
 
 pub use self::origin::Origin;
+pub use self::pipeline::Declared;
 pub use self::portal::Portal;
 pub use self::prepared::Prepared;
 use self::running::Call;

@@ -171,7 +171,8 @@ impl Session {
             Command::Alter { alteration, .. } => alteration.objects.first(),
             _ => None,
         };
-        let object = object.ok_or_else(|| error!(InternalError, "only a connector has a schema"))?;
+        let object =
+            object.ok_or_else(|| error!(InternalError, "only a connector has a schema"))?;
         let found = self.shared.engine.describe(object, &self.cancel)?;
         let mut bound = self.in_context(snapshot, |context| {
             freshet_sql::bind_with_schema(statement, context, &found.schema)

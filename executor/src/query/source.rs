@@ -132,7 +132,8 @@ impl SourceScan {
 
     fn note_problems(&mut self, chunk: &Chunk) {
         if let Some(notices) = self.whole.sources.notices.get() {
-            let described = chunk.new_fields.iter().map(|it| new_fields::describe(&self.object, it));
+            let described =
+                chunk.new_fields.iter().map(|it| new_fields::describe(&self.object, it));
             described.for_each(|notice| notices.add_minor(notice));
         }
         for problem in &chunk.problems {

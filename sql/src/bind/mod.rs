@@ -32,7 +32,7 @@ use self::locate::Locator;
 use self::outer::Outer;
 use self::query::WithQuery;
 use self::statement::Defining;
-pub use self::statement::{Context, control, copy, transaction};
+pub use self::statement::{Context, control, copy, declared_object, transaction};
 use crate::hints;
 use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, MAX_PLAN_DEPTH, MAX_RELATIONS, too_complex};
 use crate::{Bound, Statement};
@@ -57,7 +57,8 @@ pub fn bind_with_schema(
 }
 
 fn finish<'a>(mut binder: Binder<'a>, statement: &'a Statement) -> Result<Bound> {
-    let command = binder.statement(&statement.0.syntax).map_err(hints::advise)?;
+    let bind = if statement.0.is_in_pipeline { Binder::declare } else { Binder::statement };
+    let command = bind(&mut binder, &statement.0.syntax).map_err(hints::advise)?;
     let Binder { parameters, notices, reads_clock, needs_schema, .. } = binder;
     let parameters = parameters.into_iter().zip(1..).map(|(data_type, number)| {
         data_type.ok_or_else(|| {

@@ -127,6 +127,11 @@ impl Cursor<'_> {
                 .at(start));
         }
         self.expect("as")?;
+        if self.at("env") {
+            return Err(error!(InsufficientPrivilege, "cannot read the server's environment")
+                .with_hint("Only the server's --init file can, as env('NAME').")
+                .at(self.position()));
+        }
         let is_number = matches!(self.peek(0), Token::Number(..) | Token::Minus);
         let value = if is_number { None } else { self.literal() };
         let value = value.ok_or_else(|| self.expected("a string in single quotes"))?;

@@ -325,7 +325,7 @@ impl<'a> Cursor<'a> {
 }
 
 /// A string literal on one line.
-fn quote(value: &str) -> String {
+pub(super) fn quote(value: &str) -> String {
     let value = value.replace('\'', "''");
     match value.contains(['\n', '\r']) {
         true => {

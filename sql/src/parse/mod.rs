@@ -13,6 +13,7 @@ mod cursor;
 mod dialect;
 mod function;
 mod options;
+pub(crate) mod pipeline;
 pub(crate) mod reprint;
 pub(crate) mod session;
 pub(crate) mod syntax;
@@ -43,6 +44,8 @@ pub(crate) struct Parsed {
     pub tokens: Vec<TokenWithSpan>,
     /// The name and position of each connector option.
     pub options: Vec<(String, usize)>,
+    /// Whether it is from a file that runs at every start.
+    pub is_in_pipeline: bool,
 }
 
 impl Statement {
@@ -83,7 +86,8 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
             let mut cursor = Cursor::new(&text, &all, start..start + tokens.len());
             let syntax = cursor.statement().map_err(hints::advise)?;
             cursor.expect_end().map_err(hints::advise)?;
-            let parsed = Parsed { syntax, tokens: tokens.to_vec(), options: cursor.options };
+            let (tokens, options) = (tokens.to_vec(), cursor.options);
+            let parsed = Parsed { syntax, tokens, options, is_in_pipeline: false };
             statements.push(Statement(Arc::new(parsed)));
         }
         start += tokens.len() + 1;

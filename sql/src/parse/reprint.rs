@@ -132,7 +132,7 @@ pub(crate) fn with_options(
 }
 
 /// The index of the WITH that starts an option list.
-fn options_start(tokens: &[TokenWithSpan]) -> Option<usize> {
+pub(super) fn options_start(tokens: &[TokenWithSpan]) -> Option<usize> {
     let mut pairs = tokens.windows(2);
     pairs.position(|pair| is_word(&pair[0].token, "with") && pair[1].token == Token::LParen)
 }

@@ -234,7 +234,12 @@ impl Cursor<'_> {
         let types = if has_types { self.parenthesized(Self::data_type)? } else { Vec::new() };
         self.expect("as")?;
         let (syntax, tokens) = (self.query_or_write()?, self.tokens_up_to(usize::MAX).to_vec());
-        let statement = Statement(Arc::new(Parsed { syntax, tokens, options: Vec::new() }));
+        let statement = Statement(Arc::new(Parsed {
+            syntax,
+            tokens,
+            options: Vec::new(),
+            is_in_pipeline: false,
+        }));
         Ok(SessionSyntax::Prepare { name, types, statement })
     }
 

@@ -7,6 +7,7 @@
 //!   without being run, but for `http://localhost:9200`, which is OpenSearch.
 //! - `<!-- schema: orders.avsc -->` makes the next block the file `/etc/freshet/orders.avsc`, and the
 //!   schema of topic `orders` in the registry, which is `http://localhost:8081`.
+//! - `<!-- messages: orders -->` makes each line of the next block a message in topic `orders`.
 //! - A block fenced as `sql postgres` runs in a PostgreSQL database of the page's own, which is also
 //!   what host `localhost` with port `5432` becomes, or `jdbc:postgresql://localhost:5432/shop`.
 
@@ -49,6 +50,7 @@ fn every_sql_example_runs() {
         let (files, topics) = (Scratch::new("docs"), BTreeMap::new());
         let mut services = Services { kafka, search, redis, registry, postgres, files, topics };
         services.add_schemas(&text);
+        services.add_messages(&text);
         let database = LazyCell::new(|| postgres.database());
         for (language, example) in examples {
             count += 1;
@@ -109,6 +111,15 @@ impl Services {
             let topic = self.kafka.create_topic(name, 1);
             self.files.write(file, schema);
             self.registry.register(&format!("{topic}-value"), schema, &[]);
+            self.topics.insert(name.to_owned(), topic);
+        }
+    }
+
+    fn add_messages(&mut self, page: &str) {
+        for rest in page.split("<!-- messages: ").skip(1) {
+            let (name, rest) = rest.split_once(" -->").unwrap();
+            let topic = self.kafka.create_topic(name, 1);
+            self.kafka.produce(&topic, 0, rest.split("```").nth(1).unwrap().lines().skip(1));
             self.topics.insert(name.to_owned(), topic);
         }
     }

@@ -22,6 +22,8 @@ mod exactly_once;
 mod function_list;
 mod fuzz;
 mod generators;
+mod inference;
+mod init;
 mod kafka_changes;
 mod kafka_diagnosis;
 mod kafka_formats;

@@ -100,7 +100,9 @@ fn time_kind(text: &[u8]) -> Option<u16> {
         rest = &fraction[fraction.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
     }
     let is_offset = |offset| {
-        [&b"00"[..], b"0000", b"00:00"].iter().any(|form| after(offset, form).is_some_and(<[u8]>::is_empty))
+        [&b"00"[..], b"0000", b"00:00"]
+            .iter()
+            .any(|form| after(offset, form).is_some_and(<[u8]>::is_empty))
     };
     match rest.trim_ascii_start() {
         [] => Some(LOCAL_TIME),

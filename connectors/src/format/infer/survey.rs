@@ -160,7 +160,8 @@ impl Survey {
         let (mut fields, mut caveats) = (Vec::new(), BTreeMap::<&str, Vec<&str>>::new());
         for (name, Tally { kinds, .. }) in found {
             // With such a column, the wrapper would be taken for the row.
-            let is_wrapper_part = ["schema", "payload"].iter().any(|n| n.eq_ignore_ascii_case(name));
+            let is_wrapper_part =
+                ["schema", "payload"].iter().any(|n| n.eq_ignore_ascii_case(name));
             if !is_usable(name) || self.has_wrapper && is_wrapper_part {
                 let caveat = "no column can have the name, so only INCLUDE payload gives the value";
                 caveats.entry(caveat).or_default().push(name);

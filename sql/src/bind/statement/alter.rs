@@ -135,7 +135,7 @@ impl<'a> Binder<'a> {
     }
 
     /// No row is rewritten, so all the rows that exist must read the same value.
-    fn add_column(
+    pub(super) fn add_column(
         &mut self,
         table: &mut Object,
         definition: &'a ColumnDefinition,

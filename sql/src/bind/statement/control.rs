@@ -98,7 +98,7 @@ impl<'a> Binder<'a> {
         Ok(command)
     }
 
-    fn link(&self, object: &mut Object) -> Result<()> {
+    pub(super) fn link(&self, object: &mut Object) -> Result<()> {
         let is_connection = object.kind() == Kind::Connection;
         let Some(spec) = object.connector_mut() else { return Ok(()) };
         for (option, path) in std::mem::take(&mut spec.links.names) {
@@ -213,17 +213,20 @@ fn check_connected(object: &Object, kind: Kind, verb: &str) -> Result<()> {
     }
 }
 
-/// Refuses an option on which the meaning of what has been read or written depends.
-fn check_alterable(object: &Object, setting: &Setting) -> Result<()> {
-    let name = &*setting.name;
-    if Options::is_about_access(name)
+/// False for an option on which the meaning of what has been read or written depends.
+pub(super) fn is_alterable(name: &str) -> bool {
+    Options::is_about_access(name)
         || Options::is_about_registry(name)
         || name.starts_with("properties.")
         || [Options::CONNECTION, "group.id", "group.id.prefix"].contains(&name)
         || ["batch_num_messages", "batch_size_kb", "concurrent_requests"].contains(&name)
         || ["max_batch_rows", "query.timeout", "jdbc.query.timeout", "transactional"]
             .contains(&name)
-    {
+}
+
+fn check_alterable(object: &Object, setting: &Setting) -> Result<()> {
+    let name = &*setting.name;
+    if is_alterable(name) {
         return Ok(());
     }
     Err(Error::unsupported(format_args!("changing option \"{name}\" of {object}"))

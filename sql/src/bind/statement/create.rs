@@ -81,7 +81,7 @@ impl<'a> Binder<'a> {
     }
 
     /// The schema and the name of a new object.
-    fn new_name(&self, create: &Create) -> Result<(String, String)> {
+    pub(super) fn new_name(&self, create: &Create) -> Result<(String, String)> {
         match (&create.body, create.name.last()) {
             (CreateBody::Schema { owner: Some(owner) }, None) => {
                 let name = &self.role_named(owner)?.name;
@@ -103,7 +103,7 @@ impl<'a> Binder<'a> {
     }
 
     /// What a statement creates, and the plan of the rows with which a table starts.
-    fn objects(
+    pub(super) fn objects(
         &mut self,
         create: &'a Create,
         schema: &str,

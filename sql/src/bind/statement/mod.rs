@@ -2,10 +2,12 @@
 
 mod access;
 mod alter;
+mod amend;
 mod backup;
 pub mod control;
 pub mod copy;
 mod create;
+mod declare;
 mod dml;
 mod event_time;
 mod function;
@@ -31,6 +33,7 @@ use freshet_plan::optimize;
 use freshet_types::datetime::TimeZone;
 use freshet_types::{Error, Field, Result, text};
 
+pub use self::declare::declared_object;
 use super::Binder;
 use crate::parse::syntax::{Syntax, Write};
 use crate::{Action, Command};

@@ -5,7 +5,9 @@
 //! reach a system or read a file who may not. The second time has the answer.
 
 use freshet_catalog::{Body, Column, Object, Relation};
-use freshet_types::{ConnectorSpec, DataType, OutsideColumn, OutsideSchema, Result, Row, error, row};
+use freshet_types::{
+    ConnectorSpec, DataType, OutsideColumn, OutsideSchema, Result, Row, error, row,
+};
 
 use super::table::check_column_name;
 use crate::bind::Binder;

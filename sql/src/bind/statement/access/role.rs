@@ -93,7 +93,11 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn new_role(&self, name: &Name, options: &[RoleOption]) -> Result<Object> {
+    pub(in crate::bind::statement) fn new_role(
+        &self,
+        name: &Name,
+        options: &[RoleOption],
+    ) -> Result<Object> {
         if !self.context.catalog.has_attribute(self.context.role, |me| me.creates_roles) {
             return Err(error!(InsufficientPrivilege, "permission denied to create role")
                 .with_hint("It takes a user with CREATEROLE."));

@@ -1,0 +1,86 @@
+//! Starts at which other systems are down, or the last run was cut short.
+
+use freshet_tests::{Kafka, Proxy, Redis, Trouble, wait_until};
+
+use super::Deployment;
+use crate::support::{
+    assert_hidden, assert_mentions, assert_redis, flushed, from_topic, ids, wait_for_lines,
+};
+
+const INTO_REDIS: &str = "WITH (connector = 'redis', primary_key = 'id', redis.url = SECRET cache)
+    FORMAT UPSERT ENCODE TEMPLATE (key_format = 'KEY{id}', value_format = '{n}');";
+
+#[test]
+fn a_restart_needs_no_other_system_and_an_edit_waits_for_it() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let (Some(mut redis), Some(other)) = (Redis::start(), Redis::start()) else { return };
+    let topic = kafka.create_topic("init", 1);
+    kafka.produce(&topic, 0, ids([1, 1, 2]));
+    // Every new client goes through it to learn of the broker.
+    let proxy = Proxy::start(kafka.bootstrap().rsplit(':').next().unwrap().parse().unwrap());
+    let script = format!(
+        "CREATE SECRET cache AS env('CACHE');
+         CREATE CONNECTION brokers WITH (type = 'kafka', properties.bootstrap.server = env('KAFKA'));
+         CREATE SOURCE s (*) WITH (connector = 'kafka', connection = brokers, topic = '{topic}')
+         FORMAT PLAIN ENCODE JSON;
+         CREATE MATERIALIZED VIEW counts AS SELECT id, count(*) AS n FROM s GROUP BY id;
+         CREATE SINK a FROM counts {}",
+        INTO_REDIS.replace("KEY", "a")
+    );
+    let (url, address) = (redis.url(), proxy.to_string());
+    let variables = [("CACHE", &*url), ("KAFKA", &*address)];
+    let (mut deployment, sql) = Deployment::start(&script, &variables);
+    sql.execute("FLUSH ALL");
+
+    redis.stop();
+    proxy.inject(Trouble::Resets);
+    std::fs::remove_file(deployment.server.data_dir().join("init-record")).unwrap();
+    deployment.deploy(&script, &variables);
+    assert_eq!(deployment.server.log().matches("applied /").count(), 2);
+
+    let edited = format!(
+        "{} CREATE SINK b FROM counts {}",
+        script.replace("s (*)", "s (*, note text)"),
+        INTO_REDIS.replace("KEY", "b")
+    );
+    let sql = deployment.deploy(&edited, &variables);
+    assert_mentions(deployment.server.log(), "not applied yet, and will be tried again");
+    assert_eq!(sql.lines("SELECT * FROM counts ORDER BY id"), ["1|2", "2|1"]);
+    assert_mentions(&sql.lines("SHOW CREATE SOURCE s")[0], "(id bigint, note text)");
+    redis.restart();
+    wait_until("the new sink's keys", || redis.get("b2").is_some());
+
+    // Both addresses move, with the old broker's still out of reach.
+    let (url, address) = (other.url(), kafka.bootstrap());
+    let sql = deployment.deploy(&edited, &[("CACHE", &url), ("KAFKA", &address)]);
+    kafka.produce(&topic, 0, ids([2]));
+    wait_until("the file to be applied", || {
+        deployment.server.log().matches("applied /").count() == 4
+    });
+    sql.execute("FLUSH ALL");
+    assert_redis(&other, &[("a1", "2"), ("a2", "2"), ("b1", "2"), ("b2", "2")]);
+    assert_hidden(Redis::PASSWORD, &deployment.server, &["SHOW CREATE SINK a"]);
+    assert_mentions(deployment.refusal(&edited.replace(&topic, "another")), "option \"topic\"");
+}
+
+#[test]
+fn a_creation_that_was_cut_short_is_finished_before_the_next_statement() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let topic = kafka.create_topic("init", 1);
+    kafka.produce(&topic, 0, ids(0..10));
+    let source = format!("CREATE SOURCE s (id int) {};", from_topic(kafka, &topic, ""));
+    let view = "CREATE MATERIALIZED VIEW first AS SELECT id FROM s;";
+    let (mut deployment, sql) = Deployment::start(&source, &[]);
+    // The pause holds the view where a kill would have left it.
+    sql.execute(&format!("ALTER SOURCE s PAUSE; SET background_ddl = true; {view}"));
+
+    let script = format!("{source} {view} CREATE TABLE second AS SELECT count(*) FROM first");
+    let sql = deployment.deploy(&script, &[]);
+    assert_mentions(
+        deployment.server.log(),
+        "\"first\" in schema \"public\", which is still being",
+    );
+    sql.execute("ALTER SOURCE s RESUME");
+    wait_for_lines(&sql, "SHOW TABLES", &["public.second"]);
+    assert_eq!(flushed(&sql, "SELECT * FROM second"), ["10"]);
+}
