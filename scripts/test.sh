@@ -9,18 +9,22 @@ cargo=${CARGO:-cargo}
 linux_only=()
 [ "$(uname)" != Linux ] || linux_only=(iproute2)
 
+# Installing mostly waits for the network, so the build goes on meanwhile. The end-to-end tests run
+# the binary, which `cargo test` alone need not build.
+scripts/services.sh install build
+scripts/services.sh install redis postgresql kafka opensearch elasticsearch registry s3 python_clients node_clients go_clients jdbc browser browser_clients ${linux_only[@]+"${linux_only[@]}"} &
+installer=$!
+$cargo build --workspace --bins --tests || { wait $installer; exit 1; }
 # Outside CI, a service that cannot be had costs only the tests that need it.
-if ! scripts/services.sh install build redis postgresql kafka opensearch elasticsearch registry s3 python_clients node_clients go_clients jdbc browser browser_clients ${linux_only[@]+"${linux_only[@]}"}; then
-    [ "${CI:-}" != true ] || exit 1
-    scripts/services.sh locate build >/dev/null
-fi
+wait $installer || [ "${CI:-}" != true ]
+
+# Most tests spend more time waiting for servers than computing.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 2))}
 
 FRESHET_LEFT_OUT=$(mktemp)
 export FRESHET_LEFT_OUT
 trap 'rm -f "$FRESHET_LEFT_OUT"' EXIT
 
-# The end-to-end tests run the binary, which `cargo test` alone need not build.
-$cargo build --workspace --bins --tests
 status=0
 $cargo test --workspace --no-fail-fast "$@" || status=$?
 

@@ -283,10 +283,11 @@ impl Node {
             let Some(Connection { trouble, last_error, .. }) = theirs.cloned() else { continue };
             let there = |error: Error| error.context(format_args!("on {}", self.name(node)));
             health.last_error = health.last_error.take().or(last_error.map(there));
-            health.trouble = health.trouble.take().or(trouble.map(|(error, age)| {
+            if let Some((error, age)) = trouble.filter(|_| health.trouble.is_none()) {
                 let since = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
-                Trouble { error: there(error), is_fatal: false, since }
-            }));
+                health.last_error = Some(there(error.clone()));
+                health.trouble = Some(Trouble { error: there(error), is_fatal: false, since });
+            }
         }
     }
 }

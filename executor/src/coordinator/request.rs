@@ -131,9 +131,9 @@ impl Coordinator {
                 reply.into_iter().for_each(|reply| draft.answer(reply, outcome.clone()));
             }
             Request::Resync { sink, target, refills, reply } => {
-                // Two nodes may each have been the first to see a target, and not the same.
+                // Another node may have told of this target, or of another, since this one looked.
                 let known = draft.state.progress(sink).target.as_ref();
-                let refills = refills || known.zip(target.as_ref()).is_some_and(|(a, b)| a != b);
+                let refills = known.zip(target.as_ref()).map_or(refills, |(a, b)| a != b);
                 let asked = refills.then_some(draft.before.epoch() + 1);
                 if draft.is_live(sink) {
                     draft.progress_mut(sink).resync(target, asked);
