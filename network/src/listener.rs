@@ -2,10 +2,10 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::{Link, Secret, handshake};
 
@@ -13,6 +13,8 @@ use crate::{Link, Secret, handshake};
 const MAX_STRANGERS: usize = 256;
 /// How long it rests after failing to accept, as when no file descriptor is left.
 const REST: Duration = Duration::from_millis(100);
+/// A node with the wrong secret keeps calling, and must not fill the log.
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Listens until it is dropped.
 pub struct Listener {
@@ -65,12 +67,22 @@ fn admit(socket: TcpStream, secret: &Secret) -> Option<(Link, Vec<u8>)> {
     });
     admitted
         .inspect_err(|cause| match cause.kind() {
-            io::ErrorKind::PermissionDenied => {
+            io::ErrorKind::PermissionDenied if is_warning_due() => {
                 tracing::warn!("refused a connection from {}: {cause}", peer.ip());
             }
             _ => tracing::debug!("lost a connection from {peer}: {cause}"),
         })
         .ok()
+}
+
+fn is_warning_due() -> bool {
+    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_due = last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+    if is_due {
+        *last = Some(Instant::now());
+    }
+    is_due
 }
 
 impl Drop for Listener {

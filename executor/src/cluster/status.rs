@@ -111,6 +111,8 @@ pub struct Peer {
     state: NodeState,
     last_seen: Option<i64>,
     last_error: Option<Error>,
+    /// Of this node alone: the last failure that was logged.
+    logged: Option<Error>,
     pub status: Status,
 }
 
@@ -140,7 +142,7 @@ impl NodeStatus {
     /// That of a server which is no cluster.
     pub(crate) fn alone(hub: &Hub) -> NodeStatus {
         let (status, last_seen) = (Status::of(hub), Some(crate::now()));
-        let peer = Peer { state: NodeState::Running, last_seen, last_error: None, status };
+        let peer = Peer { state: NodeState::Running, last_seen, status, ..Peer::default() };
         NodeStatus::new(0, "", 1, &peer)
     }
 
@@ -222,8 +224,9 @@ impl Node {
     /// Notes why a term has ended or could not begin, and logs that unless it is as the last time.
     pub fn note_failure(&self, cause: &Error) {
         let mut peers = self.peers.lock();
-        let own = &peers[self.number()];
-        if own.state == NodeState::Running || own.last_error.as_ref() != Some(cause) {
+        let own = &mut peers[self.number()];
+        let is_news = own.logged.replace(cause.clone()).as_ref() != Some(cause);
+        if own.state == NodeState::Running || is_news {
             tracing::error!("writes are refused until the cluster has formed: {cause:#}");
         }
         for (node, peer) in peers.iter_mut().enumerate() {

@@ -97,13 +97,13 @@ fn an_empty_or_a_stale_directory_is_refused_on_any_node() {
         fs::rename(&directory, &true_one).unwrap();
 
         cluster[node].launch();
-        assert_refused(&cluster, 0, "empty");
+        assert_refused(&cluster, 0, "has an empty");
         cluster[node].kill();
         fs::remove_dir_all(&directory).unwrap();
 
         fs::rename(&stale, &directory).unwrap();
         cluster[node].launch();
-        assert_refused(&cluster, 0, "stale");
+        assert_refused(&cluster, 0, "has a stale");
         cluster[node].kill();
         fs::remove_dir_all(&directory).unwrap();
 

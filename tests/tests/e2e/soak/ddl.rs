@@ -97,7 +97,7 @@ impl<'a> Definer<'a> {
                 after.insert(name.clone(), View { has_sink: !view.has_sink, ..view });
                 match view.has_sink {
                     // Its keys would be stale for a later sink.
-                    true => return self.link.insist(&format!("ALTER SINK {name}_sink RESYNC")),
+                    true => return self.resync(&format!("{name}_sink")),
                     false => ("DDL: sinks created", create_sink(self.run, name, "k", "{v}")),
                 }
             }
@@ -126,6 +126,15 @@ impl<'a> Definer<'a> {
         self.run.model().views = views;
         self.run.count(what, usize::from(has_happened));
         Some(())
+    }
+
+    /// A sink that is still being created would refuse.
+    fn resync(&mut self, sink: &str) -> Option<()> {
+        let jobs = self.link.read("SELECT DISTINCT 'all', name, '' FROM freshet.jobs", "all")?;
+        if jobs.contains_key(sink) {
+            return Some(());
+        }
+        self.link.insist(&format!("ALTER SINK {sink} RESYNC"))
     }
 
     /// Pauses something for a while, in which a crash must not resume it.

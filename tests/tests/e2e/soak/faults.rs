@@ -96,6 +96,8 @@ impl<'a> Saboteur<'a> {
         let mut weights = WEIGHTS.to_vec();
         weights.retain(|&(fault, _)| run.is_cluster || fault != Fault::HangNode);
         let mut untried = Vec::from_iter(weights.iter().map(|&(fault, _)| fault));
+        // The short run on one node has waited for Kafka to start again.
+        untried.retain(|&fault| !run.is_cluster || fault != Fault::KillKafka);
         untried.shuffle(&mut random);
         let (broken, counts) = Default::default();
         Saboteur { run, disks, cluster, random, weights, untried, broken, counts }

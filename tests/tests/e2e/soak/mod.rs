@@ -113,7 +113,7 @@ fn nothing_is_lost_doubled_or_stuck() {
 
 #[test]
 fn nothing_is_lost_doubled_or_stuck_on_three_nodes() {
-    soak(3, 12);
+    soak(3, 11);
 }
 
 fn soak(nodes: usize, faults: u64) {
