@@ -21,7 +21,7 @@ c_files=(tests/src/disk/*.c tests/tests/e2e/containment/*.c)
 "$(locate node)" "$(locate node_clients)/node_modules/.bin/prettier" --check tests/clients/node/*.js
 go=$(locate go)
 "$("$go" env GOROOT)/bin/gofmt" -d tests/clients/pgx | (! grep .)
-GOMODCACHE=$(locate go_clients) "$go" -C tests/clients/pgx vet
+GOMODCACHE=$(locate go_clients) "$go" -C tests/clients/pgx vet ./...
 
 # The type checker and the linter look for their packages beside their settings.
 modules=tests/console/node_modules

@@ -89,6 +89,8 @@ pub type Grant = (ObjectId, Privilege);
 pub enum Class {
     /// Tables, sources and both kinds of view.
     Relation,
+    /// Subscriptions.
+    Subscription,
     /// Functions.
     Function,
     /// Schemas.
@@ -169,6 +171,7 @@ impl Class {
     pub fn of(kind: Kind) -> Class {
         match kind {
             Kind::Source | Kind::Table | Kind::View | Kind::MaterializedView => Class::Relation,
+            Kind::Subscription => Class::Subscription,
             Kind::Function => Class::Function,
             Kind::Schema => Class::Schema,
             Kind::Database => Class::Database,
@@ -182,6 +185,7 @@ impl Class {
         use Privilege::*;
         match self {
             Class::Relation => &[Insert, Select, Update, Delete, Truncate],
+            Class::Subscription => &[Select],
             Class::Function => &[Execute],
             Class::Schema => &[Usage, Create],
             Class::Database => &[Create, Connect],
@@ -275,7 +279,8 @@ impl Catalog {
         let (object, mut roles) = (self.guarded_as(object), self.memberships(role));
         let is_reading = matches!(
             (privilege, Class::of(object.kind())),
-            (Privilege::Select, Class::Relation) | (Privilege::Usage, Class::Schema)
+            (Privilege::Select, Class::Relation | Class::Subscription)
+                | (Privilege::Usage, Class::Schema)
         );
         if roles.contains(&object.owner) || is_reading && roles.contains(&READ_ALL) {
             return true;

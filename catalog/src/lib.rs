@@ -76,7 +76,7 @@ impl Name {
     fn new(database: ObjectId, kind: Kind, schema: &str, name: &str) -> Name {
         use Kind::*;
         let kind = match kind {
-            Source | Table | View | MaterializedView | Index | Sink => Table,
+            Source | Table | View | MaterializedView | Index | Sink | Subscription => Table,
             Function | Schema | Secret | Connection | Role | Database => kind,
         };
         Name { database, kind, schema: schema.to_owned(), name: name.to_owned() }

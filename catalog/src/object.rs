@@ -36,6 +36,7 @@ pub struct Object {
     pub status: Status,
     /// Whether it exists only to serve another object, as a view may a `CREATE SINK ... AS`. It has
     /// the name of that object, cannot be found by name, and is dropped with it.
+    /// A subscription is internal if it exists only for one `COPY (SUBSCRIBE ...)`.
     pub internal: bool,
     /// Its columns; for a sink, those that the relation it reads had at its creation.
     pub relation: Relation,
@@ -96,6 +97,13 @@ pub enum Body {
         columns: Vec<usize>,
         /// Whether a row that the plan takes back is deleted.
         deletes: bool,
+    },
+    /// Keeps the recent changes of a table or view, whose columns it has at any time.
+    Subscription {
+        /// The table or view.
+        from: ObjectId,
+        /// For how long it keeps a change.
+        retention_seconds: u32,
     },
     /// A query that is bound anew wherever it is read.
     PlainView(Text),
@@ -190,6 +198,7 @@ pub enum Kind {
     MaterializedView,
     Index,
     Sink,
+    Subscription,
     Function,
     Schema,
     Secret,
@@ -200,9 +209,21 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind that is in a database.
-    pub const ALL: [Kind; 10] = {
+    pub const ALL: [Kind; 11] = {
         use Kind::*;
-        [Source, Table, View, MaterializedView, Index, Sink, Function, Schema, Secret, Connection]
+        [
+            Source,
+            Table,
+            View,
+            MaterializedView,
+            Index,
+            Sink,
+            Subscription,
+            Function,
+            Schema,
+            Secret,
+            Connection,
+        ]
     };
 
     /// The kind as messages name it.
@@ -214,6 +235,7 @@ impl Kind {
             Kind::MaterializedView => "materialized view",
             Kind::Index => "index",
             Kind::Sink => "sink",
+            Kind::Subscription => "subscription",
             Kind::Function => "function",
             Kind::Schema => "schema",
             Kind::Secret => "secret",
@@ -267,6 +289,7 @@ impl Object {
             Body::View(_) if self.index.is_some() => Kind::Index,
             Body::View(_) if !self.internal => Kind::MaterializedView,
             Body::View(_) | Body::Sink { .. } | Body::TableSink { .. } => Kind::Sink,
+            Body::Subscription { .. } => Kind::Subscription,
             Body::PlainView(_) => Kind::View,
             Body::Function(_) => Kind::Function,
             Body::Schema => Kind::Schema,
@@ -358,6 +381,15 @@ impl Object {
     /// Whether it follows the changes of its inputs.
     pub fn is_maintained(&self) -> bool {
         matches!(self.body, Body::View(_) | Body::Sink { .. } | Body::TableSink { .. })
+            || self.subscribed().is_some()
+    }
+
+    /// The table or view whose changes it keeps, if it is a subscription.
+    pub fn subscribed(&self) -> Option<ObjectId> {
+        match self.body {
+            Body::Subscription { from, .. } => Some(from),
+            _ => None,
+        }
     }
 
     /// The table that it writes to, if it is a sink into one.
@@ -379,14 +411,19 @@ impl Object {
     /// The objects whose changes it follows.
     pub fn inputs(&self) -> BTreeSet<ObjectId> {
         match (&self.body, self.plan()) {
-            (Body::Sink { from, .. }, _) => BTreeSet::from([*from]),
+            (Body::Sink { from, .. } | Body::Subscription { from, .. }, _) => {
+                BTreeSet::from([*from])
+            }
             (_, Some(plan)) => plan.scans().iter().map(|scan| scan.relation).collect(),
             _ => BTreeSet::new(),
         }
     }
 
-    /// How many of the columns of an input it was made for.
+    /// How many of the columns of an input it was made for. A subscription takes any number.
     pub fn input_width(&self, input: ObjectId) -> usize {
+        if self.subscribed().is_some() {
+            return usize::MAX;
+        }
         let scans = self.plan().map(Plan::scans).unwrap_or_default();
         let scan = scans.into_iter().find(|scan| scan.relation == input);
         scan.map_or(self.relation.columns.len(), |scan| scan.fields.len())

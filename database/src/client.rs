@@ -13,6 +13,11 @@ pub trait Client {
         0
     }
 
+    /// Fails if the client has gone, for a statement that might otherwise wait for ever.
+    fn check_presence(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Asks for the data of a COPY FROM.
     fn start_copy_in(&mut self, _is_binary: bool, _columns: usize) -> Result<()> {
         Err(no_copy())
@@ -32,6 +37,11 @@ pub trait Client {
     /// Sends one row of that data. It waits while the client is behind.
     fn send_copy_data(&mut self, _data: &[u8]) -> Result<()> {
         Err(no_copy())
+    }
+
+    /// Sends the rows so far without waiting for more.
+    fn flush_copy_data(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// Says that the data is complete.

@@ -38,6 +38,7 @@ mod query;
 mod rows;
 mod session;
 mod settings;
+mod subscription;
 mod system;
 mod temporary;
 mod timing;
@@ -86,6 +87,7 @@ impl Database {
 
     fn new(engine: Engine) -> Database {
         let (turns, started_at) = (turns::Turns::default(), freshet_executor::now());
+        subscription::discard_leftovers(&engine);
         let next_session = temporary::discard_leftovers(&engine).into();
         Database(Arc::new(Shared {
             engine,

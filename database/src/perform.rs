@@ -12,7 +12,7 @@ use freshet_types::{Batch, Error, Field, Result, error};
 use crate::environment::Locks;
 use crate::login::Login;
 use crate::rows::{Outcome, Rows, SELECT, text_fields, text_rows};
-use crate::session::Transaction;
+use crate::session::{Transaction, listing_fields};
 use crate::settings::{self, Settings};
 use crate::turns::Turns;
 use crate::{Client, control, dml};
@@ -174,6 +174,9 @@ pub fn result_fields(command: &Command) -> Result<Option<Vec<Field>>> {
         Command::Explain(_) => Some(text_fields(&["QUERY PLAN"])),
         Command::Session(SessionCommand::ShowVariable(Some(name))) => {
             Some(text_fields(&[settings::proper_name(name)?]))
+        }
+        Command::Session(SessionCommand::ShowCursors { of_subscriptions }) => {
+            Some(listing_fields(*of_subscriptions))
         }
         Command::Control(command) => control::result_fields(command),
         Command::Session(SessionCommand::ShowVariable(None)) => {

@@ -6,7 +6,7 @@ use freshet_executor::Query;
 use freshet_types::{Batch, DataType, Datum, Field, Result};
 use parking_lot::Mutex;
 
-use crate::session::Origin;
+use crate::session::{Instalment, Origin};
 use crate::timing::Timer;
 
 pub(crate) const SELECT: &str = "SELECT";
@@ -57,6 +57,7 @@ enum Source {
     Ready(Option<Batch>),
     /// At most this many more rows of a stream.
     Part(Stream, u64),
+    Changes(Instalment),
 }
 
 impl Rows {
@@ -78,6 +79,10 @@ impl Rows {
     pub(crate) fn ready(fields: Vec<Field>, rows: Batch, tag: &str) -> Outcome {
         let rows = Some(rows).filter(|rows| !rows.is_empty());
         Outcome::Rows(Rows::new(fields.into(), Source::Ready(rows), tag))
+    }
+
+    pub(crate) fn of_changes(fields: &[Field], changes: Instalment) -> Rows {
+        Rows::new(fields.into(), Source::Changes(changes), FETCH)
     }
 
     /// The same rows, as the result of a FETCH.
@@ -105,6 +110,7 @@ impl Rows {
         let next = match &mut self.source {
             Source::Query(query) => query.next_batch(),
             Source::Ready(rows) => Ok(rows.take()),
+            Source::Changes(changes) => changes.next_batch(),
             Source::Part(stream, left) => stream.take(*left).inspect(|rows| {
                 *left -= rows.as_ref().map_or(0, |rows| rows.len() as u64);
             }),

@@ -34,6 +34,7 @@ mod replacement;
 mod replication;
 mod snapshot;
 mod state;
+mod subscription;
 mod threads;
 
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -56,6 +57,7 @@ pub use memory::{MIN_MEMORY_LIMIT_BYTES, Memory, MemoryUse, Process};
 pub use progress::{Cursor, Expiry, Marks, Progress};
 pub use query::*;
 pub use snapshot::Snapshot;
+pub use subscription::{ChangeLog, ChangeReader, Operation};
 pub use threads::{Cancel, STACK_BYTES};
 
 /// The time, as a `timestamptz`.

@@ -124,6 +124,7 @@ fn rw_catalog(name: &str) -> Option<Filler> {
         "rw_schemas" => streaming::schemas,
         "rw_sinks" => streaming::sinks,
         "rw_sources" => streaming::sources,
+        "rw_subscriptions" => streaming::subscriptions,
         "rw_users" => streaming::users,
         "rw_views" => streaming::views,
         _ => return None,

@@ -6,10 +6,12 @@ use super::indexes::Index;
 use super::{Reader, Rows, Values, oids, roles, types};
 use crate::{Body, FIRST_USER_ID, Kind, Object, add, values};
 
-/// The sources, tables, views, indexes and sinks that users made.
+/// The sources, tables, views, indexes, sinks and subscriptions that users made.
 fn relations(reader: Reader<'_>) -> impl Iterator<Item = &Object> {
     let made = reader.objects().filter(|object| object.id >= FIRST_USER_ID);
-    made.filter(|object| object.kind() == Kind::Sink || oids::relkind(object).is_some())
+    made.filter(|object| {
+        matches!(object.kind(), Kind::Sink | Kind::Subscription) || oids::relkind(object).is_some()
+    })
 }
 
 fn of_kind(reader: Reader<'_>, kind: Kind) -> impl Iterator<Item = &Object> {
@@ -132,6 +134,14 @@ pub(super) fn sinks(reader: Reader, rows: &mut Rows) {
         let kind = if upserts { "SINK_TYPE_UPSERT" } else { "SINK_TYPE_APPEND_ONLY" };
         values.extend(values![sink_type: kind]);
         rows.add(values);
+    }
+}
+
+pub(super) fn subscriptions(reader: Reader, rows: &mut Rows) {
+    for object in relations(reader) {
+        let Body::Subscription { retention_seconds, .. } = object.body else { continue };
+        let retention = values![retention_seconds: retention_seconds];
+        rows.add(defined(reader, object).into_iter().chain(retention));
     }
 }
 

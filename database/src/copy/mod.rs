@@ -15,6 +15,7 @@ use freshet_executor::Snapshot;
 use freshet_sql::copy::{CopyCommand, Direction};
 use freshet_types::Result;
 
+pub use self::output::Encoder;
 use crate::perform::Attempt;
 use crate::rows::Outcome;
 
@@ -26,6 +27,9 @@ impl Attempt<'_> {
             }
             Direction::Out { plan, fields } => {
                 self.copy_out(plan, fields, &command.options, snapshot)?
+            }
+            Direction::Changes { from, start } => {
+                self.watch(*from, start, &command.options, snapshot)?
             }
         };
         Ok(Outcome::Done(format!("COPY {count}")))

@@ -8,6 +8,7 @@ use freshet_types::{Batch, Datum, Field, Result, row};
 
 use super::binary;
 use super::lines::END_MARKER;
+use crate::Client;
 use crate::perform::Attempt;
 
 impl Attempt<'_> {
@@ -22,34 +23,65 @@ impl Attempt<'_> {
         let strict = self.settings.is_on("batch_expr_strict_mode");
         let mut query = self.query(plan, &snapshot, &Batch::new(), strict)?;
         drop(snapshot);
+        let mut encoder = Encoder::start(fields, options, self.settings.style(), self.client)?;
+        let mut count = 0;
+        while let Some(rows) = query.next_batch()? {
+            encoder.send(&rows, self.client)?;
+            count += rows.len();
+        }
+        encoder.end(self.client).map(|()| count)
+    }
+}
+
+/// The data of one COPY TO.
+pub struct Encoder<'a> {
+    fields: &'a [Field],
+    writer: LineWriter<'a>,
+    /// What goes before the next row.
+    message: Vec<u8>,
+}
+
+impl<'a> Encoder<'a> {
+    /// Announces the data, and sends its header.
+    pub fn start(
+        fields: &'a [Field],
+        options: &'a Options,
+        style: Style,
+        client: &mut dyn Client,
+    ) -> Result<Encoder<'a>> {
         let is_binary = options.format == Format::Binary;
-        self.client.start_copy_out(is_binary, fields.len())?;
-        let style = self.settings.style();
+        client.start_copy_out(is_binary, fields.len())?;
         let mut writer = LineWriter { options, style, width: fields.len(), value: Vec::new() };
-        let (mut message, mut count) = (Vec::new(), 0);
+        let mut message = Vec::new();
         if is_binary {
             binary::write_header(&mut message);
         } else if options.header != Header::Absent {
             let names = fields.iter().map(|field| Datum::text(&field.name));
             writer.write(&mut message, names, &[])?;
-            self.client.send_copy_data(&std::mem::take(&mut message))?;
+            client.send_copy_data(&std::mem::take(&mut message))?;
         }
-        while let Some(rows) = query.next_batch()? {
-            for (row, _) in rows.iter() {
-                match is_binary {
-                    true => binary::write_row(&mut message, row, fields)?,
-                    false => writer.write(&mut message, row::datums(row), &options.force_quote)?,
-                }
-                self.client.send_copy_data(&message)?;
-                message.clear();
+        Ok(Encoder { fields, writer, message })
+    }
+
+    pub fn send(&mut self, rows: &Batch, client: &mut dyn Client) -> Result<()> {
+        let (options, message) = (self.writer.options, &mut self.message);
+        for (row, _) in rows.iter() {
+            match options.format {
+                Format::Binary => binary::write_row(message, row, self.fields)?,
+                _ => self.writer.write(message, row::datums(row), &options.force_quote)?,
             }
-            count += rows.len();
+            client.send_copy_data(message)?;
+            message.clear();
         }
-        if is_binary {
-            binary::write_trailer(&mut message);
-            self.client.send_copy_data(&message)?;
+        Ok(())
+    }
+
+    fn end(mut self, client: &mut dyn Client) -> Result<()> {
+        if self.writer.options.format == Format::Binary {
+            binary::write_trailer(&mut self.message);
+            client.send_copy_data(&self.message)?;
         }
-        self.client.end_copy_out().map(|()| count)
+        client.end_copy_out()
     }
 }
 

@@ -64,8 +64,16 @@ impl Session {
                 let rows = self.open_cursor(query, call, snapshot)?;
                 self.declare(name, rows, *is_held, *is_binary).and(Ok("DECLARE CURSOR"))
             }
-            SessionCommand::Fetch { cursor, movement, skips } => {
-                return self.fetch(cursor, *movement, *skips, call.client);
+            SessionCommand::Follow { name, is_binary, subscription, start } => {
+                drop(snapshot);
+                self.follow(name, *is_binary, *subscription, start, call).and(Ok("DECLARE CURSOR"))
+            }
+            SessionCommand::ShowCursors { of_subscriptions } => {
+                return Ok(self.show_cursors(*of_subscriptions));
+            }
+            SessionCommand::Fetch { cursor, movement, skips, timeout } => {
+                drop(snapshot);
+                return self.fetch(cursor, *movement, *skips, *timeout, call.client);
             }
             SessionCommand::Close(name) => self.close(name.as_deref()),
             SessionCommand::Prepare { name, types, statement } => {

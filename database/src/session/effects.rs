@@ -23,7 +23,7 @@ pub fn plans(command: &Command) -> Vec<&Plan> {
         }
         Command::Copy(copy) => match &copy.direction {
             Direction::Out { plan, .. } => vec![plan],
-            Direction::In { .. } => Vec::new(),
+            Direction::In { .. } | Direction::Changes { .. } => Vec::new(),
         },
         Command::Session(SessionCommand::Declare { query, .. }) => plans(query),
         _ => Vec::new(),
@@ -32,21 +32,26 @@ pub fn plans(command: &Command) -> Vec<&Plan> {
 
 /// Whether a command fixes its transaction's snapshot.
 pub fn reads_rows(command: &Command) -> bool {
-    matches!(
-        command,
-        Command::Select { .. }
-            | Command::Write(_)
-            | Command::Truncate(_)
-            | Command::Copy(_)
-            | Command::Create { rows: Some(_), .. }
-            | Command::Session(SessionCommand::Declare { .. })
-    )
+    !watches(command)
+        && matches!(
+            command,
+            Command::Select { .. }
+                | Command::Write(_)
+                | Command::Truncate(_)
+                | Command::Copy(_)
+                | Command::Create { rows: Some(_), .. }
+                | Command::Session(SessionCommand::Declare { .. })
+        )
 }
 
 /// Whether a command asks for everything so far to be visible.
 pub fn waits(command: &Command) -> bool {
     use ControlCommand::{Backup, Flush, Wait};
-    matches!(command, Command::Control(Backup { .. } | Flush { .. } | Wait))
+    matches!(command, Command::Control(Backup { .. } | Flush { .. } | Wait)) || watches(command)
+}
+
+fn watches(command: &Command) -> bool {
+    matches!(command, Command::Copy(copy) if matches!(copy.direction, Direction::Changes { .. }))
 }
 
 /// The name of a command that changes rows.

@@ -73,7 +73,8 @@ impl Session {
         let savepoint = self.transaction.return_to(name)?;
         self.warnings.extend(self.transaction.take_lasting(savepoint.definition_count));
         self.settings.return_to(savepoint.settings);
-        self.portals.retain(|_, portal| portal.number < savepoint.first_portal);
+        self.portals
+            .retain(|_, portal| portal.number < savepoint.first_portal || portal.feed().is_some());
         Ok(())
     }
 
@@ -112,7 +113,8 @@ impl Session {
         self.settings.end_transaction(is_committed);
         self.locks.end_transaction();
         self.portals.retain(|_, portal| {
-            portal.is_held && (is_committed || portal.number < ended.first_portal)
+            portal.feed().is_some()
+                || portal.is_held && (is_committed || portal.number < ended.first_portal)
         });
     }
 

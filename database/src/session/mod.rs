@@ -7,6 +7,7 @@
 mod command;
 mod effects;
 mod ending;
+mod following;
 mod origin;
 mod pipeline;
 mod portal;
@@ -23,6 +24,7 @@ use freshet_sql::Statement;
 use freshet_types::text::Style;
 use freshet_types::{Error, Result, error};
 
+pub(crate) use self::following::{Instalment, listing_fields};
 pub use self::origin::Origin;
 pub use self::pipeline::Declared;
 pub use self::portal::Portal;

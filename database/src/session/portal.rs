@@ -1,19 +1,22 @@
 //! Portals: statements with their parameters, whose rows are read in instalments. A cursor is one.
 //!
 //! A portal's statement runs once, when it is first asked for rows. The portal lasts until its
-//! transaction ends, unless it is a cursor WITH HOLD.
+//! transaction ends, unless it is a cursor WITH HOLD or that of a subscription.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_sql::Command;
 use freshet_sql::session::Movement;
-use freshet_types::{Error, Result, error};
+use freshet_types::{Error, Field, Result, error};
+use parking_lot::Mutex;
 
 use super::ending::aborted;
 use super::prepared::{rolls_back, stale};
 use super::{Prepared, Session, Status, check_room};
 use crate::Client;
 use crate::rows::{Outcome, Rows, Stream};
+use crate::subscription::Feed;
 
 /// The protocol's code for binary values.
 const BINARY: i16 = 1;
@@ -32,6 +35,7 @@ enum Progress {
     /// With a packed row of parameters.
     Bound(Vec<u8>),
     Fetching(Stream),
+    Following(Arc<Mutex<Feed>>),
     Done,
 }
 
@@ -55,6 +59,15 @@ impl Portal {
 
     pub(super) fn holds_rows(&self) -> bool {
         matches!(&self.progress, Progress::Fetching(stream) if !stream.has_ended())
+            || self.feed().is_some_and(|feed| feed.lock().is_in_snapshot())
+    }
+
+    /// What it reads, if it is the cursor of a subscription.
+    pub(super) fn feed(&self) -> Option<&Arc<Mutex<Feed>>> {
+        match &self.progress {
+            Progress::Following(feed) => Some(feed),
+            _ => None,
+        }
     }
 }
 
@@ -80,6 +93,19 @@ impl Session {
         let statement = Arc::new(Prepared::of_cursor(rows.fields(), rows.origins().to_vec()));
         let formats = if is_binary { vec![BINARY] } else { Vec::new() };
         self.add_portal(name, statement, formats, Progress::Fetching(Stream::new(rows)), is_held)
+    }
+
+    pub(super) fn declare_following(
+        &mut self,
+        name: &str,
+        fields: &[Field],
+        feed: Feed,
+        is_binary: bool,
+    ) -> Result<()> {
+        let statement = Arc::new(Prepared::of_cursor(fields, Vec::new()));
+        let formats = if is_binary { vec![BINARY] } else { Vec::new() };
+        let progress = Progress::Following(Arc::new(Mutex::new(feed)));
+        self.add_portal(name, statement, formats, progress, true)
     }
 
     fn add_portal(
@@ -179,6 +205,7 @@ impl Session {
         cursor: &str,
         movement: Movement,
         skips: bool,
+        timeout: Duration,
         client: &mut dyn Client,
     ) -> Result<Outcome> {
         let portal = self.portals.get(cursor).ok_or_else(|| missing("cursor", cursor))?;
@@ -186,6 +213,15 @@ impl Session {
             (portal.formats == [BINARY], portal.statement.origins().to_vec());
         // Only DECLARE can make the rows of a FETCH binary.
         let is_binary = is_binary && portal.statement.is_cursor();
+        if let Some(feed) = portal.feed().cloned() {
+            let statement = Arc::clone(&portal.statement);
+            let changes = self.fetch_changes(feed, movement, timeout, client)?;
+            let rows = Rows::of_changes(statement.fields().unwrap_or_default(), changes);
+            return Ok(match skips {
+                true => Outcome::Done(format!("MOVE {}", Stream::new(rows).skip(u64::MAX)?)),
+                false => Outcome::Rows(rows.fetched(is_binary)),
+            });
+        }
         let is_utility = portal.statement.is(|command| !matches!(command, Command::Select { .. }));
         let started =
             if is_utility { None } else { Some(self.start_portal(cursor, false, client)?) };

@@ -61,7 +61,7 @@ impl Coordinator {
             }
             if draft.begin_replication(&object) {
                 object.status = Status::Backfilling;
-            } else if object.is_maintained() {
+            } else if object.is_maintained() && object.subscribed().is_none() {
                 object.status = Status::Backfilling;
                 self.begin_backfill(&object, &ranges, draft);
             }

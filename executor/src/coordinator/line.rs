@@ -54,13 +54,14 @@ impl Queued {
         matches!(self.request, Request::Drop { .. })
     }
 
-    /// Whether it goes back in line if its epoch is abandoned, or is made again by its sink.
+    /// Whether it goes back in line if its epoch is abandoned, or is made again by its sender.
     pub fn outlives_abandonment(&self) -> bool {
         self.is_drop()
             || matches!(
                 self.request,
                 Request::Write(..)
                     | Request::Barrier(_)
+                    | Request::Expire { .. }
                     | Request::Delivered { .. }
                     | Request::Transacted { .. }
             )

@@ -146,7 +146,7 @@ impl Coordinator {
         let mut demand = Demand::default();
         for queued in &self.requests {
             match queued.request {
-                Request::Delivered { .. } => demand.acks = true,
+                Request::Delivered { .. } | Request::Expire { .. } => demand.acks = true,
                 _ => demand.live = true,
             }
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 use freshet_catalog::{Alteration, Catalog, ObjectId};
+use freshet_storage::RunBuilder;
 use freshet_types::{Batch, Datum, Result};
 
 use super::epoch::Draft;
@@ -12,6 +13,7 @@ use crate::dataflow::Input;
 use crate::gap::Log;
 use crate::problems::Problems;
 use crate::progress::{Position, Refill};
+use crate::state::layout;
 use crate::{connect, placement};
 
 /// Receives a request's outcome once its epoch is durable.
@@ -52,6 +54,8 @@ pub enum Request {
     Pause { object: ObjectId, is_paused: bool, reply: Reply },
     /// Moves the readers of a source to what its log still has, and replies with what they missed.
     AcceptGap { source: ObjectId, log: Log, reply: Reply<Vec<String>> },
+    /// Removes a subscription's changes from before a time.
+    Expire { subscription: ObjectId, before_ms: u64 },
     /// Replies once everything requested earlier is committed.
     Barrier(Reply),
 }
@@ -75,6 +79,14 @@ impl Draft {
         }
         self.progress_mut(sink).position = position;
         Ok(())
+    }
+
+    fn expire(&mut self, subscription: ObjectId, before_ms: u64) {
+        if self.state.catalog.get(subscription).is_some() {
+            let mut writes = RunBuilder::new(layout::rows(subscription));
+            writes.raise_floor(&before_ms.to_be_bytes());
+            self.changes.add(writes.finish());
+        }
     }
 
     fn pause(&mut self, id: ObjectId, is_paused: bool) -> Result<()> {
@@ -156,6 +168,7 @@ impl Coordinator {
                 draft.answer(reply, outcome);
                 self.reconcile(draft, &[])?;
             }
+            Request::Expire { subscription, before_ms } => draft.expire(subscription, before_ms),
             Request::Barrier(reply) => draft.take_barrier(reply),
         }
         Ok(())

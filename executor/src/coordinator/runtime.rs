@@ -55,6 +55,8 @@ pub struct Running {
     upkeep: Upkeep,
     /// These change when a view is replaced, and its operators with them.
     reads: BTreeSet<ObjectId>,
+    /// For a subscription: its relation, as it was when the dataflow was made.
+    subscribed: Option<Arc<Object>>,
 }
 
 /// A view or sink that reads a relation.
@@ -216,8 +218,11 @@ impl Runtime {
             return Ok(());
         }
         let (upkeep, reads) = (connect::upkeep(object, &state.catalog), object.reads());
+        let subscribed = object.subscribed().and_then(|from| state.catalog.get(from)).cloned();
         match self.dataflows.get(&object.id) {
-            Some(running) if running.upkeep == upkeep && running.reads == reads => return Ok(()),
+            Some(it) if it.upkeep == upkeep && it.reads == reads && it.subscribed == subscribed => {
+                return Ok(());
+            }
             Some(_) => self.workers.retire(object.id),
             None => {}
         }
@@ -246,6 +251,13 @@ impl Runtime {
                 let build = |setup| blueprint::changes(object.id, plan, &state.catalog, setup);
                 setups.iter_mut().map(build).collect::<Result<_>>()?
             }
+            (Body::Subscription { from, .. }, _) => {
+                let from = state.catalog.require(*from)?;
+                setups
+                    .iter_mut()
+                    .map(|setup| blueprint::subscription(object, from, setup))
+                    .collect()
+            }
             (Body::Sink { from, .. }, Some(sink)) => {
                 let from = sink_input(object, *from, state)?;
                 setups
@@ -258,7 +270,7 @@ impl Runtime {
         self.hub.activity.set_diagram(object.id, Some(Diagram::new(&roots)));
         self.workers.install(object.id, roots);
         let spaces = setups[0].spaces.count();
-        let running = Running { spaces, budget, used_at: Instant::now(), upkeep, reads };
+        let running = Running { spaces, budget, used_at: Instant::now(), upkeep, reads, subscribed };
         self.dataflows.insert(object.id, running);
         Ok(())
     }

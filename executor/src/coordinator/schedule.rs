@@ -207,7 +207,7 @@ fn gate(state: &State, subscriber: ObjectId, relation: ObjectId) -> Option<Gate>
 
 /// Rows of `width` columns, for a dataflow that was made when there were only `wanted`.
 pub fn narrow(rows: &Arc<Batch>, width: usize, wanted: usize) -> Arc<Batch> {
-    if wanted == width {
+    if wanted >= width {
         return Arc::clone(rows);
     }
     let mut narrowed = Batch::with_capacity(rows.len(), rows.size_bytes());

@@ -24,6 +24,7 @@ use super::meter::{Meter, Metered};
 use crate::operators::close::{Closer, Share};
 use crate::operators::departures::Departures;
 use crate::operators::journal::Journaller;
+use crate::operators::journal::change_log::ChangeLogger;
 use crate::operators::lists::ListColumns;
 use crate::operators::sink_log::{Discarder, SinkLog};
 use crate::operators::sink_queue::{SinkKeyer, SinkQueue};
@@ -88,6 +89,16 @@ pub fn sink(object: &Object, from: &Object, sink: &Arc<dyn Sink>, setup: &mut Se
         _ => flow.add(SinkQueue::new(object.id, from, &**sink, setup)),
     }
     flow.name("Queue for Delivery".to_owned(), Spaces::all(object.id, setup.spaces.count()));
+    flow.checked(setup)
+}
+
+/// The dataflow that keeps the changes of `from` for the subscription `object`, on the first worker.
+pub fn subscription(object: &Object, from: &Object, setup: &mut Setup) -> Fragment {
+    let mut rows = Flow::of_relation(from, |_| true);
+    rows.fragment.head = Some(Meter::new(format!("Scan {}", from.name)));
+    let mut flow = Flow::after([rows.routed(&[], false)]);
+    flow.add(ChangeLogger::new(object, &from.relation, setup));
+    flow.name("Keep Changes".to_owned(), Spaces::all(object.id, setup.spaces.count()));
     flow.checked(setup)
 }
 

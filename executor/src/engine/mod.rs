@@ -9,6 +9,7 @@ mod jobs;
 mod nodes;
 mod replace;
 mod replication;
+mod subscriptions;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -86,6 +87,7 @@ impl Engine {
         // So that the caches make room at once, even if the coordinator is idle.
         let weak = Arc::downgrade(&hub);
         hub.limits.statements.on_growth(move || weak.upgrade().iter().for_each(|hub| hub.wake()));
+        crate::subscription::expiry::start(&hub)?;
         let shared = Arc::clone(&hub);
         let thread = threads::spawn("coordinator".to_owned(), move || {
             coordinator::supervise(&shared, &inbox);

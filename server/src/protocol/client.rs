@@ -25,6 +25,13 @@ impl Client for Wire<'_> {
         self.id
     }
 
+    fn check_presence(&mut self) -> Result<()> {
+        match self.transport().has_ended() {
+            true => Err(self.defer(Failure::Disconnected)),
+            false => Ok(()),
+        }
+    }
+
     fn start_copy_in(&mut self, is_binary: bool, columns: usize) -> Result<()> {
         let formats = vec![is_binary.into(); columns];
         self.send(CopyInResponse::new(is_binary.into(), columns as i16, formats))
@@ -54,6 +61,10 @@ impl Client for Wire<'_> {
             Ok(())
         });
         sent.map_err(|failure| self.defer(failure))
+    }
+
+    fn flush_copy_data(&mut self) -> Result<()> {
+        self.flush().map_err(|failure| self.defer(failure))
     }
 
     fn end_copy_out(&mut self) -> Result<()> {

@@ -2,6 +2,7 @@
 //!
 //! The deadline is a moment rather than a pause, so a client cannot extend it by sending a trickle.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
@@ -9,14 +10,20 @@ use std::time::{Duration, Instant};
 
 use rustls::{ServerConfig, ServerConnection};
 
+/// How much is read in search of the connection's end.
+const MAX_EARLY_BYTES: usize = 16 << 10;
+
 pub struct Transport<'a> {
     socket: Socket<'a>,
     tls: Option<Box<ServerConnection>>,
+    /// What that search has read, which comes before the rest.
+    early: VecDeque<u8>,
 }
 
 impl<'a> Transport<'a> {
     pub fn new(stream: &'a TcpStream) -> Transport<'a> {
-        Transport { socket: Socket { stream, deadline: None, has_timeouts: false }, tls: None }
+        let socket = Socket { stream, deadline: None, has_timeouts: false };
+        Transport { socket, tls: None, early: VecDeque::new() }
     }
 
     /// From `deadline` on, reading and writing fail with [`ErrorKind::TimedOut`].
@@ -47,7 +54,30 @@ impl<'a> Transport<'a> {
 
     /// Whether bytes have been decrypted and not yet read.
     pub fn has_input(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| !tls.wants_read())
+        !self.early.is_empty() || self.tls.as_ref().is_some_and(|tls| !tls.wants_read())
+    }
+
+    /// Whether the client has closed the connection. That may lie behind what it has sent, which
+    /// stays to be read.
+    pub fn has_ended(&mut self) -> bool {
+        let deadline = self.socket.deadline.replace(Instant::now() + Duration::from_millis(1));
+        let (mut buffer, mut has_ended) = ([0; 1024], false);
+        while !has_ended && self.early.len() < MAX_EARLY_BYTES {
+            match self.read_anew(&mut buffer) {
+                Err(error) if error.kind() == ErrorKind::TimedOut => break,
+                Ok(0) | Err(_) => has_ended = true,
+                Ok(count) => self.early.extend(&buffer[..count]),
+            }
+        }
+        self.socket.deadline = deadline;
+        has_ended
+    }
+
+    fn read_anew(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.socket).read(buffer),
+            None => self.socket.read(buffer),
+        }
     }
 
     /// Tells a TLS client that the end is not a cut.
@@ -61,10 +91,7 @@ impl<'a> Transport<'a> {
 
 impl Read for Transport<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match &mut self.tls {
-            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.socket).read(buffer),
-            None => self.socket.read(buffer),
-        }
+        if self.early.is_empty() { self.read_anew(buffer) } else { self.early.read(buffer) }
     }
 }
 

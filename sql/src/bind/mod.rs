@@ -32,7 +32,7 @@ use self::locate::Locator;
 use self::outer::Outer;
 use self::query::WithQuery;
 use self::statement::Defining;
-pub use self::statement::{Context, control, copy, declared_object, transaction};
+pub use self::statement::{Context, control, copy, declared_object, subscription, transaction};
 use crate::hints;
 use crate::limits::{MAX_COPIED_NODES, MAX_NESTING, MAX_PLAN_DEPTH, MAX_RELATIONS, too_complex};
 use crate::{Bound, Statement};

@@ -103,11 +103,12 @@ const USUAL_OPTIONS: [&str; 3] = ["inherit", "noreplication", "nobypassrls"];
 const IDLE_PRIVILEGES: [&str; 5] = ["references", "trigger", "maintain", "temporary", "temp"];
 
 /// There are no sequences, so a statement about all of them is about nothing.
-const PLURALS: [(&str, &[Kind]); 10] = [
+const PLURALS: [(&str, &[Kind]); 11] = [
     ("tables", &[Kind::Table, Kind::View, Kind::MaterializedView, Kind::Source]),
     ("sources", &[Kind::Source]),
     ("views", &[Kind::View]),
     ("materialized views", &[Kind::MaterializedView]),
+    ("subscriptions", &[Kind::Subscription]),
     ("functions", &[Kind::Function]),
     ("routines", &[Kind::Function]),
     ("secrets", &[Kind::Secret]),

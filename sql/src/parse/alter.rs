@@ -79,6 +79,8 @@ impl Cursor<'_> {
             Alter::RefreshSchema
         } else if self.eat("swap with") {
             Alter::Swap(self.path()?)
+        } else if kind == Kind::Subscription && self.eat("set retention") {
+            self.new_retention()?
         } else if self.eat("set") {
             self.tuning()?
         } else if self.eat("rename") {

@@ -17,6 +17,8 @@ pub(crate) enum Subject {
     Into(Path, Vec<Name>),
     Relation(Path, Vec<Name>),
     Query(Box<ast::Query>),
+    /// The changes of a relation, and whether its rows come first.
+    Changes(Path, bool),
 }
 
 pub(crate) struct CopyOption {
@@ -39,7 +41,13 @@ impl Cursor<'_> {
             return Ok(None);
         }
         let mut options = Vec::new();
-        let subject = if self.eat_token(&Token::LParen) {
+        let is_enclosed = self.eat_token(&Token::LParen);
+        let subject = if is_enclosed && self.eat("subscribe") {
+            let (path, is_full) = self.subscribe()?;
+            self.expect_token(&Token::RParen)?;
+            self.expect("to")?;
+            Subject::Changes(path, is_full)
+        } else if is_enclosed {
             let position = self.position();
             let Syntax::Query(query) = self.query_or_write()? else {
                 let error = Error::unsupported("COPY of an INSERT, UPDATE or DELETE");

@@ -13,7 +13,7 @@ use super::syntax::{Create, CreateBody, Elements, Index, SinkInput, Table, Table
 const UNSUPPORTED_KINDS: &[&str] = &[
     "aggregate", "constraint", "database", "default privileges", "domain",
     "extension", "foreign table", "operator", "policy", "procedure", "publication", "role",
-    "routine", "rule", "sequence", "statistics", "subscription", "system", "tablespace",
+    "routine", "rule", "sequence", "statistics", "system", "tablespace",
     "trigger", "type", "unique index", "user",
 ];
 
@@ -54,7 +54,7 @@ impl Cursor<'_> {
     pub(super) fn create(&mut self) -> Result<Create> {
         let or_replace = self.eat("or replace");
         if or_replace {
-            let stored = ["source", "table", "index", "sink", "schema"];
+            let stored = ["source", "table", "index", "sink", "subscription", "schema"];
             self.refuse(&stored, "CREATE OR REPLACE ")
                 .map_err(|error| error.with_hint("Drop the object, and create it again."))?;
         }
@@ -87,6 +87,7 @@ impl Cursor<'_> {
             Kind::View | Kind::MaterializedView => self.view(kind, &mut closes)?,
             Kind::Index => CreateBody::Index(self.index()?),
             Kind::Sink => self.sink(&mut closes)?,
+            Kind::Subscription => self.subscription()?,
             Kind::Function => CreateBody::Function(self.function()?),
             // Each has a grammar of its own, which has already declined this statement.
             Kind::Secret | Kind::Connection | Kind::Role | Kind::Database => {

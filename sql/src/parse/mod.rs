@@ -16,6 +16,7 @@ mod options;
 pub(crate) mod pipeline;
 pub(crate) mod reprint;
 pub(crate) mod session;
+pub(crate) mod subscription;
 pub(crate) mod syntax;
 mod tokens;
 mod utility;
@@ -130,6 +131,7 @@ impl Cursor<'_> {
             return Ok(Syntax::Access(access));
         }
         self.refuse(UNSUPPORTED_STATEMENTS, "")?;
+        self.refuse_bare_subscribe()?;
         if self.eat("drop") {
             self.drop()
         } else if self.eat("alter") {

@@ -8,8 +8,9 @@ use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
 use super::syntax::{Path, Syntax};
-use super::{Parsed, Statement};
+use super::{Parsed, Statement, is_word};
 use crate::session::{Mode, Movement, Placement, SessionCommand};
+use crate::subscription::Start;
 
 pub(crate) enum SessionSyntax {
     /// One in which there is nothing to resolve.
@@ -19,6 +20,12 @@ pub(crate) enum SessionSyntax {
         is_held: bool,
         is_binary: bool,
         query: Box<Syntax>,
+    },
+    Follow {
+        name: String,
+        is_binary: bool,
+        subscription: Path,
+        start: Start<Box<ast::Expr>>,
     },
     Prepare {
         name: String,
@@ -178,7 +185,9 @@ impl Cursor<'_> {
         while !self.eat("cursor") {
             self.refuse(&["scroll"], "DECLARE ... ")
                 .map_err(|error| error.with_hint("A cursor moves only forward."))?;
-            self.refuse(&["subscription"], "DECLARE ... ")?;
+            if self.eat("subscription") {
+                return self.subscription_cursor(name, is_binary);
+            }
             if self.eat("binary") {
                 is_binary = true;
             } else if !["no scroll", "insensitive", "asensitive"].iter().any(|word| self.eat(word))
@@ -188,6 +197,7 @@ impl Cursor<'_> {
         }
         let is_held = !self.eat("without hold") && self.eat("with hold");
         self.expect("for")?;
+        self.refuse_bare_subscribe()?;
         let query = Box::new(Syntax::Query(self.query()?));
         Ok(SessionSyntax::Declare { name, is_held, is_binary, query })
     }
@@ -196,9 +206,14 @@ impl Cursor<'_> {
         let skips = self.at("move");
         self.advance();
         // A cursor may be named as a direction is.
-        let movement = if self.remaining() == 1 { Movement::Forward(1) } else { self.movement()? };
+        let movement = if self.remaining() == 1 || is_word(self.peek(1), "with") {
+            Movement::Forward(1)
+        } else {
+            self.movement()?
+        };
         let _ = self.eat("from") || self.eat("in");
-        Ok(SessionCommand::Fetch { cursor: self.name()?.text, movement, skips })
+        let (cursor, timeout) = (self.name()?.text, self.fetch_timeout()?);
+        Ok(SessionCommand::Fetch { cursor, movement, skips, timeout })
     }
 
     fn movement(&mut self) -> Result<Movement> {

@@ -89,6 +89,7 @@ pub(crate) enum CreateBody {
     Index(Index),
     Sink { input: SinkInput, connector: ConnectorSpec },
     TableSink(TableSink),
+    Subscription { from: Path, retention_seconds: u32 },
     Function(Function),
 }
 
@@ -203,6 +204,11 @@ pub(crate) enum Alter {
         to: Name,
     },
     AddKey(PrimaryKey),
+    /// That of a subscription, with the literal that gave it.
+    Retention {
+        seconds: u32,
+        written: String,
+    },
     Columns(Vec<ColumnChange>),
 }
 

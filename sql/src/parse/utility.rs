@@ -11,10 +11,11 @@ use super::session::SessionSyntax;
 use super::syntax::{Show, Syntax};
 use crate::session::SessionCommand;
 
-const LISTS: [(&str, Kind); 8] = [
+const LISTS: [(&str, Kind); 9] = [
     ("tables", Kind::Table),
     ("sources", Kind::Source),
     ("sinks", Kind::Sink),
+    ("subscriptions", Kind::Subscription),
     ("secrets", Kind::Secret),
     ("connections", Kind::Connection),
     ("functions", Kind::Function),
@@ -24,7 +25,7 @@ const LISTS: [(&str, Kind); 8] = [
 
 #[rustfmt::skip]
 const UNSUPPORTED_LISTS: &[&str] = &[
-    "cluster", "cursors", "internal tables", "processlist", "subscription cursors", "subscriptions",
+    "cluster", "internal tables", "processlist",
 ];
 
 /// Settings that the standard spells as several words.
@@ -68,6 +69,11 @@ impl Cursor<'_> {
         } else if self.eat("create") {
             let kind = self.kind("SHOW CREATE ")?;
             Show::Create(self.target(kind)?)
+        } else if self.at("cursors") || self.at("subscription cursors") {
+            let command =
+                SessionCommand::ShowCursors { of_subscriptions: self.eat("subscription") };
+            self.advance();
+            return Ok(Syntax::Session(SessionSyntax::Plain(command)));
         } else if self.eat("all") || self.eat("parameters") {
             return Ok(show_variable(None));
         } else {

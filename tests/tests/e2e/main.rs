@@ -50,6 +50,7 @@ mod security;
 mod server;
 mod soak;
 mod statements;
+mod subscriptions;
 mod support;
 mod tables;
 mod temporary;

@@ -3,6 +3,7 @@
 //! Changes are stored in blocks, by epoch and arrival, so that a row costs no keyed write and
 //! delivery can take an epoch of any size a block at a time. One worker takes all the rows.
 
+pub mod change_log;
 pub mod pairing;
 
 use std::ops::Bound;
@@ -38,6 +39,8 @@ pub fn owner_space(sink: ObjectId) -> Space {
 /// Some changes of one epoch. Its bytes are part of the data format.
 pub struct Block<'a> {
     pub epoch: Epoch,
+    /// How many changes of that epoch come before it.
+    pub first: u64,
     pub bytes: usize,
     count: u64,
     time_ms: i64,
@@ -56,21 +59,31 @@ impl<'a> Block<'a> {
     }
 }
 
+fn block_key(epoch: Epoch, first: u64) -> [u8; 16] {
+    (u128::from(epoch) << 64 | u128::from(first)).to_be_bytes()
+}
+
 /// Reads a sink's blocks in order.
 pub struct Blocks(Cursor);
 
 impl Blocks {
     /// Those of epoch `first` and later.
     pub fn starting_at(version: &Version, sink: ObjectId, first: Epoch) -> Blocks {
-        Blocks(version.scan(layout::rows(sink), Bound::Included(&first.to_be_bytes())))
+        Blocks::resuming(version, sink, first, 0)
+    }
+
+    /// Those that follow the first `passed` changes of `epoch`, which must be whole blocks.
+    pub fn resuming(version: &Version, sink: ObjectId, epoch: Epoch, passed: u64) -> Blocks {
+        Blocks(version.scan(layout::rows(sink), Bound::Included(&block_key(epoch, passed))))
     }
 
     /// The next block, unless it is of an epoch after `last`.
     pub fn next_through(&mut self, last: Epoch) -> Result<Option<Block<'_>>> {
         let Some((key, mut value)) = self.0.advance().or_sql_error()? else { return Ok(None) };
-        let (epoch, bytes) = (Epoch::from_be_bytes(std::array::from_fn(|at| key[at])), value.len());
+        let word = |start: usize| u64::from_be_bytes(std::array::from_fn(|at| key[start + at]));
+        let (epoch, first, bytes) = (word(0), word(8), value.len());
         let (count, time_ms) = (varint::take(&mut value), varint::take_signed(&mut value));
-        Ok((epoch <= last).then_some(Block { epoch, bytes, count, time_ms, changes: value }))
+        Ok((epoch <= last).then_some(Block { epoch, first, bytes, count, time_ms, changes: value }))
     }
 }
 
@@ -204,8 +217,7 @@ impl BlockWriter {
         if self.open_count == 0 {
             return;
         }
-        let place = u128::from(epoch) << 64 | self.count as u128;
-        self.writes.put_with(&place.to_be_bytes(), |out| {
+        self.writes.put_with(&block_key(epoch, self.count as u64), |out| {
             let start = out.len();
             varint::put(out, self.open_count);
             varint::put_signed(out, now_ms());

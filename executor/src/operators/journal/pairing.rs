@@ -65,6 +65,15 @@ impl Pairer {
         }
     }
 
+    /// Pairs by the relation's own key, and gives the hidden columns too.
+    pub fn of_whole_rows(relation: &Relation, setup: &mut Setup) -> Pairer {
+        Pairer { visible: relation.columns.len(), ..Pairer::new(relation, &relation.key, setup) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
     pub fn hold(&mut self, changes: &Batch) {
         self.held.append(changes);
     }

@@ -6,6 +6,7 @@ use freshet_types::{Error, Result, Row, error, row};
 
 use super::control::ControlCommand;
 use super::dml::column_named;
+use super::subscription::set_retention;
 use super::table::{check_column_name, check_partial_updates, check_source_column, set_key};
 use super::target::{check_kind, check_owned, check_schema_name};
 use crate::Command;
@@ -58,6 +59,7 @@ impl<'a> Binder<'a> {
             Alter::Resync => return Ok(Command::Control(ControlCommand::Resync(object.id))),
             Alter::RefreshSchema => self.refresh_schema(&mut object)?,
             Alter::RenameColumn { from, to } => rename_column(&mut object, from, to)?,
+            Alter::Retention { seconds, written } => set_retention(&mut object, *seconds, written),
             Alter::AddKey(key) => add_key(&mut object, key)?,
             Alter::Columns(changes) => {
                 for change in changes {

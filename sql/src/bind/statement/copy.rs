@@ -4,7 +4,7 @@ mod options;
 
 use std::sync::Arc;
 
-use freshet_catalog::{Column, Object};
+use freshet_catalog::{Column, Object, ObjectId};
 use freshet_expr::Expr;
 use freshet_plan::Plan;
 use freshet_types::{DataType, Field, Result, error};
@@ -12,6 +12,7 @@ use freshet_types::{DataType, Field, Result, error};
 pub use self::options::{Format, Header, Options};
 use super::dml::written_rows;
 use super::insert::{Target, listed_targets};
+use super::subscription::{Start, change_fields};
 use crate::bind::Binder;
 use crate::parse::copy::{CopySyntax, Subject};
 use crate::parse::syntax::Name;
@@ -45,6 +46,13 @@ pub enum Direction {
         /// Their columns.
         fields: Vec<Field>,
     },
+    /// To the client, without end.
+    Changes {
+        /// The table or view whose changes they are.
+        from: ObjectId,
+        /// Whether its rows come first.
+        start: Start,
+    },
 }
 
 impl CopyCommand {
@@ -52,7 +60,7 @@ impl CopyCommand {
     pub fn write(&self) -> Option<&Write> {
         match &self.direction {
             Direction::In { write, .. } => Some(write),
-            Direction::Out { .. } => None,
+            Direction::Out { .. } | Direction::Changes { .. } => None,
         }
     }
 }
@@ -63,6 +71,7 @@ impl<'a> Binder<'a> {
             Subject::Into(path, names) => {
                 return self.copy_into(self.writable(path)?, names, syntax);
             }
+            Subject::Changes(path, is_full) => return self.copy_changes(path, *is_full, syntax),
             Subject::Relation(path, names) => {
                 let object = self.readable(path)?;
                 let targets = copied_columns(object, names)?;
@@ -75,6 +84,16 @@ impl<'a> Binder<'a> {
         let names: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
         let options = Options::bind(&syntax.options, &names, false)?;
         let direction = Direction::Out { plan: Box::new(self.finished(plan)), fields };
+        Ok(Command::Copy(Box::new(CopyCommand { options, direction })))
+    }
+
+    fn copy_changes(&self, path: &[Name], is_full: bool, syntax: &CopySyntax) -> Result<Command> {
+        let from = self.subscribable(path)?;
+        let fields = change_fields(from);
+        let names: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
+        let options = Options::bind(&syntax.options, &names, false)?;
+        let start = if is_full { Start::Full } else { Start::Now };
+        let direction = Direction::Changes { from: from.id, start };
         Ok(Command::Copy(Box::new(CopyCommand { options, direction })))
     }
 

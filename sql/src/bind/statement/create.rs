@@ -166,6 +166,11 @@ impl<'a> Binder<'a> {
                 self.sink(object, input, connector, create.closes)?
             }
             CreateBody::TableSink(sink) => self.table_sink(object, sink, create.closes)?,
+            &CreateBody::Subscription { ref from, retention_seconds } => {
+                self.defining.references = Some(RefCell::default());
+                let from = self.subscribable(from)?.id;
+                vec![object(Relation::default(), Body::Subscription { from, retention_seconds })]
+            }
             CreateBody::Function(function) => vec![self.new_function(schema, name, function)?],
         };
         if !self.parameters.is_empty() && !matches!(create.body, CreateBody::TableAs { .. }) {

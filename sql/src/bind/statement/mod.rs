@@ -19,6 +19,7 @@ mod replace;
 mod session;
 mod show;
 mod sink;
+pub mod subscription;
 mod table;
 mod target;
 mod temporary;

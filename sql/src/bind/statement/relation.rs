@@ -13,6 +13,7 @@ use freshet_types::{DataType, Error, Field, Result, error};
 use sqlparser::ast;
 use sqlparser::tokenizer::TokenWithSpan;
 
+use super::subscription::not_read_by_select;
 use super::{Context, Defining};
 use crate::bind::from::Input;
 use crate::bind::scope::Scope;
@@ -76,6 +77,7 @@ impl<'a> Binder<'a> {
                 Err(error!(WrongObjectType, "cannot read from {object}")
                     .with_hint("Read a table made by CREATE TABLE ... FROM source TABLE 'name'."))
             }
+            Body::Subscription { .. } => Err(not_read_by_select(object)),
             Body::System => self.refuse_if_streaming(&object.to_string()),
             _ if runs_now => object.check_readable(),
             _ => Ok(()),

@@ -24,6 +24,7 @@ impl Binder<'_> {
                 let fields = match kind {
                     Kind::Function => FUNCTION_FIELDS,
                     Kind::Connection => &["Name", "Type", "Properties"],
+                    Kind::Subscription => &["Name", "Retention Seconds"],
                     _ => &["Name"],
                 };
                 (fields, self.object_rows(*kind, schema.as_ref(), like)?)
@@ -97,6 +98,7 @@ impl Binder<'_> {
     fn particulars(&self, object: &Object) -> Row {
         match &object.body {
             Body::Function(f) => vec![f.signature(), f.result.to_string(), "SQL".into()],
+            Body::Subscription { retention_seconds, .. } => vec![retention_seconds.to_string()],
             Body::Connection(spec) => {
                 let mut options = self.context.catalog.shown_options(spec);
                 let kind = options.remove("type").unwrap_or_default().to_lowercase();

@@ -1,11 +1,14 @@
 //! The statements about the session itself.
 
-use freshet_catalog::Kind;
+use std::time::Duration;
+
+use freshet_catalog::{Kind, ObjectId};
 use freshet_expr::{Coercion, can_cast};
 use freshet_plan::{Plan, optimize};
 use freshet_types::{DataType, Result, error};
 
 use super::Context;
+use super::subscription::Start;
 use crate::bind::expression::Site;
 use crate::bind::scope::Scope;
 use crate::bind::{Binder, data_type};
@@ -70,6 +73,22 @@ pub enum SessionCommand {
         /// The SELECT that gives them.
         query: Box<Command>,
     },
+    /// Opens a cursor on a subscription.
+    Follow {
+        /// Its name.
+        name: String,
+        /// Whether a simple query fetches its rows in binary form.
+        is_binary: bool,
+        /// The subscription.
+        subscription: ObjectId,
+        /// Where in that it starts.
+        start: Start,
+    },
+    /// Lists the session's cursors.
+    ShowCursors {
+        /// Whether those of subscriptions, or else those of queries.
+        of_subscriptions: bool,
+    },
     /// FETCH or MOVE.
     Fetch {
         /// The cursor's name.
@@ -78,6 +97,8 @@ pub enum SessionCommand {
         movement: Movement,
         /// Whether they are only counted.
         skips: bool,
+        /// For how long the cursor of a subscription waits for a first row.
+        timeout: Duration,
     },
     /// Closes the cursor of this name, or all.
     Close(Option<String>),
@@ -179,6 +200,15 @@ impl<'a> Binder<'a> {
                 is_binary: *is_binary,
                 query: Box::new(self.statement(query)?),
             },
+            SessionSyntax::Follow { name, is_binary, subscription, start } => {
+                let (subscription, start) = self.followed(subscription, start)?;
+                SessionCommand::Follow {
+                    name: name.clone(),
+                    is_binary: *is_binary,
+                    subscription,
+                    start,
+                }
+            }
             SessionSyntax::Prepare { name, types, statement } => {
                 let types = types.iter().map(|written| Ok(Some(data_type::resolve(written)?.0)));
                 let types = types.collect::<Result<_>>()?;

@@ -6,6 +6,7 @@
 mod dbt;
 mod drivers;
 mod examples;
+mod following;
 mod pgbench;
 mod rust;
 

@@ -11,15 +11,15 @@ use tempfile::TempDir;
 use crate::support::{NOTHING, assert_mentions, refused, start, values, wait_for_lines};
 
 /// 2030-03-27 00:00:00 UTC: a month's end is near, and Berlin's summer time begins on its last day.
-const START: i64 = 1_900_800_000;
-const HOUR: i64 = 3600;
+pub const START: i64 = 1_900_800_000;
+pub const HOUR: i64 = 3600;
 
 /// A system clock that stands still until it is set.
-struct Clock(TempDir);
+pub struct Clock(TempDir);
 
 impl Clock {
     /// `None` on a system other than Linux with glibc.
-    fn new() -> Option<Clock> {
+    pub fn new() -> Option<Clock> {
         if !cfg!(all(target_os = "linux", target_env = "gnu")) {
             eprintln!("left out: a simulated clock needs Linux");
             return None;
@@ -33,14 +33,14 @@ impl Clock {
         Some(clock)
     }
 
-    fn options(&self, workers: usize) -> ServerOptions {
+    pub fn options(&self, workers: usize) -> ServerOptions {
         let file = |name| self.0.path().join(name).display().to_string();
         let options = Server::options().flag("--workers", workers);
         options.env("LD_PRELOAD", file("clock.so")).env("CLOCK_FILE", file("now"))
     }
 
     /// Sets it to so many seconds after `START`.
-    fn set(&self, seconds: i64) {
+    pub fn set(&self, seconds: i64) {
         let next = self.0.path().join("next");
         fs::write(&next, (START + seconds).to_string()).unwrap();
         fs::rename(next, self.0.path().join("now")).unwrap();

@@ -3,7 +3,7 @@
 mod abreast;
 mod as_of_join;
 mod backfill;
-mod clock;
+pub mod clock;
 mod closing;
 mod expiry;
 mod temporal_join;

@@ -84,7 +84,7 @@ impl Binder<'_> {
             Command::Write(write) => self.authorize_write(write),
             Command::Copy(copy) => match &mut copy.direction {
                 Direction::In { write, .. } => self.authorize_write(write),
-                Direction::Out { .. } => Ok(()),
+                Direction::Out { .. } | Direction::Changes { .. } => Ok(()),
             },
             Command::Truncate(writes) => {
                 writes.iter().try_for_each(|w| self.check_privilege(Privilege::Truncate, &w.table))
