@@ -7,9 +7,11 @@
 use freshet_catalog::{Body, Object};
 use freshet_connectors::Queueing;
 use freshet_storage::{Changes, Epoch, RunBuilder};
+use freshet_types::Result;
 
 use super::Manifest;
 use crate::health::alter;
+use crate::operators::journal::change_log;
 use crate::problems::{Problem, ProblemKind, Problems};
 use crate::progress::Progress;
 use crate::snapshot::Snapshot;
@@ -33,11 +35,14 @@ pub fn prepare(
     manifest: &Manifest,
     epoch: Epoch,
     connectors: Connectors,
-) -> (Changes, Vec<String>) {
+) -> Result<(Changes, Vec<String>)> {
     let (mut changes, mut notes) = (Changes::default(), Vec::new());
     let mut records = RunBuilder::new(layout::PROGRESS);
     let catalog = restored.catalog();
     for object in catalog.user_objects().filter(|object| !object.has_failed()) {
+        if object.subscribed().is_some() {
+            changes.add(change_log::mark_restored(&restored.data, object)?);
+        }
         let mut progress = restored.progress(object.id).clone();
         progress.is_paused |= connectors == Connectors::PauseAll && reaches_outside(object);
         let message = match object.body {
@@ -74,7 +79,7 @@ pub fn prepare(
         }
     }
     changes.add(records.finish());
-    (changes, notes)
+    Ok((changes, notes))
 }
 
 /// A table that is `FROM` a source goes by that.

@@ -56,7 +56,7 @@ impl Backup {
         let (mut changes, notes) = match node {
             0 => {
                 let restored = Snapshot::load(loader.commit().or_sql_error()?)?;
-                aftermath::prepare(&restored, manifest, epoch, connectors)
+                aftermath::prepare(&restored, manifest, epoch, connectors)?
             }
             _ => (Changes::default(), Vec::new()),
         };

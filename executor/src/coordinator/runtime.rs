@@ -270,7 +270,8 @@ impl Runtime {
         self.hub.activity.set_diagram(object.id, Some(Diagram::new(&roots)));
         self.workers.install(object.id, roots);
         let spaces = setups[0].spaces.count();
-        let running = Running { spaces, budget, used_at: Instant::now(), upkeep, reads, subscribed };
+        let running =
+            Running { spaces, budget, used_at: Instant::now(), upkeep, reads, subscribed };
         self.dataflows.insert(object.id, running);
         Ok(())
     }

@@ -13,7 +13,7 @@ use freshet_types::{Error, Result, error};
 
 pub use self::reader::{ChangeReader, Operation};
 use crate::operators::journal::Blocks;
-use crate::operators::journal::change_log::{clock_ms, end_ms, start_ms};
+use crate::operators::journal::change_log::{clock_ms, end_ms, is_undone, start_ms};
 use crate::snapshot::Snapshot;
 use crate::state::layout;
 
@@ -54,6 +54,12 @@ impl ChangeLog<'_> {
         if since_ms > now_ms {
             return Err(error!(InvalidParameterValue, "SINCE {since_ms} is in the future")
                 .with_detail(format!("It is now {now_ms}, in milliseconds since 1970.")));
+        }
+        if is_undone(self.version, self.id(), since_ms)? {
+            let message = format!("{} has been restored to before {since_ms}", self.subscription);
+            return Err(error!(ObjectNotInPrerequisiteState, "{message}")
+                .with_detail("The changes between the backup and that time have been undone.")
+                .with_hint("Start again with a FULL cursor."));
         }
         let horizon_ms = self.horizon_ms();
         let has_expired = since_ms < self.floor_ms()

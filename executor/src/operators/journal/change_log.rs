@@ -3,20 +3,23 @@
 //! Each commit that changes a visible value takes a time, in Unix milliseconds, that is later than
 //! the last one's whatever the clock does. So a time names one commit, and a reader can resume by it.
 
+use std::ops::Bound;
 use std::time::Duration;
 
 use freshet_catalog::{Object, ObjectId, Relation};
-use freshet_storage::{RunBuilder, Snapshot as Version, Space};
+use freshet_storage::{Run, RunBuilder, Snapshot as Version, Space};
 use freshet_types::{Batch, Result, row};
 
-use super::pairing::Pairer;
+use super::pairing::pair_unique;
 use super::{BlockWriter, now_ms};
 use crate::operators::{Context, Operator, Setup};
 use crate::placement::Locator;
 use crate::state::layout::{OrSqlError, Spaces};
 
-/// The one key of the operator's own space: the time after that of the newest change.
+/// In the operator's own space: the time after that of the newest change.
 const END_KEY: &[u8] = b"end";
+/// There too, before the time of each restore: the end that the backup had.
+const RESTORE_KEY: &[u8] = b"restore";
 /// More than a commit in each millisecond takes the times ahead of the clock. From this far ahead
 /// on, each commit waits for its millisecond.
 const MAX_LEAD_MS: u64 = 100;
@@ -38,6 +41,24 @@ pub fn end_ms(version: &Version, subscription: ObjectId, start_ms: u64) -> Resul
     Ok(stored.try_into().map_or(start_ms, u64::from_be_bytes))
 }
 
+/// Records that `version` has been restored from a backup, and so lacks the changes since its end.
+pub fn mark_restored(version: &Version, subscription: &Object) -> Result<Run> {
+    let end_ms = end_ms(version, subscription.id, start_ms(subscription))?;
+    let restored_ms = end_ms.max(clock_ms()) + 1;
+    let mut writes = RunBuilder::new(Spaces::nth_plain(subscription.id, 0));
+    writes.put(END_KEY, &restored_ms.to_be_bytes());
+    writes.put(&[RESTORE_KEY, &restored_ms.to_be_bytes()].concat(), &end_ms.to_be_bytes());
+    Ok(writes.finish())
+}
+
+/// Whether a reader that has got to `since_ms` may have had changes that a restore has undone.
+pub fn is_undone(version: &Version, subscription: ObjectId, since_ms: u64) -> Result<bool> {
+    let key = [RESTORE_KEY, &since_ms.to_be_bytes()].concat();
+    let mut later = version.scan(Spaces::nth_plain(subscription, 0), Bound::Excluded(&key[..]));
+    let next = later.advance().or_sql_error()?;
+    Ok(next.is_some_and(|(_, end_ms)| end_ms < &since_ms.to_be_bytes()[..]))
+}
+
 /// Takes all of a relation's changes, on one worker.
 ///
 /// A logged row has the relation's columns in their places, up to the last that is visible. The
@@ -46,7 +67,8 @@ pub struct ChangeLogger {
     id: ObjectId,
     start_ms: u64,
     is_visible: Vec<bool>,
-    pairer: Pairer,
+    key: Vec<usize>,
+    held: Batch,
     end_space: Space,
 }
 
@@ -58,7 +80,8 @@ impl ChangeLogger {
             start_ms: start_ms(subscription),
             is_visible: from.columns[..width].iter().map(|column| !column.hidden).collect(),
             end_space: setup.spaces.plain(Locator::First),
-            pairer: Pairer::of_whole_rows(from, setup),
+            key: from.key.clone(),
+            held: Batch::new(),
         }
     }
 }
@@ -72,24 +95,25 @@ impl Operator for ChangeLogger {
         _output: &mut Batch,
         _context: &mut Context,
     ) -> Result<usize> {
-        self.pairer.hold(input);
+        self.held.append(input);
         Ok(input.len())
     }
 
     fn finish(&mut self, _output: &mut Batch, context: &mut Context) -> Result<()> {
-        if self.pairer.is_empty() {
+        let held = std::mem::take(&mut self.held);
+        if held.is_empty() {
             return Ok(());
         }
         let now_ms = clock_ms();
         let time_ms = end_ms(&context.before, self.id, self.start_ms)?.max(now_ms);
         let (mut writer, mut old, mut new) = (BlockWriter::new(self.id), Vec::new(), Vec::new());
-        self.pairer.finish(context, &mut |before, after| {
+        pair_unique(&self.key, held.iter(), &mut |before, after| {
             let before = logged(before, &self.is_visible, &mut old);
             let after = logged(after, &self.is_visible, &mut new);
             if before != after {
                 writer.push(before, after, time_ms);
             }
-        })?;
+        });
         writer.end_block(time_ms);
         if writer.count == 0 {
             return Ok(());
@@ -105,8 +129,9 @@ impl Operator for ChangeLogger {
         Ok(())
     }
 
+    /// The rows, and then the tables that pair them and their blocks.
     fn held_bytes(&self) -> usize {
-        self.pairer.held_bytes()
+        3 * self.held.size_bytes()
     }
 }
 

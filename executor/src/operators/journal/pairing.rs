@@ -65,15 +65,6 @@ impl Pairer {
         }
     }
 
-    /// Pairs by the relation's own key, and gives the hidden columns too.
-    pub fn of_whole_rows(relation: &Relation, setup: &mut Setup) -> Pairer {
-        Pairer { visible: relation.columns.len(), ..Pairer::new(relation, &relation.key, setup) }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.held.is_empty()
-    }
-
     pub fn hold(&mut self, changes: &Batch) {
         self.held.append(changes);
     }
@@ -92,37 +83,9 @@ impl Pairer {
             None if held.iter().all(|(_, weight)| weight > 0) => {
                 rows.for_each(|(row, _)| emit(None, Some(row)));
             }
-            None => self.pair_unique(rows, emit),
+            None => pair_unique(&self.key, rows, emit),
         }
         Ok(())
-    }
-
-    /// Keys are compared as they are spelt, since a target tells `1.0` from `1.00`.
-    fn keys<'a>(&self, rows: impl Iterator<Item = &'a [u8]>) -> Batch {
-        let mut keys = Batch::new();
-        for row in rows {
-            keys.push_datums(self.key.iter().map(|&column| row::datum(row, column)), 1);
-        }
-        keys
-    }
-
-    /// Deletes go first, in case the target spells two keys alike.
-    fn pair_unique<'a>(
-        &self,
-        changes: impl Iterator<Item = (&'a [u8], Weight)> + Clone,
-        emit: &mut Emit<'_>,
-    ) {
-        let (mut new, mut old) = (Vec::new(), Vec::new());
-        bag::net(changes, |row, weight| if weight > 0 { new.push(row) } else { old.push(row) });
-        let (new_keys, old_keys) = (self.keys(new.iter().copied()), self.keys(old.iter().copied()));
-        let mut gone: HashMap<_, _> = old_keys.iter().map(|(key, _)| key).zip(&old).collect();
-        let replaced = Vec::from_iter(new_keys.iter().map(|(key, _)| gone.remove(key).copied()));
-        for ((key, _), &row) in old_keys.iter().zip(&old) {
-            if gone.contains_key(key) {
-                emit(Some(row), None);
-            }
-        }
-        replaced.into_iter().zip(new).for_each(|(before, after)| emit(before, Some(after)));
     }
 
     fn pair_shared(
@@ -132,7 +95,7 @@ impl Pairer {
         context: &mut Context,
         emit: &mut Emit<'_>,
     ) -> Result<()> {
-        let keys = self.keys(held.iter().map(|(row, _)| row));
+        let keys = keys(&self.key, held.iter().map(|(row, _)| row));
         let (mut row_keys, mut row_key) = (Batch::new(), Vec::new());
         for (row, _) in held.iter() {
             self.shape.row_key(&mut row_key, row);
@@ -189,6 +152,35 @@ impl Pairer {
         let (row, row_key) = (self.shape.visible(row), row_keys.get(at).0);
         Owner { row_key, stamp, row, weight, is_stored: false }
     }
+}
+
+/// Keys are compared as they are spelt, since a target tells `1.0` from `1.00`.
+fn keys<'a>(key: &[usize], rows: impl Iterator<Item = &'a [u8]>) -> Batch {
+    let mut keys = Batch::new();
+    for row in rows {
+        keys.push_datums(key.iter().map(|&column| row::datum(row, column)), 1);
+    }
+    keys
+}
+
+/// Pairs changes by a key that tells their rows apart. Deletes go first, in case the target spells
+/// two keys alike.
+pub(super) fn pair_unique<'a>(
+    key: &[usize],
+    changes: impl Iterator<Item = (&'a [u8], Weight)> + Clone,
+    emit: &mut Emit<'_>,
+) {
+    let (mut new, mut old) = (Vec::new(), Vec::new());
+    bag::net(changes, |row, weight| if weight > 0 { new.push(row) } else { old.push(row) });
+    let (new_keys, old_keys) = (keys(key, new.iter().copied()), keys(key, old.iter().copied()));
+    let mut gone: HashMap<_, _> = old_keys.iter().map(|(key, _)| key).zip(&old).collect();
+    let replaced = Vec::from_iter(new_keys.iter().map(|(key, _)| gone.remove(key).copied()));
+    for ((key, _), &row) in old_keys.iter().zip(&old) {
+        if gone.contains_key(key) {
+            emit(Some(row), None);
+        }
+    }
+    replaced.into_iter().zip(new).for_each(|(before, after)| emit(before, Some(after)));
 }
 
 /// Leaves one owner for each row that exists, oldest first, and counts those that are new.

@@ -5,6 +5,7 @@ mod connectors;
 mod contents;
 mod refusals;
 mod s3;
+mod subscribers;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

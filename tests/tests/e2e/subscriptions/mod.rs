@@ -8,12 +8,12 @@ mod watching;
 
 use freshet_tests::Sql;
 
-const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, v text);
+pub const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, v text);
     CREATE SUBSCRIPTION s FROM t WITH (retention = '1 hour')";
 
 /// The rows of a FETCH, without their times.
 #[track_caller]
-fn changes(sql: &Sql, fetch: &str) -> Vec<String> {
+pub fn changes(sql: &Sql, fetch: &str) -> Vec<String> {
     sql.lines(fetch).iter().map(|line| line.rsplit_once('|').unwrap().0.to_owned()).collect()
 }
 
@@ -28,6 +28,6 @@ fn times(sql: &Sql, fetch: &str) -> Vec<i64> {
 
 /// The time from which the session's first subscription cursor would be declared again.
 #[track_caller]
-fn since(sql: &Sql) -> i64 {
+pub fn since(sql: &Sql) -> i64 {
     times(sql, "SHOW SUBSCRIPTION CURSORS")[0]
 }

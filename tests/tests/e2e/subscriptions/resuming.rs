@@ -1,6 +1,8 @@
 //! A subscriber that follows the documented way to resume, through writes, disconnects and kills.
 
-use freshet_tests::{Postgres, Rows, Sql};
+use std::thread;
+
+use freshet_tests::{Postgres, Rows, Server, Sql, wait_until};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -123,5 +125,52 @@ fn folded_changes_equal_postgres_through_disconnects_and_kills() {
             subscriber.copy.sort();
             assert!(subscriber.copy == postgres.sorted_rows(query), "round {round}: {query}");
         }
+    }
+}
+
+#[test]
+fn a_start_and_a_kill_amid_concurrent_writes_lose_nothing() {
+    let (mut server, sql) = start();
+    sql.execute(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, k int, v text);
+         CREATE MATERIALIZED VIEW v AS {};
+         CREATE SUBSCRIPTION s FROM v WITH (retention = '1 hour')",
+        QUERIES[3]
+    ));
+    let mut subscriber = None;
+    for round in 0..3 {
+        thread::scope(|scope| {
+            for seed in 2 * round..2 * round + 2 {
+                let (writer, mut random) = (server.client(), StdRng::seed_from_u64(seed));
+                scope.spawn(move || while writer.attempt(&write(&mut random)).is_ok() {});
+            }
+            // The kill ends the writers, also after a failed assertion.
+            let server = KilledOnDrop(&mut server);
+            let sql = server.0.client();
+            wait_until("a write", || !sql.rows("SELECT 1 FROM v").is_empty());
+            let subscriber = subscriber.get_or_insert_with(|| Subscriber::start(&sql, "s".into()));
+            subscriber.resume(&sql);
+            for _ in 0..10 {
+                let last = subscriber.since;
+                wait_until("a commit", || {
+                    subscriber.fetch(&sql, 7);
+                    subscriber.since > last
+                });
+            }
+        });
+        server.restart();
+    }
+    let (sql, mut subscriber) = (server.client(), subscriber.unwrap());
+    subscriber.resume(&sql);
+    while !subscriber.fetch(&sql, 500) {}
+    subscriber.copy.sort();
+    assert!(subscriber.copy == sql.sorted_rows(QUERIES[3]));
+}
+
+struct KilledOnDrop<'a>(&'a mut Server);
+
+impl Drop for KilledOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.kill();
     }
 }

@@ -9,7 +9,7 @@ use super::{TABLE, changes, since, times};
 use crate::support::{NOTHING, assert_mentions, refused};
 use crate::time::clock::{Clock, HOUR, START};
 
-fn bytes_under(path: &Path) -> u64 {
+pub fn bytes_under(path: &Path) -> u64 {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
         Err(_) if path.ends_with("reserve") => 0,

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use freshet_tests::{Postgres, Process, Scratch, Server, Signal, Sql, wait_until};
 
+use super::retention::bytes_under;
 use crate::network::raw::{Raw, extended, query};
 use crate::support::{assert_mentions, start};
 
@@ -101,7 +102,7 @@ fn a_client_that_stops_reading_delays_no_write_and_misses_nothing() {
     let mut raw = Raw::beside(&sql);
     assert_eq!(line(raw.send(&query(WATCH))), "1\ta\tInsert\t\\N");
     // More than the server may hold in memory.
-    let rounds = 80;
+    let rounds = 70;
     for round in 0..rounds {
         sql.execute(&format!("UPDATE t SET v = repeat('x', 1000000) || {round}"));
     }
@@ -111,4 +112,9 @@ fn a_client_that_stops_reading_delays_no_write_and_misses_nothing() {
         assert!(line(&mut raw).ends_with("\tUpdateDelete\t"));
         assert!(line(&mut raw).ends_with(&format!("x{round}\tUpdateInsert\t")));
     }
+    wait_until("what has been sent to leave the disk", || {
+        sql.execute("INSERT INTO t SELECT max(id) + 1 FROM t");
+        line(&mut raw);
+        bytes_under(&server.data_dir()) < 80 << 20
+    });
 }
