@@ -11,7 +11,8 @@ mod limits;
 mod parse;
 
 pub use bind::{
-    Context, bind, bind_with_schema, control, copy, declared_object, subscription, transaction as session,
+    Context, bind, bind_with_schema, control, copy, declared_object, subscription,
+    transaction as session,
 };
 pub use command::{Action, Bound, Command, Write};
 pub use limits::STACK_BYTES;

@@ -38,6 +38,11 @@ impl<'a> Binder<'a> {
         let new = &objects[objects.len() - 1];
 
         let mut changed = with_options_of(old.clone(), new)?;
+        // Another relation is refused below, so only the retention can differ.
+        if old.kind() == Kind::Subscription && old.body != new.body {
+            (changed.body, changed.references) = (new.body.clone(), new.references.clone());
+            changed.definition.clone_from(&new.definition);
+        }
         let Some(elements) = elements else {
             return self.check_query(old, &objects, has_same_text).map(|()| changed);
         };

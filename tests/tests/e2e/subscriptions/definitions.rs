@@ -1,6 +1,6 @@
 //! Subscriptions as objects: their DDL, catalogs and privileges.
 
-use freshet_tests::Sql;
+use freshet_tests::{Scratch, Server, Sql};
 
 use super::{TABLE, changes};
 use crate::support::{NOTHING, assert_mentions, refused, restart, start};
@@ -35,6 +35,26 @@ fn they_are_listed_altered_and_dropped() {
     assert_mentions(refused(&sql, "DROP TABLE u", "2BP01"), "subscription \"news\" depends");
     sql.execute("DROP TABLE u CASCADE; DROP SUBSCRIPTION IF EXISTS feeds.news");
     assert_eq!(sql.lines("SHOW SUBSCRIPTIONS FROM feeds"), NOTHING);
+}
+
+#[test]
+fn an_edited_init_file_changes_the_retention_and_keeps_the_changes() {
+    let scratch = Scratch::new("init");
+    let path = scratch.write("init.sql", TABLE);
+    let mut server = Server::options().flag("--init", path.display()).start();
+    server.client().execute("INSERT INTO t VALUES (1, 'a')");
+    scratch.write("init.sql", TABLE.replace("1 hour", "2 hours"));
+    server.restart();
+    let sql = server.client();
+    assert_eq!(sql.lines("SHOW SUBSCRIPTIONS"), ["public.s|7200"]);
+    assert_mentions(&sql.lines("SHOW CREATE SUBSCRIPTION s")[0], "2 hours");
+    sql.execute("DECLARE c SUBSCRIPTION CURSOR FOR s SINCE begin()");
+    assert_eq!(changes(&sql, "FETCH ALL c"), ["1|a|Insert"]);
+    scratch.write(
+        "init.sql",
+        format!("CREATE TABLE u (a int); {}", TABLE.replace("FROM t", "FROM u")),
+    );
+    assert_mentions(server.restart_refused().log, "subscription \"s\"");
 }
 
 #[test]
