@@ -53,6 +53,8 @@ pub struct Difference {
     pub group: Vec<usize>,
     /// The columns in which two rows must agree to be no difference, unless that is all.
     pub compared: Option<Vec<usize>>,
+    /// Whether its relation's key may not tell the rows of one version apart. Only for a subscription.
+    pub is_keyless: bool,
     /// What the dependent can take.
     pub tolerance: Tolerance,
     /// For a sink that must tell the old version's rows from the new one's.

@@ -43,7 +43,11 @@ pub struct Feed {
 impl Attempt<'_> {
     /// Starts to read a subscription at the latest commit. Also gives a warning, if there is one.
     pub fn feed(&self, id: ObjectId, start: &Start) -> Result<(Feed, Option<Error>)> {
-        let snapshot = self.engine.snapshot();
+        let snapshot = match start {
+            // The rest of a replaced view's difference must not follow rows that have it already.
+            Start::Full => self.engine.await_settled(&[id], self.cancel)?,
+            _ => self.engine.snapshot(),
+        };
         let (subscription, from) = reachable(snapshot.catalog(), id, self.login.user)?;
         subscription.check_readable()?;
         let (log, mut existing) = (snapshot.change_log(subscription), None);
@@ -222,6 +226,7 @@ fn reachable(
 ) -> Result<(&Arc<Object>, &Arc<Object>)> {
     let subscription = catalog.require(id)?;
     let from = catalog.require(subscription.subscribed().unwrap_or(id))?;
+    let from = from.difference().map_or(Ok(from), |difference| catalog.require(difference.new))?;
     for (role, object) in [(subscription.owner, from), (user, subscription)] {
         if !catalog.may(role, Privilege::Select, object) {
             let (kind, name) = (object.kind_name(), &object.name);

@@ -97,7 +97,7 @@ pub fn subscription(object: &Object, from: &Object, setup: &mut Setup) -> Fragme
     let mut rows = Flow::of_relation(from, |_| true);
     rows.fragment.head = Some(Meter::new(format!("Scan {}", from.name)));
     let mut flow = Flow::after([rows.routed(&[], false)]);
-    flow.add(ChangeLogger::new(object, &from.relation, setup));
+    flow.add(ChangeLogger::new(object, from, setup));
     flow.name("Keep Changes".to_owned(), Spaces::all(object.id, setup.spaces.count()));
     flow.checked(setup)
 }

@@ -10,6 +10,7 @@
 mod keys;
 mod plans;
 mod sinks;
+mod subscriptions;
 mod tolerance;
 
 use std::collections::BTreeSet;
@@ -50,7 +51,14 @@ struct Needs {
     used: BTreeSet<usize>,
     group: Vec<usize>,
     compared: Option<Vec<usize>>,
+    is_keyless: bool,
     former: Option<Former>,
+}
+
+impl Needs {
+    fn new(relation: Relation, used: BTreeSet<usize>, group: Vec<usize>) -> Needs {
+        Needs { relation, used, group, compared: None, is_keyless: false, former: None }
+    }
 }
 
 /// Why a dependent cannot read the new version, as a sentence.
@@ -89,9 +97,13 @@ impl Succession<'_> {
         let tolerances = Tolerances::new(self.catalog, self.old.id);
         let heir = |dependent: &Arc<Object>| {
             let heir = self.heir(dependent, tolerances.of(dependent, self.old.id), job);
-            heir.map_err(|why| self.refusal(dependent, why))
+            match heir {
+                // Someone who is only watching stands in the way no more than of a DROP.
+                Err(_) if dependent.internal && dependent.subscribed().is_some() => None,
+                heir => Some(heir.map_err(|why| self.refusal(dependent, why))),
+            }
         };
-        dependents(self.catalog, self.old.id).map(heir).collect()
+        dependents(self.catalog, self.old.id).filter_map(heir).collect()
     }
 
     /// The error that names a dependent which stands in the way.
@@ -136,6 +148,7 @@ impl Succession<'_> {
         let mut object = dependent.clone();
         let needs = match dependent.body {
             Body::Sink { from, .. } if from == self.old.id => self.move_sink(&mut object)?,
+            Body::Subscription { .. } => Some(self.move_subscription(&mut object)?),
             _ => self.move_plan(&mut object, tolerance)?,
         };
         let is_bound_anew = !dependent.is_maintained();
@@ -162,6 +175,15 @@ impl Succession<'_> {
 
     fn positions(&self, columns: &[usize]) -> Result<Vec<usize>, Breakage> {
         columns.iter().map(|&column| self.position(column)).collect()
+    }
+
+    /// As [`Succession::position`], for a dependent that has stored whole rows.
+    fn kept_in_place(&self, column: usize) -> Result<usize, Breakage> {
+        if self.position(column)? == column {
+            return Ok(column);
+        }
+        let name = &self.old.relation.columns[column].name;
+        Err(format!("Column \"{name}\" would move, and for its sake new columns must come last."))
     }
 
     fn changed_key(&self) -> Breakage {
@@ -204,7 +226,7 @@ impl Succession<'_> {
         tolerance: Tolerance,
         job: ObjectId,
     ) -> Object {
-        let Needs { mut relation, used, group, compared, former } = needs;
+        let Needs { mut relation, used, group, compared, is_keyless, former } = needs;
         let side = |source: &dyn Fn(usize) -> Option<usize>| {
             let output = |(at, column): (usize, &Column)| {
                 let data_type = column.data_type.clone();
@@ -229,7 +251,8 @@ impl Succession<'_> {
         }
         let sides = vec![plans::projection(self.new, new), plans::projection(self.old, old)];
         let (dependent, new, job) = (dependent.id, self.new.id, Some(job));
-        let difference = Difference { dependent, new, job, group, compared, tolerance, former };
+        let difference =
+            Difference { dependent, new, job, group, compared, is_keyless, tolerance, former };
         let body = Body::View(Plan::Union(sides));
         Object {
             database: self.old.database,

@@ -49,6 +49,9 @@ pub fn redirect(object: &mut Object, from: ObjectId, to: &Object) {
         columns.truncate(to.relation.columns.len());
         columns.extend_from_slice(&to.relation.columns[columns.len()..]);
     }
+    if let Body::Subscription { from: input, .. } = &mut object.body {
+        *input = to.id;
+    }
     let mut pending = Vec::from_iter(plan_mut(object));
     while let Some(plan) = pending.pop() {
         match plan {
@@ -86,13 +89,8 @@ impl Succession<'_> {
             Some(key) => Some(self.still_a_key(key)?),
             None => None,
         };
-        let needs = (!scans.is_empty()).then(|| Needs {
-            relation: self.new.relation.clone(),
-            group: key.clone().unwrap_or_else(|| used.iter().copied().collect()),
-            used,
-            compared: None,
-            former: None,
-        });
+        let group = key.clone().unwrap_or_else(|| used.iter().copied().collect());
+        let needs = (!scans.is_empty()).then(|| Needs::new(self.new.relation.clone(), used, group));
         self.move_operator(plan, key.as_deref())?;
         Ok(needs)
     }
@@ -102,7 +100,7 @@ impl Succession<'_> {
     }
 
     /// The new places of some columns that must go on telling the rows apart.
-    fn still_a_key(&self, key: &[usize]) -> Result<Vec<usize>, Breakage> {
+    pub(super) fn still_a_key(&self, key: &[usize]) -> Result<Vec<usize>, Breakage> {
         let key = self.positions(key)?;
         if keys::is_key(self.new, &key) { Ok(key) } else { Err(self.changed_key()) }
     }

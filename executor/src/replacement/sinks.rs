@@ -80,7 +80,7 @@ impl Succession<'_> {
             let group = if identity.is_empty() { compared.clone() } else { identity };
             used.extend(&group);
             let compared = rewrites.then_some(compared);
-            return Ok(Some(Needs { relation, used, group, compared, former: None }));
+            return Ok(Some(Needs { compared, ..Needs::new(relation, used, group) }));
         }
         used.extend(&relation.key);
         let marker = relation.columns.len();
@@ -90,7 +90,7 @@ impl Succession<'_> {
             visible: before.relation.visible().count(),
             rewrites,
         });
-        Ok(Some(Needs { relation, used, group: key, compared: None, former }))
+        Ok(Some(Needs { former, ..Needs::new(relation, used, key) }))
     }
 
     /// The new version as a sink sees it: under the names that the sink knows, and with the
@@ -107,11 +107,8 @@ impl Succession<'_> {
             && (sink.queueing() == Queueing::Discarded
                 || sink.queueing() == Queueing::Keyed && sink.deletes());
         for (at, column) in known.visible() {
-            if !is_free && self.position(at)? != at {
-                let name = &column.name;
-                return Err(format!(
-                    "Column \"{name}\" would move, and for this sink new columns must come last."
-                ));
+            if !is_free {
+                self.kept_in_place(at)?;
             }
             if let Some(to) = self.columns[at] {
                 shape.columns[to].name.clone_from(&column.name);

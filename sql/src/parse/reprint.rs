@@ -35,18 +35,6 @@ fn is_name(token: &TokenWithSpan, name: &str) -> bool {
     matches!(&token.token, Token::Word(word) if Name::from(&word.to_ident(token.span)).text == name)
 }
 
-/// Whether two definitions of views have one query, but for spacing and the case of its words.
-pub(crate) fn has_same_query(first: &str, second: &str) -> bool {
-    let query = |definition: &str| {
-        let tokens = tokens_of(definition).into_iter().skip_while(|it| !is_word(&it.token, "as"));
-        Vec::from_iter(tokens.map(|it| match &it.token {
-            Token::Word(word) if word.quote_style.is_none() => word.value.to_ascii_lowercase(),
-            _ => format!("{:?}", it.token),
-        }))
-    };
-    query(first) == query(second)
-}
-
 /// Replaces stretches of tokens, none of which overlap.
 fn replace(sql: &str, mut replacements: Vec<(&[TokenWithSpan], String)>) -> String {
     let characters: Vec<char> = sql.chars().collect();

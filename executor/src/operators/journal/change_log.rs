@@ -6,7 +6,7 @@
 use std::ops::Bound;
 use std::time::Duration;
 
-use freshet_catalog::{Object, ObjectId, Relation};
+use freshet_catalog::{Object, ObjectId};
 use freshet_storage::{Run, RunBuilder, Snapshot as Version, Space};
 use freshet_types::{Batch, Result, row};
 
@@ -67,20 +67,23 @@ pub struct ChangeLogger {
     id: ObjectId,
     start_ms: u64,
     is_visible: Vec<bool>,
-    key: Vec<usize>,
+    /// `None` while a replaced view has no key that both its versions share.
+    key: Option<Vec<usize>>,
     held: Batch,
     end_space: Space,
 }
 
 impl ChangeLogger {
-    pub fn new(subscription: &Object, from: &Relation, setup: &mut Setup) -> ChangeLogger {
+    pub fn new(subscription: &Object, from: &Object, setup: &mut Setup) -> ChangeLogger {
+        let has_key = from.difference().is_none_or(|difference| !difference.is_keyless);
+        let from = &from.relation;
         let width = from.visible().last().map_or(0, |(position, _)| position + 1);
         ChangeLogger {
             id: subscription.id,
             start_ms: start_ms(subscription),
             is_visible: from.columns[..width].iter().map(|column| !column.hidden).collect(),
             end_space: setup.spaces.plain(Locator::First),
-            key: from.key.clone(),
+            key: has_key.then(|| from.key.clone()),
             held: Batch::new(),
         }
     }
@@ -107,13 +110,25 @@ impl Operator for ChangeLogger {
         let now_ms = clock_ms();
         let time_ms = end_ms(&context.before, self.id, self.start_ms)?.max(now_ms);
         let (mut writer, mut old, mut new) = (BlockWriter::new(self.id), Vec::new(), Vec::new());
-        pair_unique(&self.key, held.iter(), &mut |before, after| {
+        let mut log = |before: Option<&[u8]>, after: Option<&[u8]>| {
             let before = logged(before, &self.is_visible, &mut old);
             let after = logged(after, &self.is_visible, &mut new);
             if before != after {
                 writer.push(before, after, time_ms);
             }
-        });
+        };
+        match &self.key {
+            Some(key) => pair_unique(key, held.iter(), &mut log),
+            None => {
+                let copies = |sign: i64| {
+                    let copies =
+                        move |(row, weight): (_, i64)| (0..sign * weight).map(move |_| row);
+                    held.iter().flat_map(copies)
+                };
+                copies(-1).for_each(|row| log(Some(row), None));
+                copies(1).for_each(|row| log(None, Some(row)));
+            }
+        }
         writer.end_block(time_ms);
         if writer.count == 0 {
             return Ok(());

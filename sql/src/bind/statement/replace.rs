@@ -7,7 +7,7 @@ use freshet_types::Result;
 use super::target::wrong_kind;
 use crate::Command;
 use crate::bind::Binder;
-use crate::parse::reprint::has_same_query;
+use crate::parse::pipeline::canonical_query;
 
 impl Binder<'_> {
     pub(super) fn replace_materialized(&mut self, old: &Object, new: Object) -> Result<Command> {
@@ -37,5 +37,6 @@ fn is_unchanged(old: &Object, new: &Object) -> bool {
     let named = |view: &Object| Vec::from_iter(view.references.iter().map(|it| it.object));
     named(old) == named(new)
         && old.relation.visible_fields() == new.relation.visible_fields()
-        && (old.body == new.body || has_same_query(&old.definition, &new.definition))
+        && (old.body == new.body
+            || canonical_query(&old.definition) == canonical_query(&new.definition))
 }

@@ -223,6 +223,7 @@ fn a_swap_exchanges_names_and_dependents_stay_with_their_objects() {
         ("VIEW", "# AS SELECT @ AS n"),
         ("SOURCE", "# (n@ int) WITH (connector = 'datagen')"),
         ("SINK", "# AS SELECT @ AS n WITH (connector = 'blackhole')"),
+        ("SUBSCRIPTION", "# FROM a0 WITH (retention = '@ seconds')"),
     ];
     for (number, (kind, rest)) in kinds.into_iter().enumerate() {
         for (name, mark) in [("a", "111"), ("b", "222")] {
@@ -234,7 +235,7 @@ fn a_swap_exchanges_names_and_dependents_stay_with_their_objects() {
     for (number, (kind, _)) in kinds.into_iter().enumerate() {
         sql.execute(&format!("ALTER {kind} a{number} SWAP WITH b{number}"));
         refused(&sql, &format!("ALTER {kind} a{number} SWAP WITH a{number}"), "42P17");
-        refused(&sql, &format!("ALTER {kind} a{number} SWAP WITH a{}", (number + 3) % 5), "42809");
+        refused(&sql, &format!("ALTER {kind} a{number} SWAP WITH a{}", (number + 3) % 6), "42809");
     }
     let sql = restart(&mut server, 2);
     for (number, (kind, _)) in kinds.into_iter().enumerate() {

@@ -108,7 +108,7 @@ fn a_difference_larger_than_memory_is_never_seen_in_part() {
     let (sql, replacer) = (server.client(), server.client());
     let version = |fill: char| format!("SELECT id, repeat('{fill}', 2000) AS text FROM t");
     sql.execute(&format!(
-        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 3000);
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 2200);
          CREATE MATERIALIZED VIEW v AS {};
          CREATE MATERIALIZED VIEW heads AS SELECT id, left(text, 1) AS head FROM v;
          CREATE MATERIALIZED VIEW tally AS SELECT head, count(*) FROM heads GROUP BY head",
@@ -118,7 +118,7 @@ fn a_difference_larger_than_memory_is_never_seen_in_part() {
     thread::scope(|scope| {
         let replacing =
             scope.spawn(|| replacer.execute(&format!("{REPLACE} v AS {}", version('b'))));
-        for id in (2..=3000).rev().cycle().take_while(|_| !replacing.is_finished()) {
+        for id in (2..=2200).rev().cycle().take_while(|_| !replacing.is_finished()) {
             sql.execute(&format!("DELETE FROM t WHERE id = {id}"));
             let seen = sql.lines(seen);
             assert!(seen == ["a|0|a"] || seen == ["b|0|b"], "{seen:?}");

@@ -4,6 +4,7 @@ mod dependents;
 mod jobs;
 mod random;
 mod sinks;
+mod subscribers;
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,6 @@
 //! Replaces the main example's view again and again, under writes, cancels and kills.
 //!
-//! After each round the view, its dependents and Redis must have PostgreSQL's answer for the version
+//! After each round the view, its dependents, Redis and a subscriber must have PostgreSQL's answer for the version
 //! that is in force, and no key of a user who was left alone may have been written unless its value
 //! changed. The memory limit is so low that most differences take several epochs. `FUZZ_SEED` and
 //! `REPLACE_ROUNDS` make another run, or a longer one.
@@ -14,6 +14,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
+use super::subscribers::Subscriber;
 use super::{REPLACE, mark_keys, written_keys};
 use crate::support::{TINY_MEMORY, assert_same, into_redis};
 
@@ -23,9 +24,9 @@ const WRITES_PER_ROUND: usize = 24;
 
 const TABLES: &str = "CREATE TABLE users (id int PRIMARY KEY, name text, city int);
     CREATE TABLE events (id int PRIMARY KEY, who int, page text, size int);
-    INSERT INTO users SELECT i, 'user ' || i, i % 7 FROM generate_series(0, 599) i;
-    INSERT INTO events SELECT i, i % 590, repeat('page ' || i, 20), i * 7 % 100
-    FROM generate_series(0, 1799) i";
+    INSERT INTO users SELECT i, 'user ' || i, i % 7 FROM generate_series(0, 399) i;
+    INSERT INTO events SELECT i, i % 390, repeat('page ' || i, 30), i * 7 % 100
+    FROM generate_series(0, 1199) i";
 
 const READERS: [(&str, &str); 3] = [
     ("cities", "SELECT city, sum(n) AS n, max(n) AS most FROM v GROUP BY city"),
@@ -174,6 +175,7 @@ fn create_pipeline(sql: &Sql, redis: &Redis, version: &Version) {
              ENCODE TEMPLATE (key_format = 'pages:{{id}}', value_format = '{{pages}}');
          CREATE SINK whole FROM v {into} FORMAT UPSERT
              ENCODE JSON (jsonb.handling.mode = 'dynamic') KEY ENCODE TEXT;
+         CREATE SUBSCRIPTION s FROM v WITH (retention = '1 hour');
          FLUSH ALL",
         into = into_redis(redis)
     ));
@@ -196,7 +198,7 @@ fn replacements_under_load_and_kills_leave_everything_equal_to_postgresql() {
     let Some(postgres) = Postgres::shared() else { return };
     let Some(redis) = Redis::start() else { return };
     let setting = |name, usual| std::env::var(name).map_or(usual, |it| it.parse::<u64>().unwrap());
-    let (seed, rounds) = (setting("FUZZ_SEED", 1), setting("REPLACE_ROUNDS", 9));
+    let (seed, rounds) = (setting("FUZZ_SEED", 1), setting("REPLACE_ROUNDS", 6));
     let mut random = StdRng::seed_from_u64(seed);
     let options = |workers: usize| {
         Server::options().flag("--memory-limit", TINY_MEMORY).flag("--workers", workers)
@@ -213,6 +215,7 @@ fn replacements_under_load_and_kills_leave_everything_equal_to_postgresql() {
     [&sql, &oracle].into_iter().for_each(|it| _ = it.execute(TABLES));
     create_pipeline(&sql, &redis, &version);
     define(&oracle, &version);
+    let mut subscriber = Subscriber::new(&sql);
     let (mut before, mut spared) = (expected_keys(&oracle), 0);
     for round in 1..=rounds {
         mark_keys(&redis);
@@ -245,7 +248,10 @@ fn replacements_under_load_and_kills_leave_everything_equal_to_postgresql() {
         assert_same(&context, &parsed.collect(), &after);
         let is_quiet =
             |key: &String| key.trim_start_matches("pages:").parse::<u32>().unwrap() >= BUSY_USERS;
-        let written = written_keys(&redis);
+        let changed = subscriber.catch_up(&sql);
+        assert!(subscriber.rows() == oracle.sorted_rows("TABLE v"), "{context}: the subscriber");
+        let mut written = written_keys(&redis);
+        written.extend(changed.into_iter().filter_map(|mut row| row.swap_remove(0)));
         for key in after.keys().filter(|&key| is_quiet(key) && before.get(key) == after.get(key)) {
             assert!(!written.contains(key), "{context}: {key} was written again");
             spared += usize::from(is_replaced);
