@@ -44,6 +44,7 @@ mod redis_failures;
 mod redis_sink;
 mod redis_types;
 mod replace;
+mod rescaling;
 mod schemas;
 mod scripts;
 mod security;

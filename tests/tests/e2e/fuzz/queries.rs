@@ -1,7 +1,8 @@
 //! Random schemas, queries and writes. After every write each query's materialized view, the same
-//! SELECT, and PostgreSQL must agree. Now and then the server is killed in between.
+//! SELECT, and PostgreSQL must agree. Now and then the server is killed in between, or its cluster
+//! changes size.
 
-use freshet_tests::{Postgres, Rows, Server, ServerOptions, Sql};
+use freshet_tests::{Cluster, Postgres, Rows, Server, ServerOptions, Sql};
 
 use super::generator::{Generator, Relation, Type};
 use super::{assert_no_mismatch, setting};
@@ -14,35 +15,38 @@ const MAX_ROWS: usize = 2000;
 
 #[test]
 fn views_and_queries_agree_with_postgresql() {
-    compare(Server::options(), 0, QUERIES);
+    compare(Subject::server(Server::options()), 0, 1);
 }
 
 #[test]
 fn views_and_queries_on_three_nodes_agree_with_postgresql() {
-    compare(Server::options().nodes(3), 2 << 32, QUERIES / 3);
+    compare(Subject::server(Server::options().nodes(3)), 2 << 32, 3);
+}
+
+#[test]
+fn views_agree_with_postgresql_as_their_cluster_changes_size() {
+    compare(Subject::Resized(Cluster::start(1)), 3 << 32, 8);
 }
 
 /// A few entries of all the views fit, so nearly every write reads its state back.
 #[test]
 fn views_agree_with_postgresql_when_the_cache_is_tiny() {
-    let Some(run) = compare(Server::options().flag("--cache-limit", "8KiB"), 1 << 32, QUERIES)
-    else {
-        return;
-    };
+    let subject = Subject::server(Server::options().flag("--cache-limit", "8KiB"));
+    let Some(run) = compare(subject, 1 << 32, 1) else { return };
     let Tally { compared, evictions, read_backs, .. } = run;
     assert!(evictions > compared && read_backs > compared, "the caches were hardly short");
 }
 
-/// Uses the seeds from `FUZZ_SEED` on, or else from after `default_seed`.
-fn compare(options: ServerOptions, default_seed: u64, default_queries: u64) -> Option<Tally> {
+/// Uses the seeds from `FUZZ_SEED` on, or else from after `default_seed`. A subject whose
+/// queries `cost` several times the usual is given so many times fewer.
+fn compare(subject: Subject, default_seed: u64, cost: u64) -> Option<Tally> {
     let postgres = Postgres::shared()?;
-    let server = options.clone().flag("--workers", 3).start();
-    let (ours, theirs) = (server.client(), postgres.database());
+    let (ours, theirs) = (subject.client(), postgres.database());
     theirs.execute("SET statement_timeout = '2s'");
     let (round, tally) = Default::default();
-    let mut run = Run { server, options, ours, theirs, round, tally };
+    let mut run = Run { subject, ours, theirs, round, tally };
     let (wanted, first_seed) =
-        (setting("FUZZ_QUERIES", default_queries), setting("FUZZ_SEED", default_seed + 1));
+        (setting("FUZZ_QUERIES", QUERIES) / cost, setting("FUZZ_SEED", default_seed + 1));
     for seed in first_seed.. {
         run.round(seed);
         if run.tally.compared >= wanted {
@@ -88,9 +92,44 @@ struct Watched {
     view: Option<String>,
 }
 
+/// What is tested, and so what befalls it between writes.
+enum Subject {
+    Killed(Box<Server>, ServerOptions),
+    Resized(Cluster),
+}
+
+impl Subject {
+    fn server(options: ServerOptions) -> Subject {
+        Subject::Killed(Box::new(options.clone().flag("--workers", 3).start()), options)
+    }
+
+    fn client(&self) -> Sql {
+        match self {
+            Subject::Killed(server, _) => server.client(),
+            Subject::Resized(cluster) => cluster.client(),
+        }
+    }
+
+    fn restarts_before(&self, seed: u64, step: usize) -> bool {
+        match self {
+            Subject::Killed(..) => step == WRITES_PER_SEED / 2 && seed.is_multiple_of(4),
+            Subject::Resized(_) => step == 1 || step == 4,
+        }
+    }
+
+    /// A cluster goes from one node to three, to two, and back to one.
+    fn restart(&mut self, seed: u64) {
+        match self {
+            Subject::Killed(server, options) => {
+                server.restart_with(options.clone().flag("--workers", 1 + seed / 4 % 3));
+            }
+            Subject::Resized(cluster) => cluster.resize([3, 1, 2][cluster.size() - 1]),
+        }
+    }
+}
+
 struct Run {
-    server: Server,
-    options: ServerOptions,
+    subject: Subject,
     ours: Sql,
     theirs: Sql,
     round: Round,
@@ -110,10 +149,10 @@ impl Run {
         }
         (0..QUERIES_PER_SEED).for_each(|number| self.add_query(&mut generator, number));
         for step in 0..WRITES_PER_SEED {
-            if step == WRITES_PER_SEED / 2 && seed.is_multiple_of(4) {
+            if self.subject.restarts_before(seed, step) {
                 self.count_evictions();
-                self.server.restart_with(self.options.clone().flag("--workers", 1 + seed / 4 % 3));
-                self.ours = self.server.client();
+                self.subject.restart(seed);
+                self.ours = self.subject.client();
                 self.round.history.push("-- restart".to_owned());
             }
             let table = &tables[generator.below(tables.len())];

@@ -9,3 +9,5 @@ mod expiry;
 mod temporal_join;
 mod watermark;
 mod windows;
+
+pub use expiry::most_keys_of_any_operator;
