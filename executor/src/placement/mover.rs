@@ -10,7 +10,7 @@ use freshet_storage::{Changes, RunBuilder, Snapshot as Version, Space};
 use freshet_types::{Result, error};
 
 use super::Placement;
-use crate::state::layout::OrSqlError;
+use crate::state::layout::{self, OrSqlError};
 
 /// A parcel is records: these flags, the id of a space, and a key and a value after their lengths.
 const IS_APPENDABLE: u8 = 1;
@@ -54,6 +54,8 @@ impl Mover {
             (Step { changes: Changes::default(), parcels, is_done: true }, 0);
         for space in version.spaces() {
             let from = match &self.last {
+                // A follower's counters say which cluster it is in, and are its own.
+                _ if space == layout::COUNTERS => continue,
                 _ if node == 0 && !self.placement.spreads(space) => continue,
                 Some((reached, _)) if space < *reached => continue,
                 Some((reached, key)) if space == *reached => Bound::Excluded(&key[..]),

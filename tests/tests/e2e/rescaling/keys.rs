@@ -54,7 +54,9 @@ fn queries() -> Vec<String> {
             "pieces {NOW} p ON p.n = k AND p.piece < v",
             "pieces {NOW} p ON p.total = v",
         ]
-        .map(|right| format!("SELECT id, p.exact FROM {left} LEFT JOIN {}", right.replace("{NOW}", NOW)))
+        .map(|right| {
+            format!("SELECT id, p.exact FROM {left} LEFT JOIN {}", right.replace("{NOW}", NOW))
+        })
     });
     by_type.chain(others).chain(look_ups).collect()
 }

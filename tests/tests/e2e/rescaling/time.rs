@@ -16,7 +16,7 @@ const SESSIONS: &str = "WINDOW w AS (PARTITION BY k ORDER BY t SESSION WITH GAP 
 fn queries() -> Vec<String> {
     let closing = [
         "SELECT id, t FROM e",
-        "SELECT k, window_end, count(DISTINCT v), array_agg(id ORDER BY id)
+        "SELECT k, window_end, count(DISTINCT v), array_agg(id ORDER BY id)::text
          FROM TUMBLE(e, t, '10 s') GROUP BY 1, 2",
         "SELECT k, window_end, sum(v) FROM HOP(e, t, '5 s', '15 s') GROUP BY 1, 2",
         "SELECT a.t, a.id, b.id AS partner FROM e a LEFT JOIN e b ON a.t = b.t AND a.v = b.k",
@@ -37,10 +37,17 @@ fn queries() -> Vec<String> {
 
 #[test]
 fn windows_close_once_and_leave_no_state_behind() {
-    let (mut cluster, alone) = (Cluster::start_with(1, Server::options().flag("--workers", 2)), Server::start());
+    let (mut cluster, alone) =
+        (Cluster::start_with(1, Server::options().flag("--workers", 2)), Server::start());
     let (mut ours, theirs, mut queries) = (cluster.client(), alone.client(), queries());
-    // It keeps a row for each key.
-    queries.push("SELECT a.id, b.t FROM e a ASOF JOIN e b ON a.v = b.k AND a.t > b.t".to_owned());
+    let released = queries.len();
+    // These keep a row for each key, and the lists that their rows refer to.
+    queries.extend([
+        "SELECT a.id, b.t FROM e a ASOF JOIN e b ON a.v = b.k AND a.t > b.t".to_owned(),
+        "SELECT k, window_end, array_agg(id ORDER BY id) FROM TUMBLE(e, t, '10 s') GROUP BY 1, 2
+         EMIT ON WINDOW CLOSE"
+            .to_owned(),
+    ]);
     // A row that is given twice is stored once, but counted twice.
     let counts = Vec::from_iter((0..queries.len()).map(|at| format!("SELECT count(*) FROM v{at}")));
     for sql in [&ours, &theirs] {
@@ -73,7 +80,9 @@ fn windows_close_once_and_leave_no_state_behind() {
             assert!(step < 12 || rows.len() > KEYS as usize, "little has come of {query}");
         }
     }
-    ours.execute(&format!("DROP MATERIALIZED VIEW v{} CASCADE", queries.len() - 1));
+    for number in released..queries.len() {
+        ours.execute(&format!("DROP MATERIALIZED VIEW v{number} CASCADE"));
+    }
     // The last row is in three of the hopping windows.
     let keys = most_keys_of_any_operator(&mut cluster[0]);
     assert!(keys <= 3, "an operator has {keys} keys");
