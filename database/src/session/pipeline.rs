@@ -1,18 +1,21 @@
 //! What the runner of a pipeline file needs to know of the objects that its statements create.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use freshet_catalog::{Object, Status, UNASSIGNED};
 use freshet_sql::Statement;
 
 use super::Session;
 
-/// An object that a statement would create, but that exists.
+/// An object that a statement would create, but that exists. Two are equal if it has not changed.
+#[derive(PartialEq)]
 pub struct Declared {
     /// Its kind and its whole name, which no other object of the database has.
     pub label: String,
-    /// Whether it is still reading the data that existed at its creation.
+    /// Whether it is still reading the data that existed at its creation, or a new version of it is.
     pub is_being_created: bool,
+    object: Arc<Object>,
 }
 
 impl Session {
@@ -22,8 +25,9 @@ impl Session {
         let found =
             self.in_context(&snapshot, |it| Ok(freshet_sql::declared_object(statement, it)));
         let object = found.ok()??;
-        let is_being_created = object.status == Status::Backfilling;
-        Some(Declared { label: label(&object), is_being_created })
+        let is_being_created = object.status == Status::Backfilling
+            || snapshot.catalog().job_replacing(object.id).is_some();
+        Some(Declared { label: label(&object), is_being_created, object })
     }
 
     /// The label of each object that users have created in this database, or for all of them.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use freshet_database::{Client, Outcome, Session, Statement, Status};
+use freshet_database::{Client, Declared, Outcome, Session, Statement, Status};
 use freshet_types::{Error, SqlState};
 use ring::digest::{SHA256, digest};
 use tracing::{info, warn};
@@ -67,41 +67,42 @@ impl<'a> Run<'a> {
     fn apply(&mut self, statement: &Statement) -> Result<()> {
         let (place, digest) =
             (self.script.place(Some(statement.position())), self.digest(statement));
-        let existing = self.existing(statement, &place)?;
-        if let Some(label) = &existing
+        let before = self.existing(statement, &place)?;
+        let existing = before.as_ref().map(|it| &it.label);
+        if let Some(label) = existing
             && let Some(first) = self.defined.insert(label.clone(), place.clone())
         {
             bail!("{place}: {label} is already defined at {first}. Keep one of the statements.");
         }
-        let applied = existing.as_ref().and_then(|label| self.record.get(label)).map(str::to_owned);
+        let applied = existing.and_then(|label| self.record.get(label)).map(str::to_owned);
         if applied.as_ref() == Some(&digest) {
             return Ok(());
         }
-        existing.iter().try_for_each(|label| self.record.blank(label))?;
+        existing.map_or(Ok(()), |label| self.record.blank(label))?;
         if let Err(error) = self.run_patiently(statement, &place) {
             // It has had no effect, which a stop would leave in doubt.
             if let Some(label) = existing.filter(|_| applied.is_some() && !self.stop.is_requested())
             {
-                self.record.set(&label, applied.as_deref());
+                self.record.set(label, applied.as_deref());
             }
             return Err(self.script.locate(&error, Some(statement)));
         }
         if statement.is_setting() {
             self.settings += &statement.canonical_text();
         }
-        let Some(label) = self.session.declared(statement).map(|it| it.label) else {
-            return Ok(());
-        };
-        match &existing {
-            None if self.record.get(&label) == Some(&*digest) => {
+        let Some(after) = self.session.declared(statement) else { return Ok(()) };
+        let label = &after.label;
+        match &before {
+            None if self.record.get(label) == Some(&*digest) => {
                 warn!("{place}: {label} had been dropped, and was created again");
             }
             None => info!("{place}: created {label}"),
-            Some(_) if applied.is_some() => info!("{place}: applied the edit to {label}"),
+            Some(before) if *before != after => info!("{place}: updated {label}"),
             Some(_) => {}
         }
-        self.record.set(&label, Some(&digest));
-        self.defined.insert(label, place);
+        // A job in the background may yet fail, and the next start must then try again.
+        self.record.set(label, Some(if after.is_being_created { "" } else { &digest }));
+        self.defined.insert(after.label, place);
         Ok(())
     }
 
@@ -114,14 +115,14 @@ impl<'a> Run<'a> {
         STANDARD.encode(digest(&SHA256, text.as_bytes()))
     }
 
-    /// The label of what the statement creates, if that exists. A creation that an earlier run left
+    /// What the statement creates, if that exists. A creation that an earlier run left
     /// unfinished is waited for, as that run would have.
-    fn existing(&self, statement: &Statement, place: &str) -> Result<Option<String>> {
+    fn existing(&self, statement: &Statement, place: &str) -> Result<Option<Declared>> {
         let mut has_waited = false;
         loop {
             let Some(declared) = self.session.declared(statement) else { return Ok(None) };
             if !declared.is_being_created {
-                return Ok(Some(declared.label));
+                return Ok(Some(declared));
             }
             if !std::mem::replace(&mut has_waited, true) {
                 info!("{place}: waiting for {}, which is still being created", declared.label);

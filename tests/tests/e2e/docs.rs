@@ -30,6 +30,8 @@ fn every_sql_example_runs() {
     let Some(postgres) = Postgres::shared() else { return };
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    // It has a test of its own, which also compares what it shows.
+    let pages = pages.filter(|path| !path.ends_with("tutorial.md"));
     let (mut count, mut failures) = (0, Vec::new());
     for page in pages.chain([repository().join("README.md")]) {
         let name = page.file_name().unwrap().display();

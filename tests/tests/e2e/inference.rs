@@ -1,6 +1,6 @@
 //! `(*)` over JSON: the columns that messy topics get, and the fields that appear later.
 
-use freshet_tests::{Kafka, Message, Sql};
+use freshet_tests::{Cluster, Kafka, Message, Sql};
 
 use crate::support::{
     NOTHING, assert_mentions, flushed, from_topic, ids, refused, restart, start, wait_for_lines,
@@ -240,6 +240,22 @@ fn a_later_field_is_reported_once_and_can_be_taken_in() {
     assert_eq!(flushed(&sql, NEW_FIELDS).len(), 2 + 100);
     let last = "SELECT count(*) FROM freshet.errors WHERE message LIKE '%no more are reported%'";
     assert_eq!(sql.value(last), "1");
+}
+
+#[test]
+fn a_cluster_reports_a_field_once_whichever_nodes_meet_it() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let (topic, cluster) = (kafka.create_topic("inferred", 2), Cluster::start(2));
+    kafka.produce(&topic, 0, ids([1]));
+    let (sql, from) = (cluster.client(), from_topic(kafka, &topic, ""));
+    sql.execute(&format!(
+        "CREATE SOURCE s (*) {from}; CREATE MATERIALIZED VIEW v AS SELECT id FROM s;
+         CREATE TABLE t (*) {from}"
+    ));
+    for partition in 0..2 {
+        kafka.produce(&topic, partition, [format!(r#"{{"both": 1, "p{partition}": 1}}"#)]);
+    }
+    assert_eq!(flushed(&sql, NEW_FIELDS), ["both", "both", "p0", "p0", "p1", "p1"]);
 }
 
 #[test]

@@ -58,3 +58,4 @@ mod temporary;
 mod time;
 mod transactions;
 mod transfers;
+mod tutorial;

@@ -1,4 +1,5 @@
-//! What an edited CREATE in a pipeline file makes of a table, a source, a sink or an index.
+//! What an edited CREATE in a pipeline file makes of a table, a source, a sink, an index or a
+//! subscription.
 //!
 //! No other system is asked for this. `*` stands for the columns that the object has.
 

@@ -24,6 +24,7 @@ CREATE DATABASE other;
 CREATE USER reader;
 GRANT SELECT ON revenue TO reader;
 DROP TABLE long_gone;
+CREATE SUBSCRIPTION feed FROM revenue WITH (retention = '1 hour');
 INSERT INTO shop.orders VALUES (1, 8);
 ";
 
@@ -55,6 +56,8 @@ fn edits_are_applied_and_what_was_done_by_hand_stays() {
         .replace("DEFAULT 0", "DEFAULT 5")
         .replace("total * 2)", "total * 2, state text DEFAULT 'new')")
         .replace("0.25", "0.5")
+        .replace("sum(total) FROM", "sum(total), count(*) FROM")
+        .replace("1 hour", "2 days")
         .replace("(n int)", "(first text, n int)")
         .replace("USER reader", "USER reader CREATEDB")
         .replace("CREATE TABLE fixed AS SELECT 1 AS one;", "")
@@ -62,16 +65,22 @@ fn edits_are_applied_and_what_was_done_by_hand_stays() {
     let sql = deployment.deploy(&edited, &[]);
     assert_eq!(sql.lines("SELECT * FROM shop.orders ORDER BY id"), ["1|8|16|new", "2|5|10|new"]);
     assert_eq!(sql.lines("SELECT * FROM taxes WHERE id = 1"), ["1|4.0|x"]);
+    assert_eq!(sql.lines("SELECT * FROM revenue"), ["13|2"]);
+    assert_mentions(&sql.lines("SHOW CREATE SUBSCRIPTION feed")[0], "2 days");
     assert_mentions(&sql.lines("SHOW CREATE SOURCE ticks")[0], "(n int, first text)");
     assert_eq!(sql.value("SELECT rolcreatedb FROM pg_roles WHERE rolname = 'reader'"), "t");
     for line in [
-        "pipeline.sql:2: applied the edit to table \"orders\" in schema \"shop\"",
+        "pipeline.sql:2: updated table \"orders\" in schema \"shop\"",
         "index \"by_twice\" in schema \"shop\" had been dropped, and was created again",
         "table \"fixed\" in schema \"public\" is no longer in the file",
         "table \"fixed\" has no primary key, so each start adds these rows",
     ] {
         assert_mentions(deployment.server.log(), line);
     }
+    // What reads a replaced view still agrees with its statement.
+    std::fs::remove_file(deployment.server.data_dir().join("init-record")).unwrap();
+    let sql = deployment.deploy(&edited.replace("CREATE VIEW taxes", "-- "), &[]);
+    assert_eq!(sql.lines("SELECT * FROM revenue"), ["13|2"]);
 }
 
 #[test]
@@ -86,8 +95,10 @@ fn an_edit_that_cannot_be_applied_stops_the_server_and_changes_nothing() {
         ("note text", "note int", ":5: cannot change the type of column \"note\""),
         ("(twice)", "(id, twice)", ":7: cannot change the columns of index \"by_twice\""),
         ("total FROM shop.orders", "-total FROM shop.orders", ":11: cannot change the query"),
-        ("FROM revenue WITH", "FROM totals WITH", ":12: cannot change the query of sink"),
+        ("nowhere FROM revenue", "nowhere FROM totals", ":12: cannot change the query of sink"),
         ("'datagen'", "'datagen', fields.n.min = 1", ":13: cannot change option \"fields.n.min\""),
+        ("feed FROM revenue", "feed FROM totals", ":19: cannot change the query of subscription"),
+        ("sum(total) FROM", "count(*) FROM", ":10: cannot replace materialized view"),
         ("1 AS one", "2 AS one", ":14: cannot change the query of table \"fixed\""),
         ("CREATE VIEW taxes", "CREATE TABLE IF NOT EXISTS taxes", ":9: relation \"taxes\" already"),
         (

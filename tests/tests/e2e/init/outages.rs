@@ -10,14 +10,18 @@ use crate::support::{
 const INTO_REDIS: &str = "WITH (connector = 'redis', primary_key = 'id', redis.url = SECRET cache)
     FORMAT UPSERT ENCODE TEMPLATE (key_format = 'KEY{id}', value_format = '{n}');";
 
+/// An address at which a new client can be kept from learning of the broker.
+fn proxy_to(kafka: &Kafka) -> Proxy {
+    Proxy::start(kafka.bootstrap().rsplit(':').next().unwrap().parse().unwrap())
+}
+
 #[test]
 fn a_restart_needs_no_other_system_and_an_edit_waits_for_it() {
     let Some(kafka) = Kafka::shared() else { return };
     let (Some(mut redis), Some(other)) = (Redis::start(), Redis::start()) else { return };
     let topic = kafka.create_topic("init", 1);
     kafka.produce(&topic, 0, ids([1, 1, 2]));
-    // Every new client goes through it to learn of the broker.
-    let proxy = Proxy::start(kafka.bootstrap().rsplit(':').next().unwrap().parse().unwrap());
+    let proxy = proxy_to(kafka);
     let script = format!(
         "CREATE SECRET cache AS env('CACHE');
          CREATE CONNECTION brokers WITH (type = 'kafka', properties.bootstrap.server = env('KAFKA'));
@@ -61,6 +65,31 @@ fn a_restart_needs_no_other_system_and_an_edit_waits_for_it() {
     assert_redis(&other, &[("a1", "2"), ("a2", "2"), ("b1", "2"), ("b2", "2")]);
     assert_hidden(Redis::PASSWORD, &deployment.server, &["SHOW CREATE SINK a"]);
     assert_mentions(deployment.refusal(&edited.replace(&topic, "another")), "option \"topic\"");
+}
+
+#[test]
+fn a_replacement_that_was_cut_short_is_made_at_the_next_start() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let topic = kafka.create_topic("init", 1);
+    kafka.produce(&topic, 0, ids(0..10));
+    let proxy = proxy_to(kafka);
+    let from = from_topic(kafka, &topic, "properties.sync.call.timeout = '1s'");
+    let script = format!(
+        "CREATE SOURCE s (id int) {};
+         CREATE MATERIALIZED VIEW v AS SELECT id FROM s WHERE id < 3;
+         CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM v;",
+        from.replace(&kafka.bootstrap(), &proxy.to_string())
+    );
+    let (mut deployment, _) = Deployment::start(&script, &[]);
+
+    proxy.inject(Trouble::Resets);
+    let edited = script.replace("< 3", "< 7");
+    assert_eq!(deployment.deploy(&edited, &[]).value("SELECT * FROM total"), "3");
+    assert_mentions(deployment.server.log(), "pipeline.sql:2: not applied yet");
+    deployment.server.kill();
+    proxy.heal();
+    wait_for_lines(&deployment.deploy(&edited, &[]), "SELECT * FROM total", &["7"]);
+    wait_for_lines(&deployment.deploy(&script, &[]), "SELECT * FROM total", &["3"]);
 }
 
 #[test]
