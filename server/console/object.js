@@ -234,7 +234,9 @@ export class ObjectPage {
  * @returns {boolean}
  */
 function isReadable(item) {
-  return item.kind === "source" ? !followsLog(item) : !["sink", "index", "subscription"].includes(item.kind);
+  return item.kind === "source"
+    ? !followsLog(item)
+    : !["sink", "index", "subscription"].includes(item.kind);
 }
 
 /**

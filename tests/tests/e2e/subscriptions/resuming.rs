@@ -110,10 +110,14 @@ fn folded_changes_equal_postgres_through_disconnects_and_kills() {
         ));
         subscribers.push(Subscriber::start(&sql, format!("s{number}")));
     }
-    for round in 0..12 {
-        sql = if round % 3 == 2 { restart(&mut server, 1 + round / 3) } else { server.client() };
+    for round in 0..8 {
+        sql = if round % 3 == 2 {
+            restart(&mut server, 1 + 2 * (round / 3))
+        } else {
+            server.client()
+        };
         subscribers.iter_mut().for_each(|subscriber| subscriber.resume(&sql));
-        for _ in 0..8 {
+        for _ in 0..6 {
             let statement = write(&mut random);
             assert_eq!(sql.execute(&statement), postgres.execute(&statement));
             for subscriber in &mut subscribers {

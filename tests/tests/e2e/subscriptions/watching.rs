@@ -19,6 +19,12 @@ fn line(raw: &mut Raw) -> String {
     line.trim_end().trim_end_matches(|c: char| c.is_ascii_digit()).to_owned()
 }
 
+fn end_of_row(raw: &mut Raw) -> String {
+    let replies = raw.until("dE");
+    let row = replies.bodies(b'd')[0];
+    String::from_utf8_lossy(&row[row.len().saturating_sub(40)..]).into_owned()
+}
+
 /// Whether anything depends on the table `probe`, whose NULL otherwise stops its primary key.
 fn is_watched(sql: &Sql) -> bool {
     match sql.error("ALTER TABLE probe ADD PRIMARY KEY (id)").code().code() {
@@ -100,7 +106,8 @@ fn a_client_that_stops_reading_delays_no_write_and_misses_nothing() {
     let sql = server.client();
     sql.execute(TABLE);
     let mut raw = Raw::beside(&sql);
-    assert_eq!(line(raw.send(&query(WATCH))), "1\ta\tInsert\t\\N");
+    // Binary rows are the cheapest to send.
+    assert_eq!(raw.send(&query(&format!("{WATCH} (FORMAT binary)"))).until("d").kinds(), "Hd");
     // More than the server may hold in memory.
     let rounds = 70;
     for round in 0..rounds {
@@ -109,12 +116,12 @@ fn a_client_that_stops_reading_delays_no_write_and_misses_nothing() {
     let resident: u64 = sql.value("SELECT resident_bytes FROM freshet.memory").parse().unwrap();
     assert!(resident < 128 << 20, "{resident}");
     for round in 0..rounds {
-        assert!(line(&mut raw).ends_with("\tUpdateDelete\t"));
-        assert!(line(&mut raw).ends_with(&format!("x{round}\tUpdateInsert\t")));
+        assert_mentions(end_of_row(&mut raw), "UpdateDelete");
+        assert_mentions(end_of_row(&mut raw), format!("x{round}\0\0\0\x0cUpdateInsert"));
     }
     wait_until("what has been sent to leave the disk", || {
         sql.execute("INSERT INTO t SELECT max(id) + 1 FROM t");
-        line(&mut raw);
+        end_of_row(&mut raw);
         bytes_under(&server.data_dir()) < 80 << 20
     });
 }
