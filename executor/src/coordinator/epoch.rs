@@ -202,7 +202,7 @@ impl Draft {
             .filter_map(|(id, effects)| Some((*id, effects.failure.as_ref()?)))
             .collect();
         // A view's failure may cause its dependents', so the first is the one to report.
-        failures.sort_by_key(|(object, _)| *object);
+        failures.sort_by_key(|(object, _)| self.state.catalog.get(*object).map(|it| it.rank()));
         for (object, cause) in failures {
             self.contain(object, Err(cause.clone()))?;
         }

@@ -105,10 +105,11 @@ impl Pace {
         self.budget_bytes = MIN_BUDGET_BYTES.min(self.max_budget_bytes);
     }
 
-    /// For work that is better done in one epoch, unless one has lately been too large.
-    pub fn take_largest(&mut self) {
+    /// Takes at least one of so many parts of the largest budget, however long that makes the epoch,
+    /// unless one has lately been too large for memory.
+    pub fn take_at_least(&mut self, parts: usize) {
         if self.ceiling.is_none_or(|it| it.since.elapsed() >= it.lasts) {
-            self.budget_bytes = self.max_budget_bytes;
+            self.budget_bytes = self.budget_bytes.max(self.max_budget_bytes / parts);
         }
     }
 

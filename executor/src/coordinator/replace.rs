@@ -31,6 +31,8 @@ use crate::snapshot::State;
 
 /// A difference that cannot be divided may be as large as the input of this many epochs.
 const INDIVISIBLE_EPOCHS: usize = 4;
+/// Readers wait for the rest of a difference, so no epoch of it is below this part of the largest.
+const LATER_PARTS: usize = 8;
 
 fn released(catalog: &Catalog) -> impl Iterator<Item = &Arc<Object>> {
     catalog.user_objects().filter(|object| object.is_released())
@@ -211,10 +213,8 @@ impl Coordinator {
     /// may be, so that dependents seldom need another.
     pub(super) fn release_differences(&mut self, is_takeover: bool, draft: &mut Draft) {
         let state = draft.state.clone();
-        if is_takeover {
-            self.pace.take_largest();
-        }
         for difference in released(&state.catalog) {
+            self.pace.take_at_least(if is_takeover { 1 } else { LATER_PARTS });
             let has_room = is_takeover || self.has_room_for(difference, &state);
             let bytes = if has_room { self.pace.budget_bytes } else { 0 };
             let mut budget = Batch::new();

@@ -133,3 +133,22 @@ fn a_difference_larger_than_memory_is_never_seen_in_part() {
     );
     assert_breaks(&sql, &version('c'), "sink \"feed\"", "in one commit");
 }
+
+#[test]
+fn a_version_that_fails_changes_nothing_and_one_that_has_failed_can_be_replaced() {
+    let server = Server::options().flag("--memory-limit", TINY_MEMORY).start();
+    let sql = server.client();
+    let version = |most: &str| {
+        format!("{REPLACE} v AS SELECT count(*) AS n FROM t, generate_series(1, {most})")
+    };
+    sql.execute(&format!("CREATE TABLE t (n int); INSERT INTO t VALUES (2); {}", version("n")));
+    let error = refused(&sql, &version("n * 1000000"), "54000");
+    assert_mentions(error.message(), "could not replace materialized view \"v\": generate_series");
+    assert_eq!([sql.lines("TABLE v"), sql.lines("SHOW JOBS")].concat(), ["2"]);
+
+    sql.execute("INSERT INTO t VALUES (2000000)");
+    refused(&sql, "TABLE v", "54000");
+    sql.execute("DELETE FROM t WHERE n > 2");
+    sql.execute(&version("n"));
+    assert_eq!(sql.lines("TABLE v"), ["2"]);
+}

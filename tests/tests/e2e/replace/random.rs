@@ -137,11 +137,11 @@ fn disturb(
         }
         let outcomes = [replacing, writing, reading].map(|thread| thread.join().unwrap());
         for error in outcomes.iter().filter_map(|outcome| outcome.as_ref().err()) {
-            let expected = (fault == Fault::Cancel).then_some("57014");
-            assert!(
-                fault != Fault::None && error.code().map(|it| it.code()) == expected,
-                "{error:?}"
-            );
+            match (fault, error.code().map(|code| code.code())) {
+                // A node of a cluster may outlive another for long enough to tell of it.
+                (Fault::Kill, None | Some("58030")) | (Fault::Cancel, Some("57014")) => {}
+                _ => panic!("{error:?}"),
+            }
         }
         outcomes[0].is_ok()
     });

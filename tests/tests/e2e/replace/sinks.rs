@@ -155,3 +155,28 @@ fn a_sink_that_cannot_delete_stands_in_the_way_of_a_removal() {
     sql.execute("FLUSH ALL");
     assert_redis(&redis, &[("1", r#"{"id":1,"n":3}"#), ("2", r#"{"id":2,"n":2}"#)]);
 }
+
+#[test]
+fn a_kafka_sink_whose_keys_rows_may_share_follows_a_change_of_the_views_key() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let (topic, (_server, sql)) = (kafka.create_topic("shared", 1), start());
+    let version = |columns: &str, rest: &str| {
+        sql.execute(&format!("{REPLACE} v AS SELECT {columns} FROM t {rest}"));
+    };
+    sql.execute(PEOPLE);
+    version("id, name", "GROUP BY id, name");
+    let options = into_topic(kafka.bootstrap(), &topic, "primary_key = 'id'");
+    sql.execute(&format!("CREATE SINK s FROM v {options} FORMAT UPSERT ENCODE JSON"));
+    version("id, name", "WHERE id > 1 GROUP BY age, id, name");
+    version("id, name, age", "WHERE id > 1 GROUP BY id, name, age");
+    sql.execute("DELETE FROM t WHERE id = 3; FLUSH ALL");
+    assert_eq!(
+        Vec::from_iter(kafka.committed(&topic).iter().skip(3).map(Record::line)),
+        [
+            r#"{"id":1}|NULL"#,
+            r#"{"id":2}|{"age":null,"id":2,"name":"Bo"}"#,
+            r#"{"id":3}|{"age":50,"id":3,"name":"Cy"}"#,
+            r#"{"id":3}|NULL"#,
+        ]
+    );
+}

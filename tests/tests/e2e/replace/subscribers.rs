@@ -33,14 +33,12 @@ impl Subscriber {
     }
 
     fn fold(&mut self, sql: &Sql, start: &str) -> Rows {
-        let width = sql
-            .rows("SELECT attname FROM pg_attribute WHERE attrelid = 'v'::regclass AND attnum > 0");
         sql.execute(&format!("DECLARE c SUBSCRIPTION CURSOR FOR s {start}"));
         let sent = sql.rows("FETCH ALL FROM c");
         self.since = since(sql);
         sql.execute("CLOSE c");
         // A column that has been added is NULL until a change says otherwise.
-        let width = sent.first().map_or(width.len(), |row| row.len() - 2);
+        let width = sql.block_on(sql.client().prepare("TABLE v")).unwrap().columns().len();
         self.rows.iter_mut().for_each(|row| row.resize(width, None));
         for change in &sent {
             let (row, operation) = (&change[..width], change[width].as_deref().unwrap());
