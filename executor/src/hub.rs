@@ -137,7 +137,7 @@ impl Hub {
 
     fn enqueue(&self, mut queued: Queued) -> Result<()> {
         if let Some(follower) = self.node.as_ref().filter(|node| node.number() > 0) {
-            return follower.forward(queued.request);
+            return follower.forward(self, queued.request);
         }
         loop {
             queued.ticket.check()?;
@@ -208,11 +208,23 @@ impl Hub {
         if self.closing.is_cancelled() || self.failure.lock().is_some() {
             return Err(self.interruption());
         }
-        let shortage = self.store.shortage().map_or(Ok(()), Err).or_sql_error();
-        shortage.map_err(|error| {
+        self.shortage().map_or(Ok(()), Err).map_err(|error| {
             error
                 .with_hint("Make room on the disk, or drop something. Writes resume by themselves.")
         })
+    }
+
+    /// Why a disk counts as full. Node 0 answers for those of all nodes.
+    pub fn shortage(&self) -> Option<Error> {
+        self.own_shortage().or_else(|| {
+            let leader = self.node.as_ref().filter(|node| node.number() == 0)?;
+            let nodes = self.latest.lock().state.membership.nodes;
+            leader.shortage(nodes)
+        })
+    }
+
+    pub fn own_shortage(&self) -> Option<Error> {
+        self.store.shortage().map_or(Ok(()), Err).or_sql_error().err()
     }
 
     pub fn wake(&self) {

@@ -30,10 +30,11 @@ impl Census {
         self.0.keys().copied()
     }
 
-    /// Whether a partition is idle, for one who has taken its messages below `taken`.
+    /// Whether a partition is idle, for one who has taken its messages below `taken`. Later ones
+    /// may have come through another node, of which this one's reader has yet to hear.
     pub fn is_idle(&self, partition: Partition, taken: Offset) -> bool {
         let idle = self.0.get(&partition).copied().flatten();
-        idle.is_some_and(|idle| idle.offset <= taken && Instant::now() < idle.believed_until)
+        idle.is_some_and(|idle| idle.offset == taken && Instant::now() < idle.believed_until)
     }
 }
 

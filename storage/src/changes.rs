@@ -42,6 +42,7 @@ impl Space {
 pub struct Changes {
     pub(crate) runs: Vec<Run>,
     pub(crate) dropped: Vec<Space>,
+    pub(crate) precedes_drops: bool,
 }
 
 impl Changes {
@@ -60,6 +61,12 @@ impl Changes {
     /// Deletes a whole space, including its runs in this set, whenever they are added.
     pub fn drop_space(&mut self, space: Space) {
         self.dropped.push(space);
+    }
+
+    /// Says that nothing can be dropped until this is committed, which gives it the room that a
+    /// drop has on a full disk.
+    pub fn precede_drops(&mut self) {
+        self.precedes_drops = true;
     }
 
     /// The spaces that are deleted.

@@ -259,7 +259,8 @@ impl Store {
     fn find_room(&self, changes: &Changes, write: impl FnOnce() -> Result<()>) -> Result<()> {
         let (reserve, unfolded_bytes) = (&self.shared.reserve, self.unfolded_bytes());
         // A drop may be the first to meet a full disk, so it does not wait for a shortage.
-        if !changes.dropped.is_empty() && changes.bytes() <= DROP_BYTES {
+        let may_make_room = changes.precedes_drops || !changes.dropped.is_empty();
+        if may_make_room && changes.bytes() <= DROP_BYTES {
             return self.shared.with_reserve(write);
         }
         match reserve.shortage() {

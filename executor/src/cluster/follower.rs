@@ -133,6 +133,8 @@ fn join(hub: &Hub, leader: &Arc<Leader>) -> Result<Arc<Mesh>> {
                 settled.or_sql_error()?;
                 let data = hub.store.committed();
                 node.pins.pin(data.clone(), Membership::load(&data)?.term);
+                // The leader must know of a full disk before it lets a write in.
+                leader.answer(&Answer::Status(node.status(hub)));
                 leader.answer(&Answer::Joined);
             }
             Command::Move { nodes } => {

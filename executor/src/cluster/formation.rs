@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use freshet_network::Link;
-use freshet_storage::Changes;
+use freshet_storage::{Changes, Epoch};
 use freshet_types::{Error, Result, error};
 
 use super::door::Purpose;
@@ -104,7 +104,9 @@ fn call(node: &Node, nodes: usize) -> Vec<Result<Link>> {
 
 /// Commits the new term, and then moves what has to be moved.
 fn begin(hub: &Hub, node: &Node, crew: &Arc<Crew>, mut state: State) -> Result<()> {
-    commit(hub, crew, &state, Changes::default(), Vec::new())?;
+    let mut opening = Changes::default();
+    opening.precede_drops();
+    commit(hub, crew, &state, opening, Vec::new())?;
     if !state.membership.is_moving {
         return Ok(());
     }
@@ -117,7 +119,7 @@ fn begin(hub: &Hub, node: &Node, crew: &Arc<Crew>, mut state: State) -> Result<(
     }
     state.membership = Membership { nodes: holders, is_moving: false, ..state.membership };
     let mut changes = Changes::default();
-    restart_refills(&mut state, &mut changes);
+    restart_refills(&mut state, &mut changes, hub.store.committed().epoch() + 1);
     commit(hub, crew, &state, changes, Vec::new())?;
     tracing::info!("the buckets have moved");
     Ok(())
@@ -159,11 +161,12 @@ pub(super) fn unpack(parcels: Vec<Bytes>, changes: &mut Changes) -> Result<(), E
     Ok(())
 }
 
-/// How far a node has got with its keys says nothing once it has other keys.
-fn restart_refills(state: &mut State, changes: &mut Changes) {
+/// How far a node has got with its keys says nothing once it has other keys. The refills are
+/// `asked` for anew, so that a late report of the old ones does not count.
+fn restart_refills(state: &mut State, changes: &mut Changes, asked: Epoch) {
     let mut restarted = Vec::new();
     for (&sink, progress) in Arc::make_mut(&mut state.progress) {
-        if let Some(asked) = progress.refill.as_ref().map(|refill| refill.asked) {
+        if progress.refill.is_some() {
             Arc::make_mut(progress).resync(None, Some(asked));
             restarted.push((sink, Some(Progress::clone(progress))));
         }

@@ -67,6 +67,7 @@ impl Leader {
         delta.apply(state);
         if state.membership != earlier {
             changes.add(state.membership.to_run(self.node.number()));
+            changes.precede_drops();
         }
         dropped.into_iter().for_each(|space| changes.drop_space(space.into()));
     }

@@ -94,7 +94,9 @@ impl Membership {
             true => (it.epoch, it.membership) == (epoch, self),
             false => is_vacant(it),
         };
-        let Some(held) = holdings.first().filter(|_| !holdings.iter().any(fits)) else {
+        // The last commit of a server that ran alone looks as if it were only prepared.
+        let own = holdings.iter().find(|it| !it.is_blank && it.membership.cluster == 0);
+        let Some(held) = own.or(holdings.first().filter(|_| !holdings.iter().any(fits))) else {
             return Ok(());
         };
         let (theirs, at) = (held.membership.cluster, held.epoch);

@@ -5,7 +5,7 @@
 
 use std::ops::Bound;
 
-use freshet_storage::{Snapshot as Version, Space};
+use freshet_storage::{Epoch, Snapshot as Version, Space};
 use freshet_types::{Batch, Result};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,8 @@ pub enum Found {
     Values(Rows),
     /// Part of a backup, and how many keys it has.
     Records(Bytes, u64),
+    /// A request has had its effect by this epoch.
+    Committed(Epoch),
 }
 
 impl Read {

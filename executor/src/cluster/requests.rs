@@ -93,7 +93,7 @@ impl Node {
     }
 
     /// Passes a request of one of this node's deliveries on to the coordinator.
-    pub fn forward(&self, request: Request) -> Result<()> {
+    pub fn forward(&self, hub: &Hub, request: Request) -> Result<()> {
         let (question, reply) = match request {
             Request::Delivered { sink, acks, problems, refill, .. } => {
                 (Question::Delivered { sink, acks: Rows::pack(&acks), problems, refill }, None)
@@ -104,7 +104,10 @@ impl Node {
             Request::Barrier(reply) => (Question::Barrier, Some(reply)),
             _ => return Err(out_of_turn()),
         };
-        self.ask(0, &question)?;
+        if let Found::Committed(epoch) = self.ask(0, &question)? {
+            // As on node 0, the sender's next snapshot shows what it has asked for.
+            hub.snapshot_after(epoch - 1, SILENCE);
+        }
         reply.inspect(|reply| _ = reply.send(Ok(())));
         Ok(())
     }
@@ -197,6 +200,7 @@ fn answer(
         Question::Delivered { sink, acks, problems, refill } => {
             let acks = acks.unpack();
             hub.send(Request::Delivered { sink, node: from, acks, problems, refill })?;
+            return Ok(Found::Nothing);
         }
         Question::Resync { sink, target, refills } => {
             let request = |reply| Request::Resync { sink, target, refills, reply };
@@ -204,7 +208,7 @@ fn answer(
         }
         Question::Barrier => hub.request_while(&hub.closing, beat, Request::Barrier)?,
     }
-    Ok(Found::Nothing)
+    Ok(Found::Committed(hub.snapshot().epoch()))
 }
 
 /// The version of an epoch. A backfill may ask for one that is still being staged here.

@@ -92,6 +92,8 @@ pub struct Status {
     epoch: Epoch,
     memory_bytes: u64,
     sent_bytes: u64,
+    /// Why its disk counts as full.
+    shortage: Option<Error>,
     /// What it stores of each object.
     sizes: BTreeMap<ObjectId, u64>,
     connections: BTreeMap<(ObjectId, ObjectId), Connection>,
@@ -131,6 +133,7 @@ impl Status {
             workers: hub.limits.workers(),
             epoch: data.epoch(),
             memory_bytes: hub.limits.usage().resident_bytes.unwrap_or(0) as u64,
+            shortage: hub.own_shortage(),
             sizes,
             connections: connections.collect(),
             ..Status::default()
@@ -219,6 +222,15 @@ impl Node {
     pub fn note_running(&self, nodes: usize) {
         tracing::info!("the cluster has formed, with {nodes} nodes");
         self.set_states(0..nodes.min(self.config.addresses.len()), NodeState::Running);
+        // One to a machine that has vanished would fail its next question, and only after a wait.
+        self.idle_links.iter().for_each(|idle| idle.lock().clear());
+    }
+
+    /// Why the disk of one of so many nodes other than the first counts as full.
+    pub fn shortage(&self, nodes: usize) -> Option<Error> {
+        self.peers.lock().iter().enumerate().take(nodes).skip(1).find_map(|(node, peer)| {
+            Some(peer.status.shortage.clone()?.context(format_args!("on {}", self.name(node))))
+        })
     }
 
     /// Notes why a term has ended or could not begin, and logs that unless it is as the last time.

@@ -15,7 +15,7 @@ use super::commit::Commit;
 use super::epoch::Draft;
 use super::runtime::Runtime;
 use super::watch::POLL;
-use super::{Coordinator, Demand, IDLE_TICK};
+use super::{Coordinator, Demand, IDLE_TICK, ROOM_TICK};
 use crate::cluster::protocol::{
     self, Answer, Assignment, Command, Delta, Outcome, Ran, SpaceName, Taken,
 };
@@ -59,14 +59,16 @@ impl Following<'_> {
         let (hub, wake) = (Arc::clone(&self.coordinator.hub), self.coordinator.inbox.wake.clone());
         while !hub.closing.is_cancelled() {
             self.leader.term.check()?;
+            self.coordinator.committer.check()?;
             self.coordinator.govern_memory()?;
             self.tell_news();
+            let tick = if self.coordinator.is_disk_full() { ROOM_TICK } else { IDLE_TICK };
             select_biased! {
                 recv(self.leader.commands) -> command => {
                     self.obey(command.map_err(|_| self.leader.term.dissolve())?)?;
                 }
                 recv(wake) -> _ => {}
-                default(IDLE_TICK) => hub.refresh(),
+                default(tick) => hub.refresh(),
             }
         }
         Ok(())

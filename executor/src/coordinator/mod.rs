@@ -7,7 +7,7 @@
 //! Start-up and recovery from a failed commit are the same path: a new coordinator is built from
 //! the last committed snapshot, and nothing but waiting requests carries over.
 //!
-//! While the disk is full, epochs take no new data. Drops and deliveries go on, in the room that
+//! While a disk is full, epochs take no new data. Drops and deliveries go on, in the room that
 //! storage has reserved.
 
 mod backfill;
@@ -227,16 +227,13 @@ impl Coordinator {
     }
 
     fn is_disk_full(&mut self) -> bool {
-        if self.hub.store.shortage().is_none() {
-            return false;
-        }
-        if self.looked_for_room_at.elapsed() >= ROOM_TICK {
+        if self.hub.store.shortage().is_some() && self.looked_for_room_at.elapsed() >= ROOM_TICK {
             self.looked_for_room_at = Instant::now();
             // The latest snapshot may be all that keeps dropped files on the disk.
             self.hub.refresh();
             self.hub.store.look_for_room();
         }
-        self.hub.store.shortage().is_some()
+        self.hub.shortage().is_some()
     }
 
     /// Replaces a coordinator whose dataflows have taken in part of an abandoned epoch.

@@ -68,6 +68,7 @@ pub fn start(
         refilled: None,
         deleted: RecentDeletes::default(),
         identity: None,
+        agreed_at: None,
         may_have_gone_back: false,
         false_witnesses: Batch::new(),
         health: Arc::clone(&background.health),
@@ -107,6 +108,8 @@ struct Task {
     deleted: RecentDeletes,
     /// That of the target, as this thread last saw it.
     identity: Option<String>,
+    /// When that was last also the one on record.
+    agreed_at: Option<Instant>,
     /// The target has lost writes, and the recent deletes have not been repeated since.
     may_have_gone_back: bool,
     /// Keys that the target lacked even after a refill, so that their absence says nothing.

@@ -24,6 +24,9 @@ const TURN: Duration = Duration::from_millis(100);
 /// How many keys are looked for in a target that has no identity.
 const WITNESSES: usize = 16;
 
+/// How long a node leaves the target to another that has reached a different server.
+const DEFERENCE: Duration = Duration::from_secs(30);
+
 /// At least this many bytes of the latest deleted keys are remembered, and at most twice as many.
 const DELETED_BYTES: usize = 1 << 20;
 
@@ -58,6 +61,12 @@ impl Task {
         // Another node may have been first to notice, and knows only its own deletes.
         let seen = std::mem::replace(&mut self.identity, target.clone());
         self.may_have_gone_back |= seen.is_some() && target.is_some() && seen != target;
+        self.agreed_at = self.agreed_at.filter(|_| seen == target);
+        if known.is_some() && known == target.as_deref() {
+            self.agreed_at = Some(Instant::now());
+        } else if self.defers(is_new_connection)? {
+            return Ok(true);
+        }
         let is_lost = match (known, &target) {
             (Some(known), Some(target)) => known != target,
             _ => {
@@ -70,7 +79,25 @@ impl Task {
         if !is_lost && (target.is_none() || known.is_some()) {
             return Ok(false);
         }
-        self.change_identity(target, is_lost).map(|()| true)
+        self.change_identity(target, is_lost)?;
+        self.agreed_at = self.identity.is_some().then(Instant::now);
+        Ok(true)
+    }
+
+    /// Gives way if it is the record that has changed, and not this node's target. Otherwise two
+    /// nodes would keep undoing each other's record, and neither would deliver.
+    fn defers(&mut self, is_new_connection: bool) -> Result<bool> {
+        match self.agreed_at {
+            Some(_) if !is_new_connection => {
+                self.writer = None;
+                Ok(true)
+            }
+            Some(at) if at.elapsed() < DEFERENCE => {
+                Err(error!(ConnectionFailure, "another node reaches a different server")
+                    .with_hint("The sink's address must lead to one server from every node."))
+            }
+            _ => Ok(false),
+        }
     }
 
     /// Commits the target's identity and, if it may have lost writes, the request for a refill.

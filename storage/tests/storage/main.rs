@@ -5,4 +5,5 @@ mod failures;
 mod lifecycle;
 mod model;
 mod oracle;
+mod phases;
 mod tables;

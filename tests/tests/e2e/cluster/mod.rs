@@ -1,7 +1,9 @@
 //! One database on several processes.
 
+mod connectors;
 mod failures;
 mod flags;
+mod full_disk;
 mod partitions;
 mod refusals;
 mod relay;

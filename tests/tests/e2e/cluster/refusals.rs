@@ -114,6 +114,20 @@ fn an_empty_or_a_stale_directory_is_refused_on_any_node() {
 }
 
 #[test]
+fn a_new_node_that_has_a_database_of_its_own_keeps_it() {
+    let mut alone = Server::options().nodes(1).start();
+    alone.client().execute("CREATE TABLE own AS SELECT 7 AS n");
+    alone.kill();
+    let mut cluster = Cluster::stopped(2, Server::options());
+    cluster[1].launch_with(Server::options().data_dir(&alone.data_dir()));
+    cluster.launch();
+    assert_mentions(wait_for_status(&cluster, 1, "refused"), "a database of its own");
+    cluster.kill();
+    alone.restart();
+    assert_eq!(alone.client().value("TABLE own"), "7");
+}
+
+#[test]
 fn the_directory_of_a_node_is_not_a_database_by_itself() {
     let mut cluster = filled(2);
     cluster.kill();
