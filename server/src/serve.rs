@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use freshet_database::{Config, MIN_MEMORY_LIMIT_BYTES, Memory};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::SignalKind;
 use tracing::{info, warn};
 
@@ -24,6 +25,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(8);
 pub fn run(options: ServeOptions) -> Result<()> {
     let stop = Stop::on(&[SignalKind::terminate(), SignalKind::interrupt()])?;
     tokio::spawn(hasten(stop.clone()));
+    allow_more_files();
     let password = password()?;
     if password.is_none() {
         check_exposure(&options)?;
@@ -107,6 +109,15 @@ async fn hasten(stop: Stop) {
     tokio::time::sleep(STOP_TIMEOUT).await;
     warn!("stopped without waiting any longer for uncommitted work");
     std::process::exit(0);
+}
+
+/// A relayed client takes four file descriptors on node 0. Under the usual soft limit of 1,024, a
+/// few hundred of them would leave the store none.
+fn allow_more_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        warn!("could not raise the limit on open files: {error}");
+    }
 }
 
 fn password() -> Result<Option<Password>> {

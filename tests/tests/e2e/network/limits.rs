@@ -2,8 +2,9 @@
 
 use std::io::Write;
 use std::net::TcpStream;
+use std::process::Command;
 
-use freshet_tests::{Server, Sql, wait_until};
+use freshet_tests::{Port, Process, Scratch, Server, Sql, freshet_binary, wait_until};
 
 use super::raw::{Raw, SSL_REQUEST, packet, query, startup};
 use super::tls::Certificate;
@@ -89,4 +90,22 @@ fn await_keepalive_timer(port: u16) {
             fields[1].ends_with(&local) && matches!(left, Some(Ok(..=3000)))
         })
     });
+}
+
+#[test]
+fn a_low_soft_limit_on_open_files_keeps_no_client_out() {
+    const LIMIT: usize = 32;
+    let (scratch, [port, http]) = (Scratch::new("files"), [Port::reserve(), Port::reserve()]);
+    let script =
+        format!("ulimit -Sn {LIMIT} && exec \"$0\" serve --listen {port} --http-listen {http}");
+    let mut command = Command::new("sh");
+    command.current_dir(scratch.path()).args(["-c", &script]).arg(freshet_binary());
+    let mut server = Process::spawn(&mut command, &scratch.join("log"));
+    let mut config = tokio_postgres::Config::new();
+    config.host("127.0.0.1").port(port.number()).user("root").dbname("dev");
+    server.wait_until_ready("the server", || Sql::connect(&config).is_ok());
+
+    let mut clients = [(); LIMIT].map(|()| Raw::connect(port.number()));
+    clients.iter_mut().for_each(|client| _ = client.log_in(&startup("root")));
+    assert_eq!(clients[0].query("CREATE TABLE t (a int)").kinds(), "CZ");
 }
