@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use tokio::task::spawn_blocking;
 
-use crate::http::Site;
+use crate::cluster::Protocol;
+use crate::http::{Peer, Site};
 
 /// For connecting, and again for the answer. Both fit in the container's five seconds.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -30,8 +32,15 @@ pub async fn answer_healthy(State(site): State<Arc<Site>>) -> (StatusCode, Strin
 }
 
 /// Whether clients are let in. On a full disk they still are, to read and to drop what fills it.
-pub async fn answer_ready(State(site): State<Arc<Site>>) -> (StatusCode, String) {
-    verdict(site.service().err())
+/// A follower's are if node 0 takes a tunnel from it.
+pub async fn answer_ready(
+    State(site): State<Arc<Site>>,
+    Extension(peer): Extension<Peer>,
+) -> (StatusCode, String) {
+    let Some(relay) = site.relay() else { return verdict(site.service().err()) };
+    let protocol = Protocol::Http { was_encrypted: peer.is_encrypted };
+    let refusal = relay.connect(protocol, peer.address).await.err();
+    verdict(refusal.as_ref().map(|error| error.message.as_str()))
 }
 
 fn verdict(problem: Option<&str>) -> (StatusCode, String) {

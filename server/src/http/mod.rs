@@ -25,7 +25,7 @@ use freshet_types::{Error, SqlState, error};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub use self::connection::accept;
+pub use self::connection::{Peer, accept};
 pub use self::guard::parse_host;
 use self::login::Logins;
 pub use self::relay::serve_relayed;
@@ -97,18 +97,17 @@ impl Site {
     }
 
     fn routes(self: Arc<Self>) -> Router {
-        let of_node_0 = from_fn_with_state(self.clone(), relay::pass_on);
         Router::new()
             .route("/api/login", post(login::log_in))
             .route("/api/logout", post(login::log_out))
             .route("/api/query", post(query::answer))
-            .route_layer(of_node_0.clone())
+            .route_layer(from_fn_with_state(self.clone(), relay::pass_on))
             .route("/metrics", get(metrics::answer))
             .merge(assets::routes())
             .layer(from_fn_with_state(self.clone(), guard::check))
             // A probe may know the server by any name, and learns nothing of the data.
             .route("/healthz", get(health::answer_healthy))
-            .route("/readyz", get(health::answer_ready).route_layer(of_node_0))
+            .route("/readyz", get(health::answer_ready))
             .layer(map_response(guard::confine))
             .with_state(self)
     }

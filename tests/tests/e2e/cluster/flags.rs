@@ -99,9 +99,8 @@ fn the_table_the_metrics_and_the_probes_tell_of_a_missing_node() {
     assert_eq!(status, 200);
     assert_mentions(&metrics, "\nfreshet_writable 0\n");
     assert_mentions(&metrics, "\nfreshet_memory_resident_bytes ");
-    let (status, cause) = cluster[1].http_get("/readyz");
-    assert_eq!(status, 503);
-    assert_mentions(cause, "could not reach node 0");
+    let cause = format!("could not reach node 0 at {}\n", cluster.address(0));
+    assert_eq!(cluster[1].http_get("/readyz"), (503, cause));
 }
 
 #[test]
