@@ -17,8 +17,8 @@ pub enum Format {
 /// Logs at the level `default`, unless `FRESHET_LOG` names another.
 pub fn start(default: &str, format: Format) -> Result<()> {
     let wanted = std::env::var("FRESHET_LOG").ok().filter(|wanted| !wanted.is_empty());
-    // The parser's debug messages quote SQL text, which may hold credentials.
-    let filter = format!("{},sqlparser=off", wanted.as_deref().unwrap_or(default));
+    // The parser's messages quote SQL text, and the HTTP client's whole requests, with credentials.
+    let filter = format!("{},sqlparser=off,ureq=off", wanted.as_deref().unwrap_or(default));
     let filter =
         EnvFilter::try_new(filter).map_err(|error| anyhow!("invalid FRESHET_LOG: {error}"))?;
     let log = tracing_subscriber::fmt()

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -96,8 +97,11 @@ impl Engine {
             stop: job.stop.clone(),
         };
         let (snapshot, (sender, outcome)) = (self.snapshot(), crossbeam_channel::bounded(1));
+        let data_dir = self.data_dir.clone();
         threads::spawn("backup".to_owned(), move || {
-            let (location, outcome) = (&writer.location, panics::contain(|| writer.run(snapshot)));
+            let location = &writer.location;
+            let outcome = check_outside(Path::new(location), &data_dir)
+                .and_then(|()| panics::contain(|| writer.run(snapshot)));
             match &outcome {
                 Ok(it) => tracing::info!("backed up epoch {} to \"{location}\"", it.epoch),
                 Err(error) => tracing::warn!("the backup to \"{location}\" failed: {error:#}"),
@@ -145,6 +149,21 @@ impl Engine {
         }
         ids.iter().for_each(|id| backups.running[id].stop.cancel());
         Ok(())
+    }
+}
+
+/// A restore begins with emptying the data directory, and the store owns every name in it.
+fn check_outside(location: &Path, data_dir: &Path) -> Result<()> {
+    let mut ancestors = location.ancestors().filter(|path| path.is_absolute());
+    let existing = ancestors.find_map(|path| path.canonicalize().ok());
+    match existing.zip(data_dir.canonicalize().ok()) {
+        Some((existing, data_dir)) if existing.starts_with(&data_dir) => Err(error!(
+            InvalidParameterValue,
+            "cannot back up to \"{}\", which is inside the data directory",
+            location.display()
+        )
+        .with_hint("Choose a place that would outlast it, such as another disk or S3.")),
+        _ => Ok(()),
     }
 }
 

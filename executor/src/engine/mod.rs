@@ -63,6 +63,7 @@ pub struct Engine {
     _door: Option<Listener>,
     jobs: Jobs,
     backups: Arc<Mutex<Backups>>,
+    data_dir: PathBuf,
     /// Held by each thread that is asking another system something for a statement.
     questions: Arc<()>,
 }
@@ -94,7 +95,8 @@ impl Engine {
             shared.closed.cancel();
         })?;
         let (jobs, backups, questions) = Default::default();
-        Ok(Engine { hub, coordinator: Mutex::new(Some(thread)), _door, jobs, backups, questions })
+        let (coordinator, data_dir) = (Mutex::new(Some(thread)), config.data_dir.clone());
+        Ok(Engine { hub, coordinator, _door, jobs, backups, data_dir, questions })
     }
 
     /// Abandons the epoch being computed, finishes the one being committed, and releases the directory.

@@ -9,7 +9,7 @@ use freshet_tests::{Process, Scratch, Server, Signal, wait_until};
 
 use super::{DIGEST, back_up, restore, restore_command, serve, small, with_rows};
 use crate::security::as_user;
-use crate::support::{assert_mentions, refused, start};
+use crate::support::{assert_hidden, assert_mentions, refused, start};
 
 const UNFINISHED: &str = "restore.unfinished";
 const SECOND: &str = "000000002.data";
@@ -39,6 +39,31 @@ fn a_backup_takes_a_superuser_and_a_place_of_its_own() {
     for (name, mode) in [("one", 0o700), ("one/000000001.data", 0o600)] {
         assert_eq!(fs::metadata(scratch.join(name)).unwrap().permissions().mode() & 0o777, mode);
     }
+}
+
+#[test]
+fn no_backup_goes_into_the_data_directory() {
+    let ((server, sql), scratch) = (start(), Scratch::new("backup"));
+    std::os::unix::fs::symlink(server.data_dir(), scratch.join("link")).unwrap();
+    for place in [server.data_dir().join("backups/monday"), scratch.join("link/backups")] {
+        let error = refused(&sql, &format!("BACKUP TO '{}'", place.display()), "22023");
+        assert_mentions(error, "inside the data directory");
+    }
+    assert!(!server.data_dir().join("backups").exists());
+}
+
+#[test]
+fn no_log_level_shows_a_signed_request() {
+    let server = Server::options().env("FRESHET_LOG", "trace").start();
+    // Any server will do that answers in HTTP.
+    let backup = format!(
+        "BACKUP TO 's3://backups/a' WITH (s3.endpoint_url = 'http://127.0.0.1:{}',
+         s3.credentials.access = 'a', s3.credentials.secret = 'b',
+         s3.credentials.session_token = 'token-5e1f')",
+        server.http_port()
+    );
+    assert_mentions(refused(&server.client(), &backup, "58030"), "404");
+    assert_hidden("token-5e1f", &server, &[]);
 }
 
 #[test]
