@@ -19,6 +19,9 @@ use freshet_tests::{Kafka, Postgres, Redis, Registry, Scratch, SearchServer, Sql
 
 use crate::support::{repository, start, statements};
 
+/// Its examples need a server for S3, and so run with the tests that have one.
+pub const BACKUP_PAGE: &str = "backup.md";
+
 const POSTGRES: &str = "sql postgres";
 const JDBC_URL: &str = "jdbc:postgresql://localhost:5432/shop";
 
@@ -32,6 +35,7 @@ fn every_sql_example_runs() {
     let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     // It has a test of its own, which also compares what it shows.
     let pages = pages.filter(|path| !path.ends_with("tutorial.md"));
+    let pages = pages.filter(|path| !path.ends_with(BACKUP_PAGE));
     let (mut count, mut failures) = (0, Vec::new());
     for page in pages.chain([repository().join("README.md")]) {
         let name = page.file_name().unwrap().display();
@@ -70,7 +74,7 @@ fn every_sql_example_runs() {
 }
 
 /// The page with all but the blocks of one language blanked out, so that line numbers stay as they are.
-fn sql_of(page: &str, wanted: &str) -> String {
+pub fn sql_of(page: &str, wanted: &str) -> String {
     let mut sql = String::new();
     // What ends the block that is open, and whether that block runs.
     let mut block = None;
@@ -132,6 +136,9 @@ impl Services {
         statement: &str,
         database: impl Fn() -> &'a Sql,
     ) -> Result<String, String> {
+        if statement.trim_start().to_lowercase().starts_with("backup") {
+            return Err(format!("only {BACKUP_PAGE} may take a backup"));
+        }
         let mut pieces: Vec<String> = statement.split('\'').map(str::to_owned).collect();
         if !statement.to_lowercase().contains("connect") {
             return Ok(statement.to_owned());

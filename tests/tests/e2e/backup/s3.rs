@@ -1,12 +1,15 @@
 //! Backups in a real S3 server. Every statement and command here names that server, or a proxy of it.
 
-use std::thread;
+use std::{fs, thread};
 
 use freshet_tests::{Proxy, S3, Scratch, Server, Sql, Trouble, wait_until};
 
 use super::{DIGEST, outcome, restore_command, serve, small, with_rows};
+use crate::docs::{BACKUP_PAGE, sql_of};
 use crate::security::as_user;
-use crate::support::{NOTHING, assert_hidden, assert_mentions, refused, wait_for_lines};
+use crate::support::{
+    NOTHING, assert_hidden, assert_mentions, refused, repository, statements, wait_for_lines,
+};
 
 /// One test, since the server is slow to start.
 #[test]
@@ -21,6 +24,7 @@ fn backups_go_to_s3_and_come_back() {
     a_cancelled_job_is_cleared_away(&s3, &server);
     assert_hidden(S3::SECRET, &server, &["SHOW JOBS"]);
     a_kill_leaves_no_backup(&s3, &mut server);
+    the_examples_in_the_docs_run(&s3);
 }
 
 fn statement(endpoint: &str, prefix: &str) -> String {
@@ -132,4 +136,29 @@ fn a_kill_leaves_no_backup(s3: &S3, server: &mut Server) {
     assert_mentions(restored(s3, "cut").unwrap_err(), "is not whole");
     let sql = server.client();
     assert_mentions(refused(&sql, "BACKUP TO 's3://backups/cut'", "42710"), "cut short");
+}
+
+/// With the usual memory, and so with files of the full size.
+fn the_examples_in_the_docs_run(s3: &S3) {
+    let options = Server::options().env("FRESHET_S3_ENDPOINT", s3.url());
+    let options = options.env("FRESHET_S3_ACCESS_KEY_ID", S3::KEY);
+    let (_server, sql) = with_rows(options.env("FRESHET_S3_SECRET_ACCESS_KEY", S3::SECRET));
+    sql.execute(
+        "INSERT INTO t SELECT -n, repeat(md5(n::text), 3000) FROM generate_series(1, 100) n",
+    );
+    let scratch = Scratch::new("backup");
+    let page = fs::read_to_string(repository().join("docs").join(BACKUP_PAGE)).unwrap();
+    for example in statements(&sql_of(&page, "sql")) {
+        let text = example.text.replace("'https://s3.example.com'", "ENDPOINT");
+        assert!(!text.contains("http"), "line {} names another server", example.line);
+        sql.execute(
+            &text
+                .replace("ENDPOINT", &format!("'{}'", s3.url()))
+                .replace("'/backups/", &format!("'{}/", scratch.path().display()))
+                .replace("acme-backups", S3::BUCKET)
+                .replace("your-secret-key", S3::SECRET),
+        );
+    }
+    assert!(scratch.join("monday/manifest").exists() && s3.has("freshet/tuesday/manifest"));
+    assert_eq!(restored(s3, "freshet/monday"), Ok(sql.lines(DIGEST)));
 }
