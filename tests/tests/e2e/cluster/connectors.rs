@@ -8,15 +8,17 @@ use crate::support::{from_topic, into_redis, wait_for_lines};
 /// Otherwise the watermark would pass the rest of its messages, and make them late.
 #[test]
 fn a_partition_is_not_idle_once_any_node_has_taken_a_message_of_it() {
+    // Node 0 hears of a message a moment later anyway, so each is only a chance to look sooner.
+    const PARTITIONS: i32 = 16;
     let Some(kafka) = Kafka::shared() else { return };
-    let (topic, cluster) = (kafka.create_topic("woken", 2), Cluster::start(2));
+    let (topic, cluster) = (kafka.create_topic("woken", PARTITIONS), Cluster::start(2));
     let (sql, producer) = (cluster.client(), kafka.producer());
     sql.execute(&format!(
         "CREATE TABLE t (at bigint, WATERMARK FOR at AS at) APPEND ONLY {}",
         from_topic(kafka, &topic, "idle_timeout_seconds = 2")
     ));
-    wait_for_lines(&sql, "SELECT idle FROM freshet.partitions", &["t", "t"]);
-    for partition in 0..2 {
+    wait_for_lines(&sql, "SELECT idle FROM freshet.partitions", &["t"; PARTITIONS as usize]);
+    for partition in 0..PARTITIONS {
         producer.produce(&topic, partition, [r#"{"at": 1}"#]);
         let woken = format!(
             "SELECT idle FROM freshet.partitions WHERE partition = {partition} AND next_offset = 1"
