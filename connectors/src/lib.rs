@@ -79,7 +79,7 @@ pub fn describe(spec: &ConnectorSpec, listed: &[String]) -> Result<Description> 
     }
     let format = require_format(spec)?;
     let found = if format.encode == "JSON" {
-        infer(format, listed, with)?
+        infer(format, spec.schema.as_deref(), listed, with)?
     } else {
         let topic = with.require(&["topic", "kafka.topic"])?;
         format::describe(format, spec.schema.as_deref(), topic, &mut with)?.map(stated)
@@ -90,12 +90,13 @@ pub fn describe(spec: &ConnectorSpec, listed: &[String]) -> Result<Description> 
 /// Samples a topic, once all the options are known to be valid.
 fn infer(
     format: &FormatSpec,
+    kept: Option<&str>,
     listed: &[String],
     mut with: OptionList<'_>,
 ) -> Result<Option<Description>> {
     let mut encode = OptionList::new("ENCODE", &format.options);
     let shape = SourceShape { replaces_rows: true, ..SourceShape::default() };
-    let format = format::input(format, None, &shape, &mut with, &mut encode)?;
+    let format = format::input(format, kept, &shape, &mut with, &mut encode)?;
     let source = KafkaSource::new(&mut with, format)?;
     // These are the relation's, which does not exist yet.
     with.take(&["idle_timeout_seconds"])?;

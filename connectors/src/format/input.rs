@@ -9,7 +9,7 @@ use freshet_types::{
 
 use super::changes::ChangeDecoder;
 use super::csv::{CsvDecoder, take_delimiter};
-use super::infer::Watching;
+use super::infer::{Sampled, Watching};
 use super::json::{JsonDecoder, Rules};
 use super::message::Message;
 use super::rows::{RowWriter, decode_into};
@@ -28,8 +28,8 @@ pub(crate) struct InputFormat {
     pub(super) encoding: Encoding,
     rules: Rules,
     pub(super) columns: Vec<InputColumn>,
-    /// If the columns were inferred, the names of the fields in the sample.
-    pub(super) sampled: Option<Arc<Vec<String>>>,
+    /// What is kept of the sample, if the columns were inferred.
+    pub(super) sampled: Option<Arc<Sampled>>,
 }
 
 #[derive(Clone)]
@@ -61,6 +61,8 @@ pub(super) struct InputColumn {
     /// Whether it tells which row a message changes.
     pub is_key: bool,
     pub is_used: bool,
+    /// Whether it is a date or a timestamp by inference, and not by its user's choice.
+    pub is_guessed_time: bool,
     /// Its position among the source's fields; `None` for a gap.
     pub field: Option<usize>,
 }
@@ -100,6 +102,8 @@ pub(crate) fn input(
     if has_changes {
         check_key(&spec.format, shape)?;
     }
+    let sampled = kept.filter(|_| spec.encode == "JSON");
+    let sampled = sampled.and_then(|text| serde_json::from_str::<Sampled>(text).ok());
     let column =
         |(at, SourceField { field, modifier, part, is_key }): (_, &SourceField)| InputColumn {
             name: field.name.clone(),
@@ -108,15 +112,11 @@ pub(crate) fn input(
             part: part.clone(),
             is_key: *is_key && has_changes,
             is_used: true,
+            is_guessed_time: sampled.as_ref().is_some_and(|it| it.times.contains(&field.name)),
             field: Some(at),
         };
-    let sampled = kept.filter(|_| spec.encode == "JSON");
-    Ok(InputFormat {
-        encoding,
-        sampled: sampled.and_then(|names| serde_json::from_str(names).ok()).map(Arc::new),
-        rules,
-        columns: shape.fields.iter().enumerate().map(column).collect(),
-    })
+    let columns = shape.fields.iter().enumerate().map(column).collect();
+    Ok(InputFormat { encoding, sampled: sampled.map(Arc::new), rules, columns })
 }
 
 /// Fetches the schema of the messages in `topic`, if the encoding has one, and gives its columns.
@@ -220,6 +220,7 @@ impl InputFormat {
         for &position in gaps {
             // Like a part of the message that nothing reads, it is never looked for in the value.
             let gap = InputColumn {
+                is_guessed_time: false,
                 name: String::new(),
                 data_type: DataType::Bytea,
                 modifier: None,

@@ -95,6 +95,7 @@ impl RowWriter {
                     continue;
                 }
                 let data_type = &column.data_type;
+                converter.cuts_no_time = column.is_guessed_time;
                 let outcome = column.push(unfitted, out, |out| match &column.part {
                     None => fields(converter, index, data_type, out),
                     Some(part) => part.push(message, *partition, data_type, converter, out),
@@ -118,6 +119,7 @@ impl RowWriter {
         let RowWriter { columns, converter, unfitted } = self;
         for (index, column) in columns.iter().enumerate().filter(|(_, c)| c.is_key_field()) {
             let (name, start) = (&column.name, key.len());
+            converter.cuts_no_time = column.is_guessed_time;
             column
                 .push(unfitted, key, |out| fields(converter, index, &column.data_type, out))
                 .map_err(|error| format!("column \"{name}\": {error:#}"))?;

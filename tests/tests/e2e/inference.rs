@@ -41,7 +41,7 @@ fn each_field_gets_the_narrowest_type_that_loses_nothing() {
         ("local", [r#""2024-03-01 10:00:00.5""#, r#""2024-03-01""#], "timestamp without time zone"),
         (
             "zoned",
-            [r#""2024-03-01T10:00:00Z""#, r#""2024-03-01T12:00+02:00""#],
+            [r#""2024-03-01T10:00:00Z""#, r#""2024-03-01T12:00\u002B02:00""#],
             "timestamp with time zone",
         ),
         (
@@ -91,6 +91,34 @@ fn each_field_gets_the_narrowest_type_that_loses_nothing() {
     let sql = restart(&mut server, 2);
     assert_mentions(&sql.lines("SHOW CREATE TABLE t")[0], "(small bigint, huge numeric, ");
     assert_eq!(flushed(&sql, "SELECT kind FROM freshet.errors"), ["field"]);
+}
+
+#[test]
+fn a_later_time_is_not_cut_down_to_an_inferred_type() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let message = |id: u8, day: &str, at: &str| {
+        format!(r#"{{"id": {id}, "day": "{day}", "at": "{at}", "listed": "{day}"}}"#)
+    };
+    let topic = topic_of(kafka, &[&message(1, "2025-03-01", "2025-03-01 10:00")]);
+    let (_server, sql) = start();
+    sql.execute(&format!("CREATE TABLE t (*, listed date) {}", from_topic(kafka, &topic, "")));
+    sql.execute("ALTER TABLE t REFRESH SCHEMA");
+    let later = [
+        message(2, "2025-03-01T00:00:00Z", "2025-03-01T10:00:00Z"),
+        message(3, "2025-03-01T23:30:00", "2025-03-01T10:00:00+02:00"),
+    ];
+    kafka.produce(&topic, 0, later);
+    assert_eq!(
+        flushed(&sql, "SELECT * FROM t ORDER BY id"),
+        [
+            "1|2025-03-01|2025-03-01 10:00:00|2025-03-01",
+            "2|2025-03-01|2025-03-01 10:00:00|2025-03-01",
+            "3|NULL|NULL|2025-03-01"
+        ]
+    );
+    let errors = sql.lines("SELECT message FROM freshet.errors").join("\n");
+    assert_mentions(&errors, "would lose its time of day");
+    assert_mentions(&errors, "would lose its offset");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The kinds of value that a field has had, and the type that holds them all.
 
 use freshet_types::DataType;
+use jiter::Jiter;
 
 use crate::format::json::Converter;
 
@@ -40,13 +41,15 @@ impl Kinds {
     /// The kind of one valid JSON value.
     pub fn of(json: &str, converter: &mut Converter) -> Kinds {
         converter.start(false);
+        let mut string = Jiter::new(json.as_bytes());
         let fits = |text, data_type: DataType| converter.parse(text, &data_type).is_ok();
         Kinds(match json.as_bytes() {
             [] | [b'n', ..] => 0,
             [b't' | b'f', ..] => BOOLEAN,
             [b'{' | b'[', ..] => NESTED,
             [b'"', .., b'"'] => {
-                let text = &json[1..json.len() - 1];
+                // Some encoders escape the plus of an offset.
+                let text = string.next_str().unwrap_or_default();
                 let kind = time_kind(text.as_bytes());
                 kind.filter(|_| fits(text, DataType::Timestamptz)).unwrap_or(TEXT)
             }

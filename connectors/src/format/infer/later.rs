@@ -46,7 +46,7 @@ impl<D: Watchable> Watching<D> {
         inner.members().watch_names();
         let fields = format.columns.iter().filter(|column| column.part.is_none());
         let columns = fields.map(|column| column.name.clone()).collect();
-        let known = sampled.iter().cloned().collect();
+        let known = sampled.fields.iter().cloned().collect();
         Box::new(Watching { inner, unwrapper, columns, known, reported: 0 })
     }
 

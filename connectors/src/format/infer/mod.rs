@@ -9,6 +9,7 @@ mod later;
 mod survey;
 
 use jiter::{Jiter, JiterError};
+use serde::{Deserialize, Serialize};
 
 pub(super) use self::later::{Watchable, Watching};
 pub(crate) use self::survey::Survey;
@@ -19,10 +20,20 @@ use super::schema::column_name;
 /// How many members of one object are looked at.
 const MAX_MEMBERS: usize = 4096;
 
+/// What a definition keeps of the sample from which its columns were chosen.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Sampled {
+    /// The names of all its fields.
+    pub fields: Vec<String>,
+    /// The columns that it made dates or timestamps, to which a later value is not cut down.
+    pub times: Vec<String>,
+}
+
 impl InputFormat {
     /// An empty survey of its messages, if they are JSON.
     pub fn survey(&self) -> Option<Survey> {
-        self.unwrapper().map(Survey::new)
+        let times = self.sampled.as_ref().map(|it| it.times.clone()).unwrap_or_default();
+        Some(Survey::new(self.unwrapper()?, times))
     }
 
     fn unwrapper(&self) -> Option<Unwrapper> {
@@ -37,7 +48,7 @@ impl InputFormat {
 
     /// Whether the sample from which the columns were chosen had a field of this name.
     pub(super) fn was_sampled(&self, name: &str) -> bool {
-        self.sampled.iter().flat_map(|all| all.iter()).any(|own| own.eq_ignore_ascii_case(name))
+        self.sampled.iter().flat_map(|it| &it.fields).any(|own| own.eq_ignore_ascii_case(name))
     }
 }
 

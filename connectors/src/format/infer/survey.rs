@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use freshet_types::{DataType, Field, OutsideSchema, Result, error};
 
 use super::kinds::Kinds;
-use super::{Unwrapper, is_usable, members};
+use super::{Sampled, Unwrapper, is_usable, members};
 use crate::format::input::{Changes, message_text};
 use crate::format::json::{Converter, Members, Rules, logical_types};
 use crate::format::message::Message;
@@ -40,6 +40,8 @@ pub(crate) struct Survey {
     declared: BTreeMap<String, DataType>,
     /// The names in every message's key; none if they differ, or a key is no object.
     key: Option<Vec<String>>,
+    /// [`Sampled::times`] of an earlier sample.
+    times: Vec<String>,
 }
 
 /// The fields whose names differ only in case.
@@ -62,7 +64,7 @@ struct Tally {
 }
 
 impl Survey {
-    pub(super) fn new(unwrapper: Unwrapper) -> Survey {
+    pub(super) fn new(unwrapper: Unwrapper, times: Vec<String>) -> Survey {
         Survey {
             unwrapper,
             converter: Converter::new(&Rules::default()),
@@ -75,6 +77,7 @@ impl Survey {
             schema: String::new(),
             declared: BTreeMap::new(),
             key: None,
+            times,
         }
     }
 
@@ -158,6 +161,7 @@ impl Survey {
         let mut found = Vec::from_iter(self.groups.values().flat_map(Group::columns));
         found.sort_by_key(|(_, tally)| tally.first);
         let (mut fields, mut caveats) = (Vec::new(), BTreeMap::<&str, Vec<&str>>::new());
+        let mut times = Vec::from_iter(self.times.iter().filter(|it| listed.contains(it)).cloned());
         for (name, Tally { kinds, .. }) in found {
             // With such a column, the wrapper would be taken for the row.
             let is_wrapper_part =
@@ -178,6 +182,9 @@ impl Survey {
                 for caveat in kinds.caveat().into_iter().chain(merged) {
                     caveats.entry(caveat).or_default().push(name);
                 }
+                if matches!(kinds.data_type(is_debezium), DataType::Date | DataType::Timestamp) {
+                    times.push(name.to_owned());
+                }
             }
             let data_type = declared.unwrap_or_else(|| kinds.data_type(is_debezium));
             fields.push(Field::new(own.map_or(name, String::as_str), data_type));
@@ -190,7 +197,7 @@ impl Survey {
         let size = format!("sampled {} message{plural} of topic \"{topic}\"", self.messages);
         let caveats = caveats.iter().map(|(caveat, names)| format!("{}: {caveat}", list(names)));
         let names = self.groups.values().flat_map(|group| group.spellings.keys());
-        let kept = Some(serde_json::Value::from_iter(names.map(String::as_str)).to_string());
+        let kept = serde_json::to_string(&Sampled { fields: names.cloned().collect(), times }).ok();
         let key = self.key_columns(&fields).unwrap_or_default();
         let columns = fields.into_iter().map(Into::into).collect();
         let notices = [size].into_iter().chain(caveats).collect();

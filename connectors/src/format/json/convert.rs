@@ -67,6 +67,8 @@ pub(in crate::format) struct Converter {
     /// Where a value is spelt anew on its way to a datum.
     pub(super) scratch: Vec<u8>,
     message_has_escapes: bool,
+    /// Whether a date refuses a time of day, and a timestamp an offset. PostgreSQL drops them.
+    pub cuts_no_time: bool,
 }
 
 impl Converter {
@@ -78,6 +80,7 @@ impl Converter {
             tape: Vec::new(),
             scratch: Vec::new(),
             message_has_escapes: false,
+            cuts_no_time: false,
         }
     }
 
@@ -120,7 +123,9 @@ impl Converter {
             (digits, DataType::Int4) if let Some(value) = short_integer(digits, 9) => {
                 row::push_int(out, value);
             }
-            ([b'"', _, _, _, _, b'-', ..], DataType::Timestamp) if !self.message_has_escapes => {
+            ([b'"', _, _, _, _, b'-', ..], DataType::Timestamp)
+                if !self.message_has_escapes && !self.cuts_no_time =>
+            {
                 let micros = datetime::parse_timestamp(&json[1..json.len() - 1], &self.style)?;
                 row::push_timestamp(out, micros);
             }
@@ -207,9 +212,35 @@ impl Converter {
             DataType::Date | DataType::Timestamp | DataType::Timestamptz if is_decimal(string) => {
                 self.quoted_epoch(string, data_type)
             }
+            DataType::Date | DataType::Timestamp if self.cuts_no_time => {
+                self.whole_time(string, data_type)
+            }
             DataType::Numeric if string == "POSITIVE_INFINITY" => self.parse("inf", data_type),
             DataType::Numeric if string == "NEGATIVE_INFINITY" => self.parse("-inf", data_type),
             _ => self.parse(string, data_type),
+        }
+    }
+
+    /// A date or a timestamp, if that is in UTC the very instant that `string` names.
+    fn whole_time<'a>(&'a self, string: &'a str, data_type: &DataType) -> Result<Datum<'a>> {
+        let datum = self.parse(string, data_type)?;
+        // One that is spelt as those of the sample were is not parsed twice.
+        let clock = string.get("yyyy-mm-dd ".len()..).unwrap_or_default();
+        let has_no_zone = || clock.bytes().all(|byte| matches!(byte, b'0'..=b':' | b'.'));
+        let (micros, lost) = match datum {
+            Datum::Date(days) if !clock.is_empty() => {
+                (i64::from(days).saturating_mul(MICROS_PER_DAY), "time of day")
+            }
+            Datum::Timestamp(micros) if !has_no_zone() => (micros, "offset"),
+            _ => return Ok(datum),
+        };
+        match self.parse(string, &DataType::Timestamptz) {
+            Ok(Datum::Timestamptz(whole)) if whole != micros => Err(error!(
+                InvalidTextRepresentation,
+                "\"{string}\" would lose its {lost} in the inferred type {data_type}"
+            )
+            .with_hint("List the column as timestamptz.")),
+            _ => Ok(datum),
         }
     }
 
