@@ -30,6 +30,11 @@ impl Session {
         Some(Declared { label: label(&object), is_being_created, object })
     }
 
+    /// Whether the database takes writes: no node is missing, and no disk is full or failing.
+    pub fn is_writable(&self) -> bool {
+        self.shared.engine.check().is_ok()
+    }
+
     /// The label of each object that users have created in this database, or for all of them.
     pub fn labels(&self) -> BTreeSet<String> {
         let snapshot = self.shared.engine.snapshot();

@@ -80,9 +80,11 @@ impl<'a> Run<'a> {
         }
         existing.map_or(Ok(()), |label| self.record.blank(label))?;
         if let Err(error) = self.run_patiently(statement, &place) {
-            // It has had no effect, which a stop would leave in doubt.
-            if let Some(label) = existing.filter(|_| applied.is_some() && !self.stop.is_requested())
-            {
+            // A commit that met a stop, a failing disk or a lost node may yet be found at the next start.
+            let has_had_no_effect = !self.stop.is_requested()
+                && error.state != SqlState::IoError
+                && self.session.declared(statement) == before;
+            if let Some(label) = existing.filter(|_| applied.is_some() && has_had_no_effect) {
                 self.record.set(label, applied.as_deref());
             }
             return Err(self.script.locate(&error, Some(statement)));
@@ -133,23 +135,29 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Tries again for as long as another system cannot be reached, or the disk is full.
+    /// Tries again for as long as another system cannot be reached, or writes are refused.
     fn run_patiently(&mut self, statement: &Statement, place: &str) -> Result<(), Error> {
-        use SqlState::{ConnectionFailure, DiskFull, UnableToConnect};
-        let mut pause = FIRST_PAUSE;
+        use SqlState::{ConnectionFailure, DiskFull, IoError, UnableToConnect};
+        let (mut pause, mut has_spare_attempt) = (FIRST_PAUSE, true);
         loop {
             let mut log = Log(place);
             let outcome = run_to_end(&mut self.session, statement, &mut log);
             self.session.take_notices().iter().for_each(|notice| log.notify(notice));
             self.session.take_warnings().iter().for_each(|warning| warn!("{place}: {warning:#}"));
             let Err(error) = outcome else { return Ok(()) };
-            let may_pass = matches!(error.state, ConnectionFailure | UnableToConnect | DiskFull);
+            let may_pass = match error.state {
+                ConnectionFailure | UnableToConnect | DiskFull => true,
+                // A read can miss a node before the cluster does, or the node be back already.
+                IoError => !self.session.is_writable() || std::mem::take(&mut has_spare_attempt),
+                _ => false,
+            };
             if !may_pass || self.session.status() != Status::Idle {
                 return Err(error);
             }
             warn!("{place}: not applied yet, and will be tried again: {error:#}");
             (self.on_outage)();
-            if self.stop.wait_for(pause) {
+            // A creation that has met the outage goes on by itself.
+            if self.stop.wait_for(pause) || self.existing(statement, place).is_err() {
                 return Err(error);
             }
             pause = LONGEST_PAUSE.min(pause * 2);

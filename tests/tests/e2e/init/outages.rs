@@ -1,8 +1,8 @@
 //! Starts at which other systems are down, or the last run was cut short.
 
-use freshet_tests::{Kafka, Proxy, Redis, Trouble, wait_until};
+use freshet_tests::{Cluster, Kafka, Proxy, Redis, Scratch, Trouble, wait_until};
 
-use super::Deployment;
+use super::{Deployment, options};
 use crate::support::{
     assert_hidden, assert_mentions, assert_redis, flushed, from_topic, ids, wait_for_lines,
 };
@@ -65,6 +65,40 @@ fn a_restart_needs_no_other_system_and_an_edit_waits_for_it() {
     assert_redis(&other, &[("a1", "2"), ("a2", "2"), ("b1", "2"), ("b2", "2")]);
     assert_hidden(Redis::PASSWORD, &deployment.server, &["SHOW CREATE SINK a"]);
     assert_mentions(deployment.refusal(&edited.replace(&topic, "another")), "option \"topic\"");
+}
+
+#[test]
+fn the_first_start_of_a_cluster_waits_for_kafka_and_for_a_lost_node() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let topic = kafka.create_topic("init", 2);
+    (0..2).for_each(|partition| kafka.produce(&topic, partition, ids(0..5)));
+    let (proxy, files) = (proxy_to(kafka), Scratch::new("init"));
+    let from = from_topic(kafka, &topic, "properties.sync.call.timeout = '2s'");
+    let script = format!(
+        "CREATE SOURCE s (*) {};
+         CREATE MATERIALIZED VIEW v AS SELECT DISTINCT id FROM s WHERE id < 3;
+         CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM v;",
+        from.replace(&format!("'{}'", kafka.bootstrap()), "env('KAFKA')")
+    );
+    proxy.inject(Trouble::Resets);
+    // Only node 0 needs the variable.
+    let mut cluster = Cluster::stopped(2, options(&files, &script, &[]));
+    cluster[0].launch_with(options(&files, &script, &[("KAFKA", &proxy.to_string())]));
+    cluster[1].launch();
+    wait_until("Kafka to be missed", || cluster[0].log().contains("sql:1: not applied yet"));
+    assert_eq!([0, 1].map(|node| cluster[node].http_get("/readyz").0), [503, 503]);
+
+    cluster[1].kill();
+    proxy.heal();
+    wait_until("the node to be missed", || {
+        cluster[0].log().lines().any(|it| it.contains("not applied yet") && it.contains("node 1"))
+    });
+    cluster.restart(1);
+    assert_eq!(cluster[1].client().value("SELECT * FROM total"), "3");
+
+    files.write("pipeline.sql", script.replace("< 3", "< 4"));
+    cluster.restart(0);
+    wait_for_lines(&cluster.client(), "SELECT * FROM total", &["4"]);
 }
 
 #[test]
