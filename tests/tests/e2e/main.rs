@@ -19,6 +19,7 @@ mod docs;
 mod elasticsearch;
 mod environment;
 mod exactly_once;
+mod formats;
 mod function_list;
 mod fuzz;
 mod generators;
