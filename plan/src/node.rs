@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Window;
 
-/// Identifies a source, table, view or sink. An id is never reused, and an object's id is
-/// greater than the ids of everything it reads.
+/// Identifies a source, table, view or sink. An id is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectId(pub u32);
 

@@ -182,7 +182,8 @@ impl Node {
             let mut status = NodeStatus::new(node, address, nodes, peer);
             let is_spare = node >= nodes.max(self.config.holders) && self.number() == 0;
             if is_spare && peers[0].state == NodeState::Running {
-                (status.state, status.workers) = (NodeState::Spare, 0);
+                // That it has been stopped is no fault.
+                (status.state, status.workers, status.last_error) = (NodeState::Spare, 0, None);
             }
             status
         };

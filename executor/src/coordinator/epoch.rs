@@ -274,9 +274,8 @@ impl Coordinator {
     pub(super) fn run_epoch(&mut self, scope: Scope) -> Result<bool> {
         let started = Instant::now();
         let mut draft = Draft::new(self.hub.store.working(), &self.state);
-        let budget_bytes = self.pace.budget_bytes;
         let outcome = panics::contain(|| self.compute(scope, &mut draft));
-        self.pace.budget_bytes = budget_bytes;
+        self.pace.end_exception();
         self.committer.note_failure(self.runtime.role.check().and(outcome))?;
         if draft.is_abandoned {
             tracing::warn!("abandoned an epoch after {:?}", started.elapsed());
@@ -312,7 +311,7 @@ impl Coordinator {
             if !queued.ticket.is_cancelled() && queued.ticket.claim() {
                 if !queued.outlives_abandonment() {
                     // This epoch cannot be made again, so it must not turn out too large.
-                    self.pace.start_small();
+                    self.pace.take_smallest();
                 }
                 draft.tickets.push(queued.ticket);
                 self.apply(queued.request, draft)?;

@@ -67,6 +67,8 @@ pub struct Pace {
     /// How much an epoch takes from each reader or scan.
     pub budget_bytes: usize,
     max_budget_bytes: usize,
+    /// The budget to go back to, while one epoch has another.
+    usual_bytes: Option<usize>,
     pub ceiling: Option<Ceiling>,
     /// When work that may wait was first seen.
     gathering_since: Option<Instant>,
@@ -77,7 +79,7 @@ pub struct Pace {
 impl Pace {
     pub fn new(max_budget_bytes: usize) -> Pace {
         let budget_bytes = FIRST_BUDGET_BYTES.min(max_budget_bytes);
-        Pace { budget_bytes, max_budget_bytes, ceiling: None, gathering_since: None, live_at: None }
+        Pace { budget_bytes, max_budget_bytes, usual_bytes: None, ceiling: None, gathering_since: None, live_at: None }
     }
 
     /// How long to wait before the next epoch; `None` if there is no work.
@@ -102,6 +104,13 @@ impl Pace {
 
     /// For work that may cost far more by the byte. The budget grows again as it proves cheap.
     pub fn start_small(&mut self) {
+        self.take_smallest();
+        self.usual_bytes = None;
+    }
+
+    /// The least budget, for this epoch alone.
+    pub fn take_smallest(&mut self) {
+        self.usual_bytes.get_or_insert(self.budget_bytes);
         self.budget_bytes = MIN_BUDGET_BYTES.min(self.max_budget_bytes);
     }
 
@@ -111,6 +120,11 @@ impl Pace {
         if self.ceiling.is_none_or(|it| it.since.elapsed() >= it.lasts) {
             self.budget_bytes = self.budget_bytes.max(self.max_budget_bytes / parts);
         }
+    }
+
+    /// Goes back to the usual budget, if the epoch that has ended had another.
+    pub fn end_exception(&mut self) {
+        self.budget_bytes = self.usual_bytes.take().unwrap_or(self.budget_bytes);
     }
 
     /// Notes that an epoch of the present budget was too large for memory.

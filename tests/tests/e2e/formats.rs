@@ -69,7 +69,7 @@ fn assert_whole(data_dir: &Path, written: bool) {
 
 #[test]
 fn a_data_directory_of_format_1_opens_and_goes_on() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::new("format");
     let data_dir = scratch.join("data");
     let copied = Command::new("cp").arg("-R").arg(format_1("data")).arg(&data_dir).status();
     assert!(copied.unwrap().success());
@@ -78,7 +78,7 @@ fn a_data_directory_of_format_1_opens_and_goes_on() {
 
 #[test]
 fn a_backup_of_format_1_is_restored_and_goes_on() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::new("format");
     let (data_dir, mut restore) = (scratch.join("data"), Command::new(freshet_binary()));
     restore.env_clear().arg("restore").arg(format_1("backup")).arg("--data-dir").arg(&data_dir);
     let output = restore.output().unwrap();

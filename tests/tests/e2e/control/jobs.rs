@@ -72,3 +72,18 @@ fn a_creation_tells_its_client_that_its_first_commit_takes_long() {
         assert_mentions(notice, "view \"slow\": waiting for its first commit");
     });
 }
+
+#[test]
+fn a_view_that_tests_every_pair_is_filled_in_epochs_that_grow_only_step_by_step() {
+    let (_server, sql) = start();
+    sql.execute(
+        "CREATE TABLE bounds (floor int); INSERT INTO bounds VALUES (0);
+         CREATE TABLE t (n int); INSERT INTO t SELECT generate_series(1, 20000)",
+    );
+    let epoch = || sql.value("SELECT max(epoch) FROM freshet.nodes").parse::<u64>().unwrap();
+    let before = epoch();
+    sql.execute("CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM bounds JOIN t ON n > floor");
+    // From 4 KiB, and at most doubling, to the table's 300 or so.
+    assert!(epoch() - before >= 6, "{} epochs", epoch() - before);
+    assert_eq!(sql.value("TABLE v"), "20000");
+}
