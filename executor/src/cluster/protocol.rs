@@ -127,6 +127,9 @@ impl TableChunk {
     }
 }
 
+/// Watermarks by relation and column.
+type Marks = BTreeMap<(ObjectId, usize), i64>;
+
 /// A [`Task`](crate::dataflow::Task) without its rows.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
@@ -134,7 +137,7 @@ pub struct Assignment {
     /// The views that it reads, each with the last key that gets through if not all do.
     pub subscriptions: Vec<(ObjectId, Option<Vec<u8>>)>,
     /// The watermarks and the clock as this epoch leaves them, and as the last one did.
-    pub watermarks: [(BTreeMap<(ObjectId, usize), i64>, i64); 2],
+    pub watermarks: [(Marks, i64); 2],
     pub has_subscribers: bool,
     pub feeds_table: bool,
 }

@@ -79,7 +79,14 @@ pub struct Pace {
 impl Pace {
     pub fn new(max_budget_bytes: usize) -> Pace {
         let budget_bytes = FIRST_BUDGET_BYTES.min(max_budget_bytes);
-        Pace { budget_bytes, max_budget_bytes, usual_bytes: None, ceiling: None, gathering_since: None, live_at: None }
+        Pace {
+            budget_bytes,
+            max_budget_bytes,
+            usual_bytes: None,
+            ceiling: None,
+            gathering_since: None,
+            live_at: None,
+        }
     }
 
     /// How long to wait before the next epoch; `None` if there is no work.
