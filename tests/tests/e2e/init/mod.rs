@@ -22,7 +22,9 @@ impl Deployment {
     /// Kills the server, and starts it with this file.
     #[track_caller]
     fn deploy(&mut self, script: &str, variables: &[(&str, &str)]) -> Sql {
-        self.server.restart_with(options(&self.files, script, variables));
+        // Of a cluster, `restart` may kill another node than the one that reads the file.
+        self.server.launch_with(options(&self.files, script, variables));
+        self.server.wait_until_healthy();
         self.server.client()
     }
 
