@@ -34,8 +34,9 @@ demo:
 test:
 	@CARGO="$(CARGO)" scripts/test.sh $(ARGS)
 
-# The tests that ask nothing of a single process, such as its files or its memory.
-CLUSTER_TESTS := scripts:: tables:: aggregates:: statements:: ddl::
+# Tests that ask nothing of a single process. The two skipped are the differences in docs/cluster.md.
+CLUSTER_TESTS := scripts:: tables:: aggregates:: statements:: ddl:: copy:: security:: \
+	--skip elasticsearch:: --skip a_user_with_200_000_events
 cluster-test: export FRESHET_TEST_NODES ?= 3
 cluster-test:
 	@CARGO="$(CARGO)" scripts/test.sh --test e2e -- $(or $(ARGS),$(CLUSTER_TESTS))

@@ -28,7 +28,7 @@ const STATUSES = {
   unreachable: {
     tone: "bad",
     headline: "Cannot be reached",
-    explanation: "Nothing is written until it is back. The cluster then goes on by itself.",
+    explanation: "Nothing is written until it is back.",
   },
   refused: {
     tone: "bad",

@@ -61,6 +61,17 @@ fn a_client_that_has_stopped_sending_or_has_sent_too_much_still_gets_its_answer(
 }
 
 #[test]
+fn a_waiting_subscriber_that_goes_away_ends_its_session() {
+    let cluster = Cluster::start(2);
+    let (sql, mut raw) = (cluster.client(), Raw::beside(&cluster[1].client()));
+    raw.query("CREATE TABLE t (a int); SELECT pg_advisory_lock(1)");
+    raw.send(&query("COPY (SUBSCRIBE TO t) TO STDOUT")).until("H");
+    assert_eq!(sql.value("SELECT pg_try_advisory_lock(1)"), "f");
+    drop(raw);
+    wait_until("the session to end", || sql.value("SELECT pg_try_advisory_lock(1)") == "t");
+}
+
+#[test]
 fn a_follower_opens_no_way_into_a_laxer_node_0() {
     let (certificate, mut cluster) = (Certificate::new(), Cluster::start(2));
     let mut restart = |options: ServerOptions| {

@@ -1,6 +1,6 @@
 //! The console's API: whom it lets in, and how it runs statements.
 
-use freshet_tests::{Server, wait_until};
+use freshet_tests::{Cluster, Server, wait_until};
 use rustls::{ClientConnection, StreamOwned};
 use serde_json::{Value, json};
 
@@ -127,20 +127,43 @@ fn statements_commit_one_by_one_and_answers_are_bounded() {
 
 #[test]
 fn a_statement_is_cancelled_when_its_client_goes_away() {
-    let (server, sql) = start();
-    let (login, mut stream) = (log_in(&server, "root", None), connect(&server));
+    let server = Server::start();
+    assert_cancelled_when_client_goes(&server, &log_in(&server, "root", None));
+}
+
+fn assert_cancelled_when_client_goes(server: &Server, login: &str) {
+    let (sql, mut stream) = (server.client(), connect(server));
     let statements = "SELECT pg_advisory_lock(1); CREATE TABLE started (n int);
         SELECT count(*) FROM generate_series(1, 1000000000000); CREATE TABLE finished (n int)";
     send(
         &mut stream,
         "POST /api/query",
-        &[&login],
+        &[login],
         &json!({"database": "dev", "sql": statements}).to_string(),
     );
     wait_until("the statements to start", || sql.try_execute("TABLE started").is_ok());
     drop(stream);
     wait_until("the session to end", || sql.value("SELECT pg_try_advisory_lock(1)") == "t");
     assert_eq!(sql.lines("SELECT name FROM freshet.objects"), ["started"]);
+}
+
+#[test]
+fn a_follower_guards_its_own_names_and_leaves_logins_and_statements_to_node_0() {
+    let cluster = Cluster::start_with(2, Server::options().password("secret"));
+    let follower = &cluster[1];
+    assert_eq!(try_login(follower, "root", Some("guess")).status, 401);
+    let (login, body) = (log_in(follower, "root", Some("secret")), json!({"sql": "SELECT 7"}));
+    assert_eq!(query(follower, "Authorization: Bearer guess", body.clone()).status, 401);
+    for node in [0, 1] {
+        let answer = query(&cluster[node], &login, body.clone()).json();
+        assert_eq!(answer["results"][0]["rows"], json!([["7"]]));
+    }
+    for stranger in ["Host: rebound.test", "Origin: http://elsewhere.test"] {
+        assert_eq!(request(follower, "POST /api/logout", &[&login, stranger], "").status, 403);
+    }
+    assert_cancelled_when_client_goes(follower, &login);
+    assert_eq!(request(follower, "POST /api/logout", &[&login], "").status, 204);
+    assert_eq!(query(follower, &login, body).status, 401);
 }
 
 #[test]

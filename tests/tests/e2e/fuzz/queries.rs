@@ -18,9 +18,10 @@ fn views_and_queries_agree_with_postgresql() {
     compare(Subject::server(Server::options()), 0, 1);
 }
 
+/// One seed, and one that has a restart in it. `make fuzz NODES=3` runs many.
 #[test]
 fn views_and_queries_on_three_nodes_agree_with_postgresql() {
-    compare(Subject::server(Server::options().nodes(3)), 2 << 32, 3);
+    compare(Subject::server(Server::options().nodes(3)), (2 << 32) + 3, 16);
 }
 
 #[test]
