@@ -112,6 +112,12 @@ impl Catalog {
                 dropped.insert(object.id, Arc::clone(object));
             }
         }
+        // An internal view that goes with its sink may be owed a difference.
+        for view in self.user_objects() {
+            if view.difference().is_some_and(|it| dropped.contains_key(&it.dependent)) {
+                dropped.insert(view.id, Arc::clone(view));
+            }
+        }
         Ok(dropped.into_values().rev().collect())
     }
 

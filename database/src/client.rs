@@ -8,6 +8,11 @@ pub trait Client {
     /// Sends a notice without waiting for the statement to end.
     fn notify(&mut self, message: &str);
 
+    /// Likewise a warning, and says whether it could. If not, that comes with the result.
+    fn warn(&mut self, _warning: &Error) -> bool {
+        false
+    }
+
     /// The number by which the client knows its connection; 0 if it has none.
     fn process_id(&self) -> i32 {
         0

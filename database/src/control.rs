@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use freshet_catalog::Object;
+use freshet_catalog::{Object, ObjectId};
 use freshet_executor::{Definition, Snapshot};
 use freshet_plan::Plan;
 use freshet_sql::control::ControlCommand;
-use freshet_types::{Batch, DataType, Datum, Field, Result};
+use freshet_types::{Batch, DataType, Datum, Field, Result, error};
 
-use crate::dml;
 use crate::perform::Attempt;
 use crate::rows::{Outcome, Rows, text_fields, text_rows};
+use crate::settings::Settings;
+use crate::{Client, dml};
 
 /// The columns of a command's result, if it returns rows.
 pub fn result_fields(command: &ControlCommand) -> Option<Vec<Field>> {
@@ -100,20 +101,39 @@ impl Attempt<'_> {
         drop(snapshot);
         let has_backfill = objects[0].is_maintained() || objects[0].slot_owner().is_some();
         let waits = has_backfill && !self.settings.is_on("background_ddl");
-        let (client, wants_notices) = (&mut *self.client, self.settings.wants_notices());
-        let mut notify = |progress: &str| {
-            if wants_notices {
-                client.notify(progress);
-            }
-        };
         if let Some(old) = objects[0].replaces() {
-            self.engine.replace(definition, old, waits, self.cancel, &mut notify)?;
-            return Ok(Outcome::Done(tag));
+            return self.replace(definition, old, waits).map(|()| Outcome::Done(tag));
         }
+        let mut notify = notifier(self.client, self.settings);
         let id = self.engine.create(definition, waits, self.cancel, self.notices, &mut notify)?;
         if waits {
             self.engine.finish_creating(id, self.cancel, &mut notify)?;
         }
         Ok(Outcome::Done(tag))
+    }
+
+    fn replace(&mut self, definition: Definition, old: ObjectId, waits: bool) -> Result<()> {
+        let (engine, settings, cancel) = (self.engine, self.settings, self.cancel);
+        let (new, warnings) =
+            engine.replace(definition, old, waits, cancel, &mut notifier(self.client, settings))?;
+        for message in warnings.into_iter().filter(|_| settings.wants_warnings()) {
+            let warning = error!(Warning, "{message}");
+            if !self.client.warn(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+        if !waits {
+            return Ok(());
+        }
+        engine.finish_replacing(old, new, cancel, &mut notifier(self.client, settings))
+    }
+}
+
+/// Tells a client how its statement is getting on, if it wants to know.
+fn notifier<'a>(client: &'a mut dyn Client, settings: &'a Settings) -> impl FnMut(&str) + 'a {
+    move |progress: &str| {
+        if settings.wants_notices() {
+            client.notify(progress);
+        }
     }
 }

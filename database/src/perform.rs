@@ -22,6 +22,7 @@ pub struct Attempt<'a> {
     pub engine: &'a Engine,
     pub settings: &'a Settings,
     pub notices: &'a mut Vec<String>,
+    pub warnings: &'a mut Vec<Error>,
     /// For the notices that arise while its rows are read.
     pub query_notices: &'a Notices,
     pub cancel: &'a Cancel,

@@ -186,6 +186,7 @@ impl Session {
             engine: &self.shared.engine,
             settings: &self.settings,
             notices: &mut self.notices,
+            warnings: &mut self.warnings,
             cancel: &self.cancel,
             query_notices: &self.query_notices,
             locks: &self.locks,

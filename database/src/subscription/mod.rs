@@ -196,11 +196,21 @@ impl Feed {
         Ok(())
     }
 
+    /// Why the subscription no longer exists.
+    fn gone(&self, catalog: &Catalog) -> Error {
+        let gone = if self.subscription.internal { &self.from } else { &self.subscription };
+        if self.subscription.internal && catalog.namesake(gone).is_some() {
+            return error!(UndefinedTable, "{gone} has been replaced, and its changes end here")
+                .with_detail("Only a new version that keeps its columns in place is followed.")
+                .with_hint("Subscribe again.");
+        }
+        error!(UndefinedTable, "{gone} has been dropped")
+    }
+
     /// Fails if DDL has taken away the subscription, a column or the right to read them.
     fn follow(&mut self, catalog: &Catalog) -> Result<()> {
         let Some(subscription) = catalog.get(self.subscription.id) else {
-            let gone = if self.subscription.internal { &self.from } else { &self.subscription };
-            return Err(error!(UndefinedTable, "{gone} has been dropped"));
+            return Err(self.gone(catalog));
         };
         let (_, from) = reachable(catalog, subscription.id, self.user)?;
         self.subscription = Arc::clone(subscription);

@@ -18,23 +18,30 @@ use crate::snapshot::Snapshot;
 use crate::threads::Cancel;
 
 impl Engine {
-    /// Replaces a view by the one object of `definition`. If it `waits` and fails, the old version
-    /// is as it was. `notify` hears at once of anything for which a user might want to cancel.
+    /// Starts to replace a view by the one object of `definition`. Gives the new version's id, and
+    /// the warnings for which a user might want to cancel.
     pub fn replace(
         &self,
         mut definition: Definition,
         old: ObjectId,
-        waits: bool,
+        will_wait: bool,
+        cancel: &Cancel,
+        notify: &mut dyn FnMut(&str),
+    ) -> Result<(ObjectId, Vec<String>)> {
+        let (job, mut warnings) = prepare(&definition, old, will_wait)?;
+        definition.objects.push(job);
+        let new = self.create(definition, will_wait, cancel, &mut warnings, notify)?;
+        Ok((new, warnings))
+    }
+
+    /// Waits until `new` has taken over. If that fails, the old version is as it was.
+    pub fn finish_replacing(
+        &self,
+        old: ObjectId,
+        new: ObjectId,
         cancel: &Cancel,
         notify: &mut dyn FnMut(&str),
     ) -> Result<()> {
-        let (job, mut notices) = prepare(&definition, old, waits)?;
-        definition.objects.push(job);
-        let new = self.create(definition, waits, cancel, &mut notices, notify)?;
-        notices.iter().for_each(|notice| notify(notice));
-        if !waits {
-            return Ok(());
-        }
         let is_own = |job: &Object| job.replacement().is_some_and(|it| it.new == new);
         let job =
             self.snapshot().catalog().job_replacing(old).filter(|it| is_own(it)).map(|it| it.id);

@@ -155,6 +155,10 @@ impl Succession<'_> {
         for reference in object.references.iter_mut().filter(|it| it.object == self.old.id) {
             self.move_reference(reference, is_bound_anew)?;
         }
+        // A takeover that could not drop the old version would stop every epoch from then on.
+        if object.dependencies().contains(&self.old.id) {
+            return Err("It cannot be turned to another version.".to_owned());
+        }
         let difference = needs.filter(|_| !dependent.has_failed());
         let difference = difference.map(|needs| self.difference(dependent, needs, tolerance, job));
         Ok(Heir { object, difference })

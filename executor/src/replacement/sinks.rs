@@ -52,7 +52,9 @@ impl Succession<'_> {
         let before = object.clone();
         let Some(old) = connected(&before)? else { return Ok(None) };
         let key = self.positions(old.key_columns())?;
-        let written = self.positions(old.value_columns())?;
+        let mut written = self.positions(old.value_columns())?;
+        // Columns may move only under a sink that writes them in the order of their names.
+        written.sort_unstable();
         object.relation = self.shape_for(&before, &*old)?;
         if let Body::Sink { from, .. } = &mut object.body {
             *from = self.new.id;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use freshet_database::{Cancel, Client};
-use freshet_types::{Result, error};
+use freshet_types::{Error, Result, error};
 use pgwire::messages::PgWireFrontendMessage as Request;
 use pgwire::messages::copy::{
     CopyDone, CopyInResponse, CopyOutResponse, MESSAGE_TYPE_BYTE_COPY_DATA,
@@ -19,6 +19,10 @@ impl Client for Wire<'_> {
     fn notify(&mut self, message: &str) {
         // A lost connection is noticed when the statement's result is sent.
         let _ = self.send_notice(message.to_owned()).and_then(|()| self.flush());
+    }
+
+    fn warn(&mut self, warning: &Error) -> bool {
+        self.send_warning(warning).and_then(|()| self.flush()).is_ok()
     }
 
     fn process_id(&self) -> i32 {

@@ -152,3 +152,23 @@ fn a_version_that_fails_changes_nothing_and_one_that_has_failed_can_be_replaced(
     sql.execute(&version("n"));
     assert_eq!(sql.lines("TABLE v"), ["2"]);
 }
+
+#[test]
+fn a_dependent_may_be_dropped_partway_through_its_difference() {
+    let server = Server::options().flag("--memory-limit", TINY_MEMORY).start();
+    let sql = server.client();
+    let version = |fill: char| format!("SELECT id, repeat('{fill}', 2000) AS text FROM t");
+    sql.execute(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 1000);
+         CREATE MATERIALIZED VIEW v AS {};
+         CREATE MATERIALIZED VIEW dropped AS SELECT id, md5(text) FROM v;
+         CREATE MATERIALIZED VIEW kept AS SELECT left(text, 1), count(*) FROM v GROUP BY 1;
+         CREATE SINK s AS SELECT id, md5(text) FROM v WITH (connector = 'blackhole');
+         SET BACKGROUND_DDL = true",
+        version('a')
+    ));
+    sql.execute(&format!("{REPLACE} v AS {}", version('b')));
+    wait_until("the takeover", || sql.value("SELECT left(text, 1) FROM v WHERE id = 1") == "b");
+    sql.execute("DROP SINK s; DROP MATERIALIZED VIEW dropped; INSERT INTO t VALUES (0)");
+    assert_eq!(sql.lines("TABLE kept"), ["b|1001"]);
+}

@@ -1,4 +1,4 @@
-//! Replaces the main example's view again and again, under writes, cancels and kills.
+//! Replaces the main example's view again and again, under writes, messages, cancels and kills.
 //!
 //! After each round the view, its dependents, Redis and a subscriber must have PostgreSQL's answer for the version
 //! that is in force, and no key of a user who was left alone may have been written unless its value
@@ -6,17 +6,17 @@
 //! `REPLACE_ROUNDS` make another run, or a longer one.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use freshet_tests::{Postgres, Redis, Server, Sql, wait_until};
+use freshet_tests::{Kafka, Postgres, Redis, Server, Sql, wait_until};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 use super::subscribers::Subscriber;
 use super::{REPLACE, mark_keys, written_keys};
-use crate::support::{TINY_MEMORY, assert_same, into_redis};
+use crate::support::{TINY_MEMORY, assert_same, from_topic, into_redis};
 
 /// Only the users below this are written to.
 const BUSY_USERS: u32 = 30;
@@ -27,6 +27,9 @@ const TABLES: &str = "CREATE TABLE users (id int PRIMARY KEY, name text, city in
     INSERT INTO users SELECT i, 'user ' || i, i % 7 FROM generate_series(0, 399) i;
     INSERT INTO events SELECT i, i % 390, repeat('page ' || i, 30), i * 7 % 100
     FROM generate_series(0, 1199) i";
+
+/// More events, which each new version reads again from the start of their topic.
+const CLICKS: &str = "clicks (id int, who int, page text, size int)";
 
 const READERS: [(&str, &str); 3] = [
     ("cities", "SELECT city, sum(n) AS n, max(n) AS most FROM v GROUP BY city"),
@@ -58,7 +61,8 @@ impl Version {
         format!(
             "SELECT u.id, u.city, count(e.id) AS n,
                  coalesce(jsonb_agg(e.page ORDER BY e.id) FILTER (WHERE e.id >= 0), '[]') AS pages {}
-             FROM users u LEFT JOIN events e ON u.id = e.who AND e.size >= {least_size}
+             FROM users u LEFT JOIN (SELECT * FROM events UNION ALL SELECT * FROM clicks) e
+                 ON u.id = e.who AND e.size >= {least_size}
              WHERE u.city <> {absent_city} AND u.name <> 'round {round}' GROUP BY {group}",
             String::from_iter(added)
         )
@@ -78,7 +82,7 @@ impl Version {
     }
 }
 
-/// A write that may be repeated, since a kill leaves it unknown whether the last was made.
+/// A write that may be repeated: whatever part of a list has been made, the whole list has one result.
 fn write(random: &mut StdRng) -> String {
     let (user, number) = (random.random_range(0..BUSY_USERS), random.random_range(0..100));
     let event = 10_000 + user * 3 + number % 3;
@@ -96,35 +100,76 @@ fn write(random: &mut StdRng) -> String {
     }
 }
 
+/// Messages of the users below `users`, which the oracle gets as rows.
+fn clicks(round: u64, count: u64, users: u32, oracle: &Sql, random: &mut StdRng) -> Vec<String> {
+    let clicks = Vec::from_iter((0..count).map(|at| {
+        let (id, who) = (20_000 + round * 1000 + at, random.random_range(0..users));
+        let size = random.random_range(0..100);
+        format!(r#"{{"id": {id}, "who": {who}, "page": "click {id}", "size": {size}}}"#)
+    }));
+    oracle.execute(&format!(
+        "INSERT INTO clicks SELECT * FROM jsonb_populate_recordset(NULL::clicks, '[{}]')",
+        clicks.join(",")
+    ));
+    clicks
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
     None,
     Cancel,
     Kill,
+    /// While the dependents are taking their differences.
+    KillAfterTakeover,
 }
 
-/// Runs the statement beside the writes, with a fault after `delay` of those. Says whether it
-/// succeeded, and how many writes did.
+const FAULTS: [Fault; 6] = [
+    Fault::None,
+    Fault::Kill,
+    Fault::KillAfterTakeover,
+    Fault::Cancel,
+    Fault::Kill,
+    Fault::KillAfterTakeover,
+];
+
+impl Fault {
+    fn kills(self) -> bool {
+        matches!(self, Fault::Kill | Fault::KillAfterTakeover)
+    }
+}
+
+fn oid(sql: &Sql) -> String {
+    sql.value("SELECT 'v'::regclass::oid")
+}
+
+/// Runs the statement, with a fault after `delay` writes, and says whether it succeeded. The writes
+/// go round for as long as it runs, so that they meet the takeover too.
 fn disturb(
     server: &mut Server,
     statement: &str,
     writes: &[String],
     fault: Fault,
     delay: usize,
-) -> (bool, usize) {
+) -> bool {
     let (replacer, writer, reader) = (server.client(), server.client(), server.client());
-    let done = AtomicUsize::new(0);
-    let has_succeeded = thread::scope(|scope| {
-        let replacing = scope.spawn(|| replacer.attempt(statement));
+    let (done, watcher) = (AtomicUsize::new(0), server.client());
+    let (old, has_ended) = (oid(&watcher), AtomicBool::new(false));
+    let goes_on = || !has_ended.load(SeqCst) || done.load(SeqCst) < delay;
+    thread::scope(|scope| {
+        let replacing = scope.spawn(|| {
+            let outcome = replacer.attempt(statement);
+            has_ended.store(true, SeqCst);
+            outcome
+        });
         let writing = scope.spawn(|| {
-            for write in writes {
+            for write in writes.iter().cycle().take_while(|_| goes_on()) {
                 writer.attempt(write)?;
                 done.fetch_add(1, SeqCst);
             }
             Ok(())
         });
         let reading = scope.spawn(|| {
-            while done.load(SeqCst) < writes.len() {
+            while !has_ended.load(SeqCst) {
                 reader.attempt(IS_CONSISTENT)?;
             }
             Ok(())
@@ -134,18 +179,22 @@ fn disturb(
             Fault::None => {}
             Fault::Cancel => replacer.cancel(),
             Fault::Kill => server.kill(),
+            Fault::KillAfterTakeover => {
+                wait_until("the takeover", || oid(&watcher) != old);
+                server.kill();
+            }
         }
         let outcomes = [replacing, writing, reading].map(|thread| thread.join().unwrap());
         for error in outcomes.iter().filter_map(|outcome| outcome.as_ref().err()) {
             match (fault, error.code().map(|code| code.code())) {
                 // A node of a cluster may outlive another for long enough to tell of it.
-                (Fault::Kill, None | Some("58030")) | (Fault::Cancel, Some("57014")) => {}
+                (_, None | Some("58030")) if fault.kills() => {}
+                (Fault::Cancel, Some("57014")) => {}
                 _ => panic!("{error:?}"),
             }
         }
         outcomes[0].is_ok()
-    });
-    (has_succeeded, done.into_inner())
+    })
 }
 
 /// What Redis should hold, with each value parsed.
@@ -197,6 +246,8 @@ fn assert_views(sql: &Sql, oracle: &Sql, context: &str) {
 fn replacements_under_load_and_kills_leave_everything_equal_to_postgresql() {
     let Some(postgres) = Postgres::shared() else { return };
     let Some(redis) = Redis::start() else { return };
+    let Some(kafka) = Kafka::shared() else { return };
+    let (topic, producer) = (kafka.create_topic("clicks", 2), kafka.producer());
     let setting = |name, usual| std::env::var(name).map_or(usual, |it| it.parse::<u64>().unwrap());
     let (seed, rounds) = (setting("FUZZ_SEED", 1), setting("REPLACE_ROUNDS", 6));
     let mut random = StdRng::seed_from_u64(seed);
@@ -213,6 +264,9 @@ fn replacements_under_load_and_kills_leave_everything_equal_to_postgresql() {
         groups_by_city_first: false,
     };
     [&sql, &oracle].into_iter().for_each(|it| _ = it.execute(TABLES));
+    oracle.execute(&format!("CREATE TABLE {CLICKS}"));
+    sql.execute(&format!("CREATE SOURCE {CLICKS} {}", from_topic(kafka, &topic, "")));
+    producer.produce(&topic, 0, clicks(0, 200, 400, &oracle, &mut random));
     create_pipeline(&sql, &redis, &version);
     define(&oracle, &version);
     let mut subscriber = Subscriber::new(&sql);
@@ -221,21 +275,28 @@ fn replacements_under_load_and_kills_leave_everything_equal_to_postgresql() {
         mark_keys(&redis);
         let next = version.next(round, &mut random);
         let writes = Vec::from_iter((0..WRITES_PER_ROUND).map(|_| write(&mut random)));
-        let fault = [Fault::Kill, Fault::None, Fault::Kill, Fault::Cancel][round as usize % 4];
+        let fault = FAULTS[round as usize % FAULTS.len()];
         let delay = random.random_range(1..WRITES_PER_ROUND);
         let context = format!("seed {seed}, round {round}, {fault:?} after {delay} writes");
         let statement = format!("{REPLACE} v AS {}", next.query());
-        let (has_succeeded, done) = disturb(&mut server, &statement, &writes, fault, delay);
-        if fault == Fault::Kill {
+        let clicks = clicks(round, 40, BUSY_USERS, &oracle, &mut random);
+        let has_succeeded = thread::scope(|scope| {
+            scope.spawn(|| {
+                let partitions = [0, 1].into_iter().cycle();
+                partitions.zip(&clicks).for_each(|(at, it)| producer.produce(&topic, at, [it]));
+            });
+            disturb(&mut server, &statement, &writes, fault, delay)
+        });
+        if fault.kills() {
             server.restart_with(options(random.random_range(1..4)));
             sql = server.client();
         }
-        writes[done..].iter().for_each(|write| _ = sql.execute(write));
-        oracle.execute(&writes.join(";"));
+        [&sql, &oracle].into_iter().for_each(|it| _ = it.execute(&writes.join(";")));
         sql.execute("FLUSH ALL");
         let definition = sql.lines("SHOW CREATE MATERIALIZED VIEW v").concat();
         let is_replaced = definition.contains(&format!("'round {round}'"));
-        assert!(is_replaced == has_succeeded || is_replaced && fault == Fault::Kill, "{context}");
+        assert!(is_replaced == has_succeeded || is_replaced && fault.kills(), "{context}");
+        assert!(is_replaced || fault != Fault::KillAfterTakeover, "{context}");
         if is_replaced {
             version = next;
             define(&oracle, &version);

@@ -72,11 +72,27 @@ fn the_main_example_takes_a_new_filter_and_new_columns() {
     assert!(!notices(&sql).contains("no longer has"));
 
     kafka.delete_records(&topic, 0, 2);
+    sql.execute("SET client_min_messages = warning");
     assert_eq!(written(&version(", u.city", "", ", u.city")), ["1", "user:1"]);
     assert_mentions(notices(&sql), "source \"events\" no longer has 2 of its oldest messages");
     // This version never had them.
     sql.execute(&version(", u.city", filter, ", u.city"));
     assert!(!notices(&sql).contains("old version"));
+}
+
+#[test]
+fn moving_columns_writes_no_document_again() {
+    let Some(redis) = Redis::start() else { return };
+    let (_server, sql) = start();
+    sql.execute(&format!(
+        "{PEOPLE}; CREATE SINK s FROM v {} FORMAT UPSERT ENCODE JSON KEY ENCODE TEXT; FLUSH ALL",
+        into_redis(&redis)
+    ));
+    mark_keys(&redis);
+    sql.execute(&format!("{REPLACE} v AS SELECT replace(name, 'o', 'ea') AS name, id FROM t"));
+    sql.execute("FLUSH ALL");
+    assert_eq!(Vec::from_iter(written_keys(&redis)), ["2"]);
+    assert_eq!(redis.contents()["2"], r#"{"id":2,"name":"Bea"}"#);
 }
 
 #[test]

@@ -71,6 +71,23 @@ fn a_reader_may_watch_and_holds_up_no_drop() {
 }
 
 #[test]
+fn it_follows_a_replaced_view_for_as_long_as_that_has_its_columns() {
+    let (_server, sql) = start();
+    let define = |columns: &str| {
+        sql.execute(&format!("CREATE OR REPLACE MATERIALIZED VIEW m AS SELECT {columns} FROM t"));
+    };
+    sql.execute(TABLE);
+    define("id, v");
+    let mut raw = Raw::beside(&sql);
+    raw.send(&query("COPY (SUBSCRIBE TO m) TO STDOUT (FORMAT csv)"));
+    assert_eq!(line(&mut raw), "1,a,Insert,");
+    define("id, upper(v) AS v, 0 AS added");
+    assert_eq!([line(&mut raw), line(&mut raw)], ["1,a,UpdateDelete,", "1,A,UpdateInsert,"]);
+    define("id");
+    assert_mentions(raw.until("Z").error('M'), "materialized view \"m\" has been replaced");
+}
+
+#[test]
 fn nothing_is_left_after_a_cancel_a_timeout_a_disconnect_or_a_kill() {
     let (mut server, sql) = start();
     sql.execute("CREATE TABLE probe (id int); INSERT INTO probe VALUES (NULL)");
