@@ -34,9 +34,9 @@ demo:
 test:
 	@CARGO="$(CARGO)" scripts/test.sh $(ARGS)
 
-# Tests that ask nothing of a single process. The two skipped are the differences in docs/cluster.md.
+# Tests that ask nothing of a single process. Elasticsearch differs as docs/cluster.md says.
 CLUSTER_TESTS := scripts:: tables:: aggregates:: statements:: ddl:: copy:: security:: \
-	--skip elasticsearch:: --skip a_user_with_200_000_events
+	--skip elasticsearch::
 cluster-test: export FRESHET_TEST_NODES ?= 3
 cluster-test:
 	@CARGO="$(CARGO)" scripts/test.sh --test e2e -- $(or $(ARGS),$(CLUSTER_TESTS))

@@ -12,6 +12,9 @@ use crate::state::bag;
 pub trait Pull: Send {
     /// The next rows, perhaps none; `None` at the end.
     fn next(&mut self, context: &mut Context) -> Result<Option<Batch>>;
+
+    /// Hears that the last batch that it gave has been freed.
+    fn release(&mut self) {}
 }
 
 /// Rows that are already made.
@@ -101,6 +104,10 @@ impl Pull for Drive {
             if self.next_row < self.rows.len() {
                 let (rows, from) = (&self.rows, self.next_row);
                 self.next_row = self.operator.push(*port, rows, from, &mut output, context)?;
+                if self.next_row == self.rows.len() {
+                    (self.rows, self.next_row) = (Batch::new(), 0);
+                    input.release();
+                }
                 self.charge.set(self.operator.held_bytes())?;
                 self.charge.pass(output.size_bytes())?;
                 return Ok(Some(output));
@@ -127,6 +134,11 @@ impl Pull for Drive {
         self.charge.grow(rest.size_bytes())?;
         output.take_all(rest);
         Ok(Some(output))
+    }
+
+    fn release(&mut self) {
+        // Holding less cannot be what takes the query past its limit.
+        _ = self.charge.pass(0);
     }
 }
 
