@@ -8,6 +8,7 @@ mod access;
 mod change;
 mod dependency;
 pub mod describe;
+mod kind;
 mod link;
 mod object;
 pub mod postgres;
@@ -26,9 +27,8 @@ pub use access::{
 pub use change::{Alteration, Edit, concurrent_change};
 pub use freshet_plan::ObjectId;
 use freshet_types::{Result, error};
-pub use object::{
-    Body, Function, Index, Kind, Object, Reference, Secret, Status, Text, UNASSIGNED,
-};
+pub use kind::Kind;
+pub use object::{Body, Function, Index, Object, Reference, Secret, Status, Text, UNASSIGNED};
 pub use relation::*;
 pub use search_path::SearchPath;
 pub use system::{SYSTEM_SCHEMA, SystemTable};
