@@ -9,7 +9,7 @@ use freshet_catalog::{Catalog, ObjectId};
 use freshet_executor::Snapshot;
 use freshet_sql::session::SessionCommand;
 use freshet_sql::{Bound, Command, Context, Statement};
-use freshet_types::{DataType, Error, Field, Result, error};
+use freshet_types::{DataType, Error, Field, Result, SqlState, error};
 use parking_lot::Mutex;
 
 use super::ending::aborted;
@@ -187,6 +187,10 @@ impl Session {
         if self.status() == Status::Failed && !bound.as_ref().is_ok_and(|b| rolls_back(&b.command))
         {
             return Err(aborted());
+        }
+        if bound.as_ref().is_err_and(|error| error.state == SqlState::UndefinedTable) {
+            // The relation may well exist, in the directory that this node should have.
+            snapshot.check_current()?;
         }
         let (catalog, ignored_indexes) = (Arc::clone(snapshot.catalog()), snapshot.late_indexes());
         let ignored_indexes = ignored_indexes.to_vec();

@@ -68,7 +68,7 @@ impl Snapshot {
 
     /// What one of those holds, by space and then by key. Part 0 starts with the catalog.
     pub(crate) fn entries(&self, part: usize) -> Result<Part> {
-        self.lease.iter().try_for_each(|lease| lease.check())?;
+        self.check_current()?;
         match self.lease.as_ref().filter(|lease| lease.here() != part) {
             None => Ok(Part::Here(Box::new(Entries::new(self.data.clone())))),
             Some(lease) => Records::open(lease, part).map(Box::new).map(Part::Elsewhere),

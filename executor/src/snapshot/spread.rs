@@ -19,6 +19,11 @@ pub type Used<'a> = &'a dyn Fn(usize) -> bool;
 pub const ALL_COLUMNS: Used<'static> = &|_| true;
 
 impl Snapshot {
+    /// Fails on a cluster whose other nodes have yet to bear it out, or whose buckets are moving.
+    pub fn check_current(&self) -> Result<()> {
+        self.lease.iter().try_for_each(|lease| lease.check())
+    }
+
     /// The lease under which `relation` is read, on a cluster.
     pub(crate) fn lease(&self, relation: ObjectId) -> Option<&Arc<Lease>> {
         let late = self.late_leases.iter().find(|(object, _)| *object == relation);

@@ -98,12 +98,14 @@ fn an_empty_or_a_stale_directory_is_refused_on_any_node() {
 
         cluster[node].launch();
         assert_refused(&cluster, 0, "has an empty");
+        assert_mentions(cluster.client().error("TABLE totals"), format!("node {node}"));
         cluster[node].kill();
         fs::remove_dir_all(&directory).unwrap();
 
         fs::rename(&stale, &directory).unwrap();
         cluster[node].launch();
         assert_refused(&cluster, 0, "has a stale");
+        assert_mentions(cluster.client().error("TABLE totals"), format!("node {node}"));
         cluster[node].kill();
         fs::remove_dir_all(&directory).unwrap();
 
