@@ -121,10 +121,11 @@ impl Pace {
         self.budget_bytes = MIN_BUDGET_BYTES.min(self.max_budget_bytes);
     }
 
-    /// Takes at least one of so many parts of the largest budget, however long that makes the epoch,
+    /// Takes at least one of so many parts of the largest budget, however long that makes this epoch,
     /// unless one has lately been too large for memory.
     pub fn take_at_least(&mut self, parts: usize) {
         if self.ceiling.is_none_or(|it| it.since.elapsed() >= it.lasts) {
+            self.usual_bytes.get_or_insert(self.budget_bytes);
             self.budget_bytes = self.budget_bytes.max(self.max_budget_bytes / parts);
         }
     }
