@@ -20,7 +20,7 @@ groups:
 
       # Node 0 reports on all. If it is the one that is missing, FreshetDown says so.
       - alert: FreshetNodeMissing
-        expr: freshet_node_status{status=~"unreachable|refused"} == 1
+        expr: freshet_node_status{status=~"unreachable|stalled|refused"} == 1
         for: 1m
         labels: { severity: critical }
         annotations:

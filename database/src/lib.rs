@@ -29,6 +29,7 @@ mod backup;
 mod client;
 mod control;
 mod copy;
+mod deputy;
 mod dml;
 mod environment;
 mod functions;
@@ -48,6 +49,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub use client::Client;
+pub use deputy::{Deputy, LookUp};
 pub use freshet_catalog::Verifier;
 use freshet_executor::Engine;
 pub use freshet_executor::{Backup, Connectors, Manifest, Share};

@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use freshet_catalog::{Catalog, Kind, ObjectId, Privilege, Verifier, temporary_schema};
+use freshet_executor::Snapshot;
+use freshet_sql::Context;
 use freshet_types::{Result, error};
+use serde::{Deserialize, Serialize};
 
+use crate::settings::{self, Values};
 use crate::{Database, Session};
 
 /// A session's user and database.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Login {
     pub user: ObjectId,
     pub database: ObjectId,
@@ -20,6 +24,29 @@ pub struct Login {
 impl Login {
     pub fn temporary_schema(self) -> String {
         temporary_schema(self.number)
+    }
+
+    /// Calls `bind` with what names and times mean to this session. The times are those at which the
+    /// transaction and the statement began.
+    pub fn in_context<T>(
+        self,
+        snapshot: &Snapshot,
+        settings: &Values,
+        [now, statement_time]: [i64; 2],
+        bind: impl FnOnce(&Context) -> Result<T>,
+    ) -> Result<T> {
+        bind(&Context {
+            catalog: &snapshot.catalog().in_database(self.database),
+            search_path: &settings.search_path,
+            temporary_schema: &self.temporary_schema(),
+            style: &settings.style,
+            now,
+            statement_time,
+            ignored_indexes: snapshot.late_indexes(),
+            role: self.user,
+            user: self.user_name(snapshot.catalog())?,
+            version: settings::VERSION,
+        })
     }
 
     /// The user's name in `catalog`. Fails once the user or the database has been dropped.

@@ -1,5 +1,6 @@
 //! How the connections of sources and sinks are doing.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use freshet_catalog::{Object, ObjectId};
@@ -23,8 +24,8 @@ pub struct Health {
     pub census: Option<Census>,
     /// For a sink: everything up to this epoch has been delivered.
     pub(crate) delivered: Epoch,
-    /// For a sink: whether every node of a cluster delivers a part.
-    pub(crate) is_spread: bool,
+    /// For a sink: the nodes that deliver it.
+    pub deliverers: Range<usize>,
 }
 
 /// An unbroken run of failures.

@@ -39,7 +39,7 @@ mod threads;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use activity::{Activity, Flow, Latencies, Reading, Sample, has_flow};
+pub use activity::{Activity, Flow, Latencies, Reading, Sample, Tally, has_flow};
 pub use backup::{Backup, Connectors, Manifest, Share};
 pub use cluster::{Cluster, Coordination, Follower, NodeState, NodeStatus};
 pub use connect::consumer_group;
@@ -56,7 +56,7 @@ pub use lateness::show_time;
 pub use memory::{MIN_MEMORY_LIMIT_BYTES, Memory, MemoryUse, Process};
 pub use progress::{Cursor, Expiry, Marks, Progress};
 pub use query::*;
-pub use snapshot::Snapshot;
+pub use snapshot::{Snapshot, view_of_look_up};
 pub use subscription::{ChangeLog, ChangeReader, Operation};
 pub use threads::{Cancel, STACK_BYTES};
 

@@ -15,6 +15,7 @@ use freshet_storage::{Epoch, Snapshot as Version, Space};
 use freshet_types::{Batch, Result, error};
 use serde::de::DeserializeOwned;
 
+pub use self::lookup::view_of_look_up;
 use self::pending::Pending;
 pub(crate) use self::pending::{RowCursor, Writes};
 pub(crate) use self::spread::{ALL_COLUMNS, Used};

@@ -25,6 +25,11 @@ const STATUSES = {
     headline: "Holds no buckets",
     explanation: "It can be dropped from --cluster.",
   },
+  stalled: {
+    tone: "bad",
+    headline: "Its disk does not answer",
+    explanation: "Every write waits until it does.",
+  },
   unreachable: {
     tone: "bad",
     headline: "Cannot be reached",

@@ -3,10 +3,10 @@
 //! Everything is read and verified before anything is written, so a damaged directory is left
 //! exactly as it was found.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use crate::layer::Layer;
+use crate::log::Tail;
 use crate::manifest::Manifest;
 use crate::shared::{Doubt, Shared, State};
 use crate::table::Table;
@@ -22,8 +22,8 @@ const MAX_LOG_FILES: usize = 16;
 /// The log, read back into memory.
 struct Replayed {
     version: Version,
-    /// Where the last whole commit of the last file lies.
-    last_commit: Range<u64>,
+    /// That of the last file.
+    tail: Tail,
     fold_wanted: bool,
 }
 
@@ -33,15 +33,16 @@ pub(crate) fn open(shared: &Shared) -> Result<()> {
     resume(shared, &manifest, replayed)
 }
 
-/// As [`open`], but unless the store was closed, its last commit is only prepared.
+/// As [`open`], but a last commit that nothing shows to have been confirmed is only prepared.
 pub(crate) fn open_in_doubt(shared: &Shared) -> Result<()> {
     let (manifest, replayed) = load(shared)?;
     let is_open = manifest.logs.last().is_some_and(|log| log.closed_bytes.is_none());
-    if !is_open || replayed.last_commit.is_empty() {
+    if !is_open || replayed.tail.has_sequel || replayed.tail.last_commit.is_empty() {
         return resume(shared, &manifest, replayed);
     }
-    let committed = replay(shared, &manifest, Some(replayed.last_commit.start))?.version;
-    let doubt = Doubt { version: replayed.version, bytes: replayed.last_commit, is_kept: false };
+    let bytes = replayed.tail.last_commit;
+    let committed = replay(shared, &manifest, Some(bytes.start))?.version;
+    let doubt = Doubt { version: replayed.version, bytes, is_kept: false };
     let (doubt, failure) = (Some(doubt), Some(Error::Abandoned));
     *shared.state.lock() = State { committed, doubt, failure, ..State::default() };
     Ok(())
@@ -94,7 +95,7 @@ fn verify_tables(manifest: &Manifest) -> Result<()> {
 fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) -> Result<Replayed> {
     let mut active = Layer::default();
     let mut epoch = manifest.folded;
-    let mut last_commit = 0..0;
+    let mut tail = Tail::default();
     let mut fold_wanted = manifest.logs.len() >= MAX_LOG_FILES;
     for mut record in manifest.logs.iter().copied() {
         let path = shared.files.log_path(record.number);
@@ -102,7 +103,7 @@ fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) ->
             return Err(Error::damaged(&path, format!("it does not follow epoch {epoch}")));
         }
         record.closed_bytes = record.closed_bytes.or(committed_bytes);
-        last_commit = log::replay(&path, record, |changes| {
+        tail = log::replay(&path, record, |changes| {
             fold_wanted |= changes.dropped.iter().any(|space| manifest.tables.contains_key(space));
             active.apply(&changes);
             epoch += 1;
@@ -110,7 +111,7 @@ fn replay(shared: &Shared, manifest: &Manifest, committed_bytes: Option<u64>) ->
     }
     let (tables, floors) = (manifest.tables.clone(), manifest.floors.clone());
     let version = Version { epoch, active: Arc::new(active), frozen: None, tables, floors };
-    Ok(Replayed { version, last_commit, fold_wanted })
+    Ok(Replayed { version, tail, fold_wanted })
 }
 
 /// Accepts writes again, even on a full disk.
@@ -122,7 +123,7 @@ fn resume(shared: &Shared, manifest: &Manifest, replayed: Replayed) -> Result<()
 
 /// Cuts the log to its last commit, and starts a fresh file.
 fn restart_log(shared: &Shared, manifest: &Manifest, replayed: Replayed) -> Result<()> {
-    let Replayed { version, last_commit, fold_wanted } = replayed;
+    let Replayed { version, tail: Tail { last_commit, .. }, fold_wanted } = replayed;
     let mut log = shared.log.lock();
     if let Some(open) = manifest.logs.last().filter(|log| log.closed_bytes.is_none()) {
         // A killed process may have written its last commit whole, and not have synced it or have

@@ -226,12 +226,15 @@ impl Store {
             start = log.committed_bytes;
             log.commit(&shared.files, staged.epoch, &staged.changes)
         };
-        if let Err(error) = self.find_room(&staged.changes, write) {
-            shared.state.lock().failure.get_or_insert(error.clone());
-            shared.changed.notify_all();
-            return Err(error);
-        }
+        self.find_room(&staged.changes, write).map_err(|error| self.fail(error))?;
         Ok(start..log.committed_bytes)
+    }
+
+    /// Notes that the log could not be written, after which it must not be until a recovery.
+    fn fail(&self, error: Error) -> Error {
+        self.shared.state.lock().failure.get_or_insert(error.clone());
+        self.shared.changed.notify_all();
+        error
     }
 
     /// Makes an epoch that has been written the committed version. The log must be locked.

@@ -39,6 +39,7 @@ pub static SINKS: &[(&str, DataType)] = &[
     ("schema", Text),
     ("connector", Text),
     ("errors", Int8),
+    ("node", Int4),
 ];
 
 pub static ERRORS: &[(&str, DataType)] = &[

@@ -8,7 +8,8 @@ mod command;
 mod effects;
 mod ending;
 mod following;
-mod origin;
+mod mandate;
+pub(crate) mod origin;
 mod pipeline;
 mod portal;
 mod prepared;
@@ -25,6 +26,9 @@ use freshet_types::text::Style;
 use freshet_types::{Error, Result, error};
 
 pub(crate) use self::following::{Instalment, listing_fields};
+use self::mandate::Delegation;
+pub use self::mandate::Mandate;
+pub(crate) use self::mandate::Offer;
 pub use self::origin::Origin;
 pub use self::pipeline::Declared;
 pub use self::portal::Portal;
@@ -59,6 +63,7 @@ pub struct Session {
     portals_opened: u64,
     /// Whether its statements count in `freshet.latencies`.
     is_timed: bool,
+    delegation: Delegation,
 }
 
 impl Session {
@@ -85,6 +90,7 @@ impl Session {
             portals: HashMap::new(),
             portals_opened: 0,
             is_timed: true,
+            delegation: Delegation::default(),
         }
     }
 

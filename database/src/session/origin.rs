@@ -25,7 +25,7 @@ impl Default for Origin {
 }
 
 /// The origins of the first columns of a command's result.
-pub(super) fn trace(command: &Command, catalog: &Catalog) -> Vec<Origin> {
+pub fn trace(command: &Command, catalog: &Catalog) -> Vec<Origin> {
     match command {
         Command::Select { plan, .. } => of_plan(plan, catalog),
         _ => Vec::new(),

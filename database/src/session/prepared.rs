@@ -18,7 +18,7 @@ use super::{Origin, Session, Status, check_room, origin};
 use crate::Client;
 use crate::perform::result_fields;
 use crate::rows::Outcome;
-use crate::settings::{self, Values};
+use crate::settings::Values;
 
 /// A statement whose parameter and result types are fixed.
 #[derive(Default)]
@@ -202,21 +202,10 @@ impl Session {
         snapshot: &Snapshot,
         bind: impl FnOnce(&Context) -> Result<T>,
     ) -> Result<T> {
-        let (catalog, settings) = (snapshot.catalog(), self.settings.values());
         let now = freshet_executor::now();
         let started = self.transaction.started.unwrap_or(now);
-        bind(&Context {
-            catalog: &catalog.in_database(self.login.database),
-            search_path: &settings.search_path,
-            temporary_schema: &self.login.temporary_schema(),
-            style: &settings.style,
-            now: started,
-            statement_time: if self.transaction.statements == 0 { started } else { now },
-            ignored_indexes: snapshot.late_indexes(),
-            role: self.login.user,
-            user: self.login.user_name(catalog)?,
-            version: settings::VERSION,
-        })
+        let times = [started, if self.transaction.statements == 0 { started } else { now }];
+        self.login.in_context(snapshot, &self.settings.values(), times, bind)
     }
 
     /// Binds a statement again, with the parameter and result types that its client has been told.

@@ -65,6 +65,14 @@ impl Values {
         (millis > 0).then(|| Duration::from_millis(millis))
     }
 
+    /// Those of the parameters that bear on a query's answer which have been set.
+    pub fn for_queries(&self) -> Vec<(String, String)> {
+        let names =
+            ["search_path", "TimeZone", "DateStyle", "batch_expr_strict_mode", "statement_timeout"];
+        let set = names.into_iter().filter_map(|name| self.changed.get_key_value(name));
+        set.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
     /// Gives a parameter a value that needs no checking.
     pub(super) fn fix(&mut self, name: &str, value: &str) {
         self.changed.insert(name.to_owned(), value.to_owned());
@@ -76,7 +84,7 @@ impl Values {
         names.filter(|name| is_custom(name) && !self.changed.contains_key(*name)).collect()
     }
 
-    pub(super) fn set_named(&mut self, name: &str, value: &str) -> Result<()> {
+    pub fn set_named(&mut self, name: &str, value: &str) -> Result<()> {
         let bytes: usize = self.changed.iter().map(|(name, value)| name.len() + value.len()).sum();
         let is_full = self.changed.len() >= MAX_SET && self.named(name).is_err();
         if is_full || (!value.is_empty() && bytes + name.len() + value.len() > MAX_SET_BYTES) {

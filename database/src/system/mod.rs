@@ -40,10 +40,12 @@ fn memory_row(memory: MemoryUse) -> Batch {
 }
 
 fn latency_rows(attempt: &Attempt) -> Batch {
-    let Activity { commits, queries, writes, .. } = attempt.engine.activity();
+    let Activity { commits, writes, .. } = attempt.engine.activity();
+    let [commits, writes] = [commits, writes].map(|all| Vec::from_iter(all.buckets()));
+    let queries = attempt.engine.query_latencies();
     let mut rows = Batch::new();
     for (kind, all) in [("commit", commits), ("query", queries), ("write", writes)] {
-        for (bound, count, total) in all.buckets() {
+        for (bound, count, total) in all {
             let (count, total) = (Datum::Int(count as i64), Datum::Float8(total.as_secs_f64()));
             rows.push_datums([Datum::text(kind), Datum::Float8(bound), count, total], 1);
         }

@@ -147,6 +147,7 @@ impl<'a> Entry<'a> {
 
     fn sink(&self, rows: &mut Batch) {
         let (connector, last_error) = (self.connector(), self.last_error());
+        let nodes = self.health.as_ref().map(|health| &health.deliverers);
         let row = [
             self.name(),
             self.status(),
@@ -155,6 +156,7 @@ impl<'a> Entry<'a> {
             self.schema(),
             text(connector.as_deref()),
             self.error_count(),
+            int(nodes.filter(|nodes| nodes.len() == 1).map(|only| only.start as i64)),
         ];
         rows.push_datums(row, 1);
     }

@@ -9,6 +9,9 @@ const BOUNDS_SECONDS: [f64; 16] = {
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 60., last]
 };
 
+/// A bucket's upper bound in seconds, how many durations fell in it, and their sum.
+pub type Tally = (f64, u64, Duration);
+
 /// Durations, counted in fixed buckets.
 #[derive(Default)]
 pub struct Latencies([Bucket; BOUNDS_SECONDS.len()]);
@@ -27,8 +30,8 @@ impl Latencies {
         bucket.total_micros.fetch_add(took.as_micros() as u64, Relaxed);
     }
 
-    /// Each bucket's upper bound in seconds, how many durations fell in it, and their sum.
-    pub fn buckets(&self) -> impl Iterator<Item = (f64, u64, Duration)> {
+    /// The buckets, shortest first.
+    pub fn buckets(&self) -> impl Iterator<Item = Tally> {
         BOUNDS_SECONDS.into_iter().zip(&self.0).map(|(bound, Bucket { count, total_micros })| {
             (bound, count.load(Relaxed), Duration::from_micros(total_micros.load(Relaxed)))
         })

@@ -14,7 +14,7 @@ use freshet_catalog::{Body, Object, ObjectId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub use self::latency::Latencies;
+pub use self::latency::{Latencies, Tally};
 use self::wait::Wait;
 use crate::dataflow::Diagram;
 use crate::hub::Hub;

@@ -118,8 +118,9 @@ impl Crew {
     /// Has the followers make their part of an epoch durable, and gives them `parcels`, by node.
     pub fn prepare(&self, state: &State, changes: &Changes, mut parcels: Vec<Vec<Bytes>>) {
         let earlier = std::mem::replace(&mut *self.shared.lock(), state.clone());
+        let delta = Delta::new(&earlier, state);
         for follower in self.followers() {
-            let delta = Delta::new(&earlier, state);
+            let delta = delta.clone();
             let dropped = changes.dropped().iter().map(|&space| space.into()).collect();
             let parcels = parcels.get_mut(follower).map(std::mem::take).unwrap_or_default();
             self.tell(follower, &Command::Prepare { delta, dropped, parcels });
@@ -130,10 +131,15 @@ impl Crew {
     /// epoch counts, whether or not they hear of it.
     pub fn commit(&self, store: &Store, staged: Staged) -> Result<Version> {
         self.timed(|| self.members.iter().try_for_each(|member| self.term.wait(&member.votes)))?;
-        let version = store.commit(staged).or_sql_error().map_err(|error| self.term.end(error))?;
+        let written = self.node.on_disk(|| store.commit(staged).or_sql_error());
+        let version = written.map_err(|error| self.term.end(error))?;
         self.node.epochs.fetch_add(1, Relaxed);
-        self.tell_all(&Command::Committed(self.node.release(self.followers().end)));
         Ok(version)
+    }
+
+    /// Lets the followers show the epoch that has been committed.
+    pub fn announce(&self) {
+        self.tell_all(&Command::Committed(self.node.release(self.followers().end)));
     }
 
     /// Has all the nodes connect their workers.

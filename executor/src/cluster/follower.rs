@@ -1,6 +1,7 @@
 //! A node other than the first. It waits for node 0 to call, and follows it until the term ends.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -18,18 +19,23 @@ use crate::engine::{Config, Limits};
 use crate::hub::{Hub, Inbox};
 use crate::memory::MemoryUse;
 use crate::placement::{Mover, Placement};
-use crate::snapshot::State;
+use crate::query::QueryOptions;
+use crate::snapshot::{Snapshot, State};
 use crate::state::layout::OrSqlError;
 use crate::{coordinator, panics, threads};
 
 /// How often a follower without a leader looks whether it should stop.
 const POLL: Duration = Duration::from_millis(100);
+/// How long a read waits to hear whether the epoch that this node has voted for counts.
+const DECISION_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Runs a node's share of a cluster over its data directory.
 pub struct Follower {
     hub: Arc<Hub>,
     node: Arc<Node>,
     running: Mutex<Option<(JoinHandle<()>, Option<Listener>)>>,
+    /// An epoch that a read has waited for in vain, so that the next need not.
+    overdue: AtomicU64,
 }
 
 impl Follower {
@@ -46,7 +52,7 @@ impl Follower {
             supervise(&shared, &own, &inbox);
             shared.closed.cancel();
         })?;
-        Ok(Follower { hub, node, running: Mutex::new(Some((thread, door))) })
+        Ok(Follower { hub, node, running: Mutex::new(Some((thread, door))), overdue: 0.into() })
     }
 
     /// Fails unless it is working with the other nodes, or is not needed.
@@ -65,6 +71,40 @@ impl Follower {
     /// How memory is being used now.
     pub fn memory_use(&self) -> MemoryUse {
         self.hub.limits.usage()
+    }
+
+    /// The last commit that it has heard of.
+    pub fn latest_snapshot(&self) -> Snapshot {
+        self.hub.snapshot()
+    }
+
+    /// A snapshot with all that any client has been told or shown, found without asking another node:
+    /// no epoch is committed without this one's vote. `None` while the cluster is in trouble.
+    pub fn current_snapshot(&self) -> Option<Snapshot> {
+        let voted = self.node.voted.load(SeqCst);
+        if self.hub.failure.lock().is_some() {
+            return None;
+        }
+        let is_overdue = self.overdue.load(SeqCst) == voted;
+        let patience = if is_overdue { Duration::ZERO } else { DECISION_PATIENCE };
+        let latest = self.hub.snapshot_after(voted.checked_sub(1)?, patience);
+        if latest.epoch() < voted {
+            self.overdue.store(voted, SeqCst);
+            return None;
+        }
+        (self.node.number() < latest.state.membership.nodes).then_some(latest)
+    }
+
+    /// How to run a query that fails after `timeout`, or when this node closes.
+    pub fn query_options(&self, timeout: Duration, strict: bool) -> QueryOptions {
+        let cancel = self.hub.closing.child();
+        cancel.reset(Some(timeout));
+        QueryOptions { cancel, memory: Arc::clone(&self.hub.limits.statements), strict }
+    }
+
+    /// Counts a query that this node has answered.
+    pub fn note_query(&self, took: Duration) {
+        self.hub.activity.queries.observe(took);
     }
 
     /// A link over which to relay a client to node 0.

@@ -1,6 +1,7 @@
 //! A follower's handle on its leader, for one term.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crossbeam_channel::{Receiver, unbounded};
 use freshet_network::Link;
@@ -75,10 +76,13 @@ impl Leader {
     /// Makes an epoch durable, votes for it, and waits to hear that it counts. If the term ends
     /// first, the epoch stays prepared until the next one begins.
     pub fn commit(&self, store: &Store, staged: Staged) -> Result<Version> {
-        store.prepare(&staged).or_sql_error().map_err(|error| self.fail(error))?;
+        let written = self.node.on_disk(|| store.prepare(&staged).or_sql_error());
+        written.map_err(|error| self.fail(error))?;
+        self.node.voted.store(staged.epoch(), SeqCst);
         self.answer(&Answer::Prepared(self.node.pins.needs()));
         self.term.wait(&self.decisions)?;
-        store.confirm(staged).or_sql_error().map_err(|error| self.fail(error))
+        let shown = self.node.on_disk(|| store.confirm(staged).or_sql_error());
+        shown.map_err(|error| self.fail(error))
     }
 
     pub(super) fn connect(&self, state: &State, workers: usize) -> Result<Arc<Mesh>> {

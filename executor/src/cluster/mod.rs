@@ -29,6 +29,7 @@ pub mod wire;
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 use freshet_network::{Link, Secret};
@@ -71,6 +72,7 @@ impl fmt::Debug for Cluster {
 pub struct Node {
     config: Cluster,
     secret: Secret,
+    started_at: i64,
     pub pins: pins::Pins,
     /// What is known of each node, this one included.
     peers: Mutex<Vec<status::Peer>>,
@@ -84,6 +86,10 @@ pub struct Node {
     term: Mutex<Option<Arc<line::Term>>>,
     /// The cluster that this directory belongs to, or 0 if it has joined none.
     cluster: AtomicU64,
+    /// The last epoch that a follower has voted for. No later one can have been committed.
+    voted: AtomicU64,
+    /// When the commit that this node is writing went to its disk.
+    writing_since: Mutex<Option<Instant>>,
     /// Serves the clients that other nodes relay.
     pub on_tunnel: OnceLock<Box<dyn Fn(Link) + Send + Sync>>,
     epochs: AtomicU64,
@@ -96,6 +102,7 @@ impl Node {
         Arc::new(Node {
             config: config.clone(),
             secret: Secret::new(&config.secret),
+            started_at: crate::now(),
             pins: pins::Pins::default(),
             peers: Mutex::new(vec![status::Peer::default(); count]),
             idle_links: (0..count).map(|_| Mutex::default()).collect(),
@@ -103,6 +110,8 @@ impl Node {
             meshes: crossbeam_channel::bounded(2 * count),
             term: Mutex::default(),
             cluster: AtomicU64::new(0),
+            voted: AtomicU64::new(0),
+            writing_since: Mutex::default(),
             on_tunnel: OnceLock::new(),
             epochs: AtomicU64::new(0),
             waited_micros: AtomicU64::new(0),

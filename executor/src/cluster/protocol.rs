@@ -163,7 +163,7 @@ pub struct Outcome {
 pub type Changed<T> = Vec<(ObjectId, Option<Arc<T>>)>;
 
 /// How one [`State`] differs from another.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Delta {
     objects: Json<Changed<Object>>,
     progress: Json<Changed<Progress>>,
@@ -182,7 +182,7 @@ impl Delta {
 
     pub fn new(old: &State, new: &State) -> Delta {
         let objects = |state: &State| {
-            state.catalog.user_objects().map(|object| (object.id, Arc::clone(object))).collect()
+            state.catalog.objects().map(|object| (object.id, Arc::clone(object))).collect()
         };
         let objects = match Arc::ptr_eq(&old.catalog, &new.catalog) {
             true => Vec::new(),

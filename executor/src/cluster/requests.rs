@@ -16,7 +16,7 @@ use super::line::{SILENCE, out_of_turn, unreachable};
 use super::reads::{Found, MAX_ANSWER_BYTES, Read};
 use super::wire::{self, Bytes, Rows};
 use super::{Lease, Node};
-use crate::coordinator::Request;
+use crate::coordinator::{Request, Transacted};
 use crate::hub::Hub;
 use crate::panics;
 use crate::problems::Problems;
@@ -48,6 +48,10 @@ pub enum Question {
         acks: Rows,
         problems: Problems,
         refill: Option<Refill>,
+    },
+    Transacted {
+        report: Transacted,
+        awaits_commit: bool,
     },
     Resync {
         sink: ObjectId,
@@ -98,15 +102,20 @@ impl Node {
             Request::Delivered { sink, acks, problems, refill, .. } => {
                 (Question::Delivered { sink, acks: Rows::pack(&acks), problems, refill }, None)
             }
+            Request::Transacted(report, reply) => {
+                (Question::Transacted { report, awaits_commit: reply.is_some() }, reply)
+            }
             Request::Resync { sink, target, refills, reply } => {
                 (Question::Resync { sink, target, refills }, Some(reply))
             }
             Request::Barrier(reply) => (Question::Barrier, Some(reply)),
             _ => return Err(out_of_turn()),
         };
-        if let Found::Committed(epoch) = self.ask(0, &question)? {
-            // As on node 0, the sender's next snapshot shows what it has asked for.
-            hub.snapshot_after(epoch - 1, SILENCE);
+        // As on node 0, the sender's next snapshot shows what it has asked for.
+        if let Found::Committed(epoch) = self.ask(0, &question)?
+            && hub.snapshot_after(epoch - 1, SILENCE).epoch() < epoch
+        {
+            return Err(self.obstacle());
         }
         reply.inspect(|reply| _ = reply.send(Ok(())));
         Ok(())
@@ -201,6 +210,12 @@ fn answer(
             let acks = acks.unpack();
             hub.send(Request::Delivered { sink, node: from, acks, problems, refill })?;
             return Ok(Found::Nothing);
+        }
+        Question::Transacted { report, awaits_commit: false } => {
+            return hub.send(Request::Transacted(report, None)).map(|()| Found::Nothing);
+        }
+        Question::Transacted { report, awaits_commit: true } => {
+            hub.request_while(&hub.closing, beat, |reply| Request::Transacted(report, Some(reply)))?
         }
         Question::Resync { sink, target, refills } => {
             let request = |reply| Request::Resync { sink, target, refills, reply };

@@ -56,10 +56,17 @@ impl Role {
         }
     }
 
+    /// Shows a committed epoch. The leader does so first, or a client that had seen it on a follower
+    /// could then miss it there.
+    pub fn publish(&self, hub: &Hub, snapshot: Snapshot) {
+        hub.publish(snapshot);
+        self.crew().inspect(|crew| crew.announce());
+    }
+
     /// Stages, commits and publishes an epoch before there is a coordinator.
     pub(super) fn commit_now(&self, hub: &Hub, changes: Changes, state: &State) -> Result<()> {
         let data = self.commit(&hub.store, self.stage(hub, changes, state)?)?;
-        hub.publish(Snapshot::new(data, state.clone()));
+        self.publish(hub, Snapshot::new(data, state.clone()));
         Ok(())
     }
 }

@@ -10,8 +10,10 @@ use freshet_storage::Epoch;
 use freshet_types::{Error, SqlState, error};
 use serde::{Deserialize, Serialize};
 
+use super::line::SILENCE;
 use super::pins::Needs;
 use super::{Lease, Node};
+use crate::activity::Tally;
 use crate::health::{Health, Trouble};
 use crate::hub::Hub;
 use crate::placement::{BUCKETS, holder};
@@ -28,6 +30,8 @@ pub enum NodeState {
     Moving,
     /// It holds nothing, and may be stopped.
     Spare,
+    /// It answers, but its disk does not, and every write waits for that.
+    Stalled,
     /// It does not answer.
     Unreachable,
     /// It has the wrong secret, version or directory.
@@ -42,6 +46,7 @@ impl NodeState {
             NodeState::Joining => "joining",
             NodeState::Moving => "moving",
             NodeState::Spare => "spare",
+            NodeState::Stalled => "stalled",
             NodeState::Unreachable => "unreachable",
             NodeState::Refused => "refused",
         }
@@ -88,12 +93,18 @@ pub struct Coordination {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Status {
     pub needs: Needs,
+    /// Tells one of its processes from the next.
+    started_at: i64,
     workers: usize,
     epoch: Epoch,
     memory_bytes: u64,
     sent_bytes: u64,
     /// Why its disk counts as full.
     shortage: Option<Error>,
+    /// Whether its disk has been at one commit for longer than a node may be silent.
+    is_stalled: bool,
+    /// The look-ups that it has answered itself.
+    queries: Vec<Tally>,
     /// What it stores of each object.
     sizes: BTreeMap<ObjectId, u64>,
     connections: BTreeMap<(ObjectId, ObjectId), Connection>,
@@ -116,6 +127,15 @@ pub struct Peer {
     /// Of this node alone: the last failure that was logged.
     logged: Option<Error>,
     pub status: Status,
+    /// Those of its processes that have ended, without which the counts would fall.
+    earlier_queries: Vec<Tally>,
+}
+
+fn add(all: &mut Vec<Tally>, more: &[Tally]) {
+    for (ours, (_, count, total)) in all.iter_mut().zip(more) {
+        *ours = (ours.0, ours.1 + count, ours.2 + *total);
+    }
+    all.extend(more.iter().skip(all.len()));
 }
 
 impl Status {
@@ -154,7 +174,10 @@ impl NodeStatus {
         NodeStatus {
             node,
             address: address.to_owned(),
-            state: peer.state,
+            state: match peer.state {
+                NodeState::Running if peer.status.is_stalled => NodeState::Stalled,
+                state => state,
+            },
             buckets: (0..BUCKETS).filter(|&bucket| holder(bucket, nodes) == node).count(),
             workers,
             epoch,
@@ -170,7 +193,26 @@ impl NodeStatus {
 impl Node {
     pub(super) fn status(&self, hub: &Hub) -> Status {
         let sent_bytes = self.secret.sent_bytes.load(Relaxed);
-        Status { needs: self.pins.needs(), sent_bytes, ..Status::of(hub) }
+        let is_stalled = self.writing_since.lock().is_some_and(|since| since.elapsed() >= SILENCE);
+        let queries = hub.activity.queries.buckets().collect();
+        let (needs, started_at) = (self.pins.needs(), self.started_at);
+        Status { needs, started_at, sent_bytes, is_stalled, queries, ..Status::of(hub) }
+    }
+
+    /// Runs `write`, which waits for this node's disk.
+    pub(super) fn on_disk<T>(&self, write: impl FnOnce() -> T) -> T {
+        *self.writing_since.lock() = Some(Instant::now());
+        let outcome = write();
+        *self.writing_since.lock() = None;
+        outcome
+    }
+
+    /// Adds to node 0's `queries` those that the others have answered.
+    pub fn add_queries(&self, queries: &mut Vec<Tally>) {
+        for peer in &self.peers.lock()[1..] {
+            add(queries, &peer.status.queries);
+            add(queries, &peer.earlier_queries);
+        }
     }
 
     /// Every listed node. Only node 0 knows of others than itself.
@@ -196,6 +238,14 @@ impl Node {
 
     pub(super) fn note_status(&self, node: usize, status: Status) {
         let peer = &mut self.peers.lock()[node];
+        if status.is_stalled && !peer.status.is_stalled {
+            let cause = error!(IoError, "the disk of {} does not answer", self.name(node));
+            tracing::error!("writes are waiting: {cause}");
+            peer.last_error = Some(cause);
+        }
+        if status.started_at != peer.status.started_at {
+            add(&mut peer.earlier_queries, &peer.status.queries);
+        }
         (peer.status, peer.last_seen) = (status, Some(crate::now()));
     }
 
@@ -293,7 +343,7 @@ impl Node {
     pub fn add_health(&self, name: (ObjectId, ObjectId), nodes: usize, health: &mut Health) {
         for (node, peer) in self.peers.lock().iter().enumerate().take(nodes).skip(1) {
             let theirs = peer.status.connections.get(&name);
-            if health.is_spread {
+            if health.deliverers.contains(&node) {
                 health.delivered = health.delivered.min(theirs.map_or(0, |it| it.delivered));
             }
             let Some(Connection { trouble, last_error, .. }) = theirs.cloned() else { continue };

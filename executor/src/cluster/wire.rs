@@ -74,6 +74,7 @@ impl Rows {
 }
 
 /// Sent as it is stored. Stored records leave fields out, which only a format with names allows.
+#[derive(Clone)]
 pub struct Json<T>(pub T);
 
 impl<T: Serialize> Serialize for Json<T> {

@@ -45,7 +45,7 @@ impl Committer {
                 match panics::contain(|| role.commit(&shared.store, staged)) {
                     Ok(data) => {
                         shared.activity.commit(opened, &flows, &state);
-                        shared.publish(Snapshot::new(data, state));
+                        role.publish(&shared, Snapshot::new(data, state));
                     }
                     Err(error) => {
                         let cause = role.check().err();

@@ -63,7 +63,7 @@ impl Queued {
                     | Request::Barrier(_)
                     | Request::Expire { .. }
                     | Request::Delivered { .. }
-                    | Request::Transacted { .. }
+                    | Request::Transacted(..)
             )
     }
 
@@ -73,7 +73,7 @@ impl Queued {
             || matches!(
                 self.request,
                 Request::Delivered { .. }
-                    | Request::Transacted { .. }
+                    | Request::Transacted(..)
                     | Request::Resync { .. }
                     | Request::Pause { .. }
             )

@@ -45,7 +45,7 @@ use freshet_types::{Error, Result, SqlState};
 pub use line::{Queued, Ticket};
 pub use pace::Demand;
 use pace::Pace;
-pub use request::{Reply, Request};
+pub use request::{Reply, Request, Transacted};
 use runtime::Runtime;
 pub use writes::{WriteSet, check_not_null};
 

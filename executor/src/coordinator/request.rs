@@ -5,16 +5,19 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 use freshet_catalog::{Alteration, Catalog, ObjectId};
 use freshet_storage::RunBuilder;
-use freshet_types::{Batch, Datum, Result};
+use freshet_types::{Batch, Datum, Result, error};
+use serde::{Deserialize, Serialize};
 
 use super::epoch::Draft;
 use super::{Coordinator, Creation, WriteSet};
+use crate::cluster::wire::Json;
+use crate::connect;
 use crate::dataflow::Input;
 use crate::gap::Log;
+use crate::placement::Home;
 use crate::problems::Problems;
 use crate::progress::{Position, Refill};
 use crate::state::layout;
-use crate::{connect, placement};
 
 /// Receives a request's outcome once its epoch is durable.
 pub type Reply<T = ()> = Sender<Result<T>>;
@@ -45,7 +48,7 @@ pub enum Request {
         refill: Option<Refill>,
     },
     /// Stores how far a sink's transactions have got, and removes that much of its journal.
-    Transacted { sink: ObjectId, position: Position, problems: Problems, reply: Option<Reply> },
+    Transacted(Transacted, Option<Reply>),
     /// Notes the identity of a keyed sink's target, and if it `refills`, has every key written again.
     Resync { sink: ObjectId, target: Option<String>, refills: bool, reply: Reply },
     /// Has a table that follows PostgreSQL be copied again, or all those of a source.
@@ -58,6 +61,18 @@ pub enum Request {
     Expire { subscription: ObjectId, before_ms: u64 },
     /// Replies once everything requested earlier is committed.
     Barrier(Reply),
+}
+
+/// How far a sink's transactions have got.
+#[derive(Serialize, Deserialize)]
+pub struct Transacted {
+    pub sink: ObjectId,
+    pub position: Json<Position>,
+    pub problems: Problems,
+    /// The term in which it was sent, and a number that rises with each. One from another node may
+    /// come twice or be overtaken, and must not replace the receipt of a later transaction.
+    pub term: u64,
+    pub number: u64,
 }
 
 impl Draft {
@@ -78,6 +93,19 @@ impl Draft {
             self.give(sink, Input::Acks, 0, Arc::new(ack));
         }
         self.progress_mut(sink).position = position;
+        Ok(())
+    }
+
+    /// Notes how far `node` has got with its part of a refill.
+    fn advance_refill(&mut self, sink: ObjectId, reached: Refill, node: usize) -> Result<()> {
+        let target = connect::sink(self.state.catalog.require(sink)?);
+        let (part, parts) = match target {
+            Ok(Some(it)) if Home::of(sink, &*it) == Home::ByKey => {
+                (node, self.state.membership.nodes)
+            }
+            _ => (0, 1),
+        };
+        self.progress_mut(sink).advance_refill(reached, part, parts);
         Ok(())
     }
 
@@ -105,6 +133,20 @@ impl Draft {
 }
 
 impl Coordinator {
+    fn record_position(&mut self, report: Transacted, draft: &mut Draft) -> Result<()> {
+        let Transacted { sink, position: Json(position), problems, term, number } = report;
+        if term != draft.state.membership.term {
+            return Err(error!(IoError, "the cluster has formed again"));
+        }
+        if self.runtime.recorded.get(&sink).is_some_and(|&last| last >= number) {
+            return Ok(());
+        }
+        draft.problems.entry(sink).or_default().append(problems);
+        draft.move_position(sink, position)?;
+        self.runtime.recorded.insert(sink, number);
+        Ok(())
+    }
+
     pub(super) fn apply(&mut self, request: Request, draft: &mut Draft) -> Result<()> {
         match request {
             Request::Create(creation, reply) => {
@@ -131,15 +173,11 @@ impl Coordinator {
                 draft.give(sink, Input::Acks, 0, Arc::new(acks));
                 draft.problems.entry(sink).or_default().append(problems);
                 if let Some(reached) = refill.filter(|_| draft.is_live(sink)) {
-                    let target = connect::sink(draft.state.catalog.require(sink)?);
-                    let is_spread = matches!(target, Ok(Some(it)) if placement::is_spread(&*it));
-                    let nodes = if is_spread { draft.state.membership.nodes } else { 1 };
-                    draft.progress_mut(sink).advance_refill(reached, node, nodes);
+                    draft.advance_refill(sink, reached, node)?;
                 }
             }
-            Request::Transacted { sink, position, problems, reply } => {
-                let outcome = draft.move_position(sink, position);
-                draft.problems.entry(sink).or_default().append(problems);
+            Request::Transacted(report, reply) => {
+                let outcome = self.record_position(report, draft);
                 reply.into_iter().for_each(|reply| draft.answer(reply, outcome.clone()));
             }
             Request::Resync { sink, target, refills, reply } => {

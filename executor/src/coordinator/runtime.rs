@@ -23,7 +23,7 @@ use crate::replication::Duties;
 use crate::snapshot::State;
 use crate::state::cache::Budget;
 use crate::state::layout::{self, Spaces};
-use crate::{completion, connect, delivery, monitor, panics, placement};
+use crate::{completion, connect, delivery, monitor, panics};
 
 pub struct Runtime {
     pub role: Role,
@@ -38,6 +38,8 @@ pub struct Runtime {
     pub workers: Workers,
     /// For each sink that is not paused.
     deliveries: BTreeMap<ObjectId, Background>,
+    /// The number of the last position that each sink has had recorded.
+    pub recorded: BTreeMap<ObjectId, u64>,
     /// For each paused source, in place of its shared reader.
     monitors: BTreeMap<ObjectId, Background>,
     /// The catalog that the connections were last made to match.
@@ -80,6 +82,7 @@ impl Runtime {
             timing: Timing::default(),
             workers: Workers::start(hub.limits.workers(), mesh)?,
             deliveries: BTreeMap::new(),
+            recorded: BTreeMap::new(),
             monitors: BTreeMap::new(),
             catalog: Arc::clone(hub.snapshot().catalog()),
             hub: Arc::clone(hub),
@@ -126,6 +129,7 @@ impl Runtime {
             self.workers.retire(object);
             self.hub.activity.set_diagram(object, None);
         }
+        self.recorded.retain(|sink, _| ids.contains(sink));
         self.disconnect(state);
         self.subscribers.clear();
         for object in &live {
@@ -205,10 +209,10 @@ impl Runtime {
             && !self.deliveries.contains_key(&object.id)
             && !state.progress(object.id).is_paused
             && let Some(sink) = connect::sink(object)?
-            && (!self.role.is_follower() || placement::is_spread(&*sink))
         {
             let from = sink_input(object, from, state)?;
-            self.deliveries.insert(object.id, delivery::start(&self.hub, object, &from, sink)?);
+            let delivery = delivery::start(&self.hub, object, &from, sink, state.membership)?;
+            self.deliveries.insert(object.id, delivery);
         }
         Ok(())
     }

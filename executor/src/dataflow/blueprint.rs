@@ -19,7 +19,7 @@ use freshet_plan::{AsOfJoin, Close, DynamicFilter, Join, Plan, Scan};
 use freshet_storage::Space;
 use freshet_types::{Result, error};
 
-use super::fragment::{Fragment, Inlets, Input};
+use super::fragment::{Fragment, Inlets, Input, Route};
 use super::meter::{Meter, Metered};
 use crate::operators::close::{Closer, Share};
 use crate::operators::departures::Departures;
@@ -32,7 +32,7 @@ use crate::operators::{
     Constants, Expander, Joiner, Netter, Operator, Setup, clock, map_operators, ordered, split_map,
 };
 use crate::placement::routing::{self, is_subset};
-use crate::placement::{Checker, is_spread};
+use crate::placement::{Checker, Home};
 use crate::state::layout::Spaces;
 
 /// The dataflow that maintains `view`.
@@ -77,15 +77,19 @@ pub fn sink(object: &Object, from: &Object, sink: &Arc<dyn Sink>, setup: &mut Se
     if setup.is_clustered() && queueing == Queueing::Keyed && !sink.deletes() && !lists.is_empty() {
         rows.add_named(READ_LISTS, Departures::new(&lists, from.relation.columns.len()));
     }
-    let is_spread = if setup.is_clustered() { is_spread(&**sink) } else { !queueing.holds_rows() };
-    let route = if is_spread { &[0][..] } else { &[] };
+    let home = Home::of(object.id, &**sink);
+    let route = match home {
+        Home::Bucket(bucket) if setup.is_clustered() => Route::Bucket(bucket),
+        _ if queueing.holds_rows() => Route::by(&[]),
+        _ => Route::by(&[0]),
+    };
     let acks = Flow::of_input(Input::Acks);
-    let mut flow = Flow::after([rows.routed(route, false), acks.routed(route, false)]);
+    let mut flow = Flow::after([rows.sent(Some(route.clone())), acks.sent(Some(route))]);
     match queueing {
         Queueing::Epochs(journal) => {
             flow.add(Journaller::new(object.id, from, &**sink, journal, setup));
         }
-        Queueing::Ordered => flow.add(SinkLog::new(object.id, from, setup)),
+        Queueing::Ordered => flow.add(SinkLog::new(object.id, from, home, setup)),
         _ => flow.add(SinkQueue::new(object.id, from, &**sink, setup)),
     }
     flow.name("Queue for Delivery".to_owned(), Spaces::all(object.id, setup.spaces.count()));
@@ -176,11 +180,16 @@ impl Flow {
         self.placements.iter().any(|columns| suits(columns))
     }
 
-    /// Ends the fragment with an exchange by `columns`, unless its rows are `in_place`. A list's
-    /// newest elements can be read only on the worker that wrote them, so no reference leaves.
-    fn routed(mut self, columns: &[usize], in_place: bool) -> Fragment {
+    /// Ends the fragment with an exchange by `columns`, unless its rows are `in_place`.
+    fn routed(self, columns: &[usize], in_place: bool) -> Fragment {
+        self.sent((!in_place).then(|| Route::by(columns)))
+    }
+
+    /// Ends the fragment. A list's newest elements can be read only on the worker that wrote them,
+    /// so no reference leaves.
+    fn sent(mut self, route: Option<Route>) -> Fragment {
         self.resolve_lists();
-        Fragment { route: (!in_place).then(|| columns.to_vec()), ..self.fragment }
+        Fragment { route, ..self.fragment }
     }
 
     /// The same rows, each on the worker that an exchange by `columns` sends it to.

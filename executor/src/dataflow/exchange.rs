@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use freshet_types::{Batch, key};
 use serde::{Deserialize, Serialize};
 
+use super::fragment::Route;
 use crate::cluster::wire::Rows;
 use crate::cluster::{Credit, Mesh};
 use crate::placement::{bucket, holder};
@@ -61,7 +62,7 @@ impl Drop for Receipt {
 
 /// The sending end of an edge. Timely has no back-pressure, so the sender checks for itself.
 pub struct Outlet {
-    route: Option<Vec<usize>>,
+    route: Option<Route>,
     workers: usize,
     in_flight_bytes: Arc<AtomicUsize>,
     key: Vec<u8>,
@@ -76,7 +77,7 @@ impl Outlet {
     /// So much of an epoch goes to other nodes uncounted, which spares small epochs the credits.
     const FREE_BYTES: usize = 256 << 10;
 
-    pub fn new(route: Option<Vec<usize>>, workers: usize, mesh: Option<Arc<Mesh>>) -> Outlet {
+    pub fn new(route: Option<Route>, workers: usize, mesh: Option<Arc<Mesh>>) -> Outlet {
         let in_flight_bytes = Arc::default();
         let mesh = mesh.filter(|_| route.is_some()).map(|mesh| {
             let number = mesh.register(&in_flight_bytes);
@@ -94,12 +95,12 @@ impl Outlet {
         self.in_flight_bytes.load(Relaxed) >= Self::BUDGET_BYTES
     }
 
-    /// Addresses `rows`, keeping their order for each receiver. With no routing columns every row
-    /// goes to the first worker.
+    /// Addresses `rows`, keeping their order for each receiver.
     pub fn address(&mut self, rows: Arc<Batch>) -> Vec<Parcel> {
-        let route = self.route.as_deref().filter(|route| !route.is_empty() && self.workers > 1);
-        let Some(route) = route else {
-            return vec![self.parcel(0, rows)];
+        let route = match &self.route {
+            Some(Route::Columns(columns)) if self.workers > 1 => columns,
+            Some(Route::Bucket(all)) => return vec![self.parcel(holder(*all, self.workers), rows)],
+            _ => return vec![self.parcel(0, rows)],
         };
         let share = |total: usize| total / self.workers * 9 / 8;
         let new_part = |_| Batch::with_capacity(share(rows.len()), share(rows.size_bytes()));

@@ -30,8 +30,24 @@ pub struct Fragment {
     /// Counts the rows that arrive, where a scan or a union stands for that.
     pub head: Option<Meter>,
     pub operators: Vec<Metered>,
-    /// The columns that choose the worker for each output row; with `None` it stays here.
-    pub route: Option<Vec<usize>>,
+    /// With `None` its output stays on this worker.
+    pub route: Option<Route>,
+}
+
+/// What chooses the worker for a row.
+#[derive(Clone)]
+pub enum Route {
+    /// These columns, of which there is at least one.
+    Columns(Vec<usize>),
+    /// Every row goes to the worker that has this bucket.
+    Bucket(u64),
+}
+
+impl Route {
+    /// With no columns every row goes to the first worker.
+    pub fn by(columns: &[usize]) -> Route {
+        if columns.is_empty() { Route::Bucket(0) } else { Route::Columns(columns.to_vec()) }
+    }
 }
 
 impl Fragment {

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::{Object, ObjectId};
 use freshet_connectors::{Queueing, Sink, Write, Writer, Written};
-use freshet_storage::Cursor;
+use freshet_storage::{Cursor, Epoch};
 use freshet_types::{Batch, Datum, Error, Result, error};
 
 use self::fetch::Fetched;
@@ -26,11 +26,13 @@ use self::refill::RecentDeletes;
 pub use self::resend::can_resync;
 pub use self::room::has_room;
 use self::transactions::Link;
+use crate::cluster::Membership;
 use crate::coordinator::Request;
 use crate::hub::{Background, Hub, SharedHealth};
 use crate::operators::lists::{ListColumns, ListReader};
 use crate::operators::sink_queue::{Action, Queued};
 use crate::panics;
+use crate::placement::Home;
 use crate::problems::{Problem, ProblemKind, Problems};
 use crate::progress::{Position, Refill};
 use crate::snapshot::Snapshot;
@@ -43,15 +45,21 @@ const BATCH_BYTES: usize = 1 << 20;
 /// How long the thread waits before it checks whether it should stop.
 const POLL: Duration = Duration::from_secs(1);
 
-/// Starts delivering the sink `object`, which reads `from`.
+/// Starts delivering this node's part, if it has one, of the sink `object`, which reads `from`.
 pub fn start(
     hub: &Arc<Hub>,
     object: &Arc<Object>,
     from: &Object,
     sink: Arc<dyn Sink>,
+    membership: Membership,
 ) -> Result<Background> {
     let background = Background::register(hub, (object.id, object.id));
-    background.health.lock().is_spread = crate::placement::is_spread(&*sink);
+    let deliverers = Home::of(object.id, &*sink).nodes(membership.nodes);
+    background.health.lock().deliverers = deliverers.clone();
+    if !deliverers.contains(&hub.number()) {
+        background.health.lock().delivered = Epoch::MAX;
+        return Ok(background);
+    }
     let task = Task {
         hub: Arc::clone(hub),
         object: Arc::clone(object),
@@ -61,6 +69,8 @@ pub fn start(
         writer: None,
         link: None,
         position: Position::default(),
+        owes_position: false,
+        term: membership.term,
         is_new_connection: false,
         watched_at: Instant::now(),
         last_delivered: None,
@@ -96,6 +106,10 @@ struct Task {
     link: Option<Link>,
     /// How far those have got, which is ahead of what is stored.
     position: Position,
+    /// The last try to tell the coordinator of `position` has failed.
+    owes_position: bool,
+    /// The cluster's term in which the thread was started.
+    term: u64,
     /// Nobody has yet looked whether the target of `writer` has lost anything.
     is_new_connection: bool,
     watched_at: Instant,
@@ -332,7 +346,7 @@ impl Task {
         action: &Action,
         outgoing: &mut Outgoing,
     ) -> Result<()> {
-        let Outgoing { rows, fetched, lists, stored, padded, .. } = outgoing;
+        let Outgoing { rows, fetched, stored, .. } = outgoing;
         match *action {
             Action::Delete => rows.push(&[], -1),
             Action::WriteRow(row) => rows.push_with(1, |out| self.widen(row, out)),
@@ -342,19 +356,23 @@ impl Task {
                 if !fetched.take(snapshot, (from, &self.list_columns), key, stored)? {
                     return Err(missing_row(&self.object));
                 }
-                let (mut row, versions) = (layout::split_row(stored).1, [&snapshot.data; 2]);
-                let relation = &from.relation;
-                if !relation.added.is_empty() {
-                    padded.clear();
-                    relation.pad(row, padded);
-                    row = padded;
-                }
-                rows.try_push_with(1, |out| {
-                    lists.resolve_row(row, &self.list_columns, versions, out)
-                })?;
+                self.push_stored(snapshot, outgoing)?;
             }
         }
         Ok(())
+    }
+
+    /// Adds the row that `outgoing` has in its stored form.
+    fn push_stored(&self, snapshot: &Snapshot, outgoing: &mut Outgoing) -> Result<()> {
+        let Outgoing { rows, lists, stored, padded, .. } = outgoing;
+        let (mut row, versions) = (layout::split_row(stored).1, [&snapshot.data; 2]);
+        let relation = &snapshot.catalog().require(self.from)?.relation;
+        if !relation.added.is_empty() {
+            padded.clear();
+            relation.pad(row, padded);
+            row = padded;
+        }
+        rows.try_push_with(1, |out| lists.resolve_row(row, &self.list_columns, versions, out))
     }
 
     /// The connection, which is made if there is none.

@@ -12,7 +12,6 @@ use freshet_types::{Result, row};
 use super::{BATCH_BYTES, Outgoing, Reached, Task};
 use crate::cluster::Stored;
 use crate::operators::journal::{self, pairing};
-use crate::operators::sink_queue::Action;
 use crate::progress::Refill;
 use crate::snapshot::Snapshot;
 
@@ -80,7 +79,7 @@ impl Task {
         let is_unique = pairing::is_unique(&input.relation, self.sink.key_columns());
         let from = refill.after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
         let mut keys = match is_unique {
-            true => snapshot.scan_stored(input, (&[], from), &|_| false),
+            true => snapshot.scan_stored(input, (&[], from), &|at| self.list_columns.contains(&at)),
             false => Stored::Here(snapshot.data.scan(journal::owner_space(self.object.id), from)),
         };
         while outgoing.rows.size_bytes() < PART_BYTES {
@@ -90,7 +89,8 @@ impl Task {
             };
             key.clone_into(refill.after.get_or_insert_default());
             if is_unique {
-                self.push_row(snapshot, &Action::WriteStored(key), outgoing)?;
+                value.clone_into(&mut outgoing.stored);
+                self.push_stored(snapshot, outgoing)?;
             } else if let Some(row) = pairing::winner(value) {
                 outgoing.rows.push(row, 1);
             }

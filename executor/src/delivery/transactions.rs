@@ -4,13 +4,16 @@
 //! durably names the transaction, so whoever comes after a failure can ask the target about it.
 //! A keyed queue goes [another way](super::keyed_transaction).
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use freshet_connectors::{Change, Epochs, Origin, Queueing, Transactor, Verdict};
 use freshet_storage::Epoch;
 use freshet_types::{Result, error, row};
 
 use super::{POLL, Reached, Task};
-use crate::coordinator::Request;
+use crate::cluster::wire::Json;
+use crate::coordinator::{Reply, Request, Transacted};
 use crate::operators::journal::Blocks;
 use crate::problems::{Problem, ProblemKind, Problems, show_columns, show_row};
 use crate::progress::{Attempt, Position};
@@ -60,6 +63,9 @@ impl Task {
 
     fn commit_journal(&mut self, link: &mut Link, snapshot: &Snapshot) -> Result<()> {
         self.resolve_doubt(&mut *link.target)?;
+        if self.owes_position {
+            self.report_position(Problems::default(), None)?;
+        }
         while let Some(epochs) = self.next_epochs(snapshot, link.transaction_bytes)? {
             self.commit_epochs(&mut *link.target, snapshot, &epochs)?;
             link.transaction_bytes = MAX_TRANSACTION_BYTES.min(2 * link.transaction_bytes);
@@ -91,7 +97,8 @@ impl Task {
             }
         }
         self.position = Position { delivered, attempt: None };
-        self.await_record(&self.record_position(problems)?)
+        let recorded = self.record_position(problems)?;
+        self.await_record(&recorded)
     }
 
     /// The undelivered epochs that come to about `max_bytes`, or the first alone if that is larger.
@@ -121,7 +128,7 @@ impl Task {
         self.position.attempt = target.begin(epochs)?.map(|receipt| Attempt { through, receipt });
         // That may have taken long, and a thread that has been replaced must record nothing.
         self.stop.check()?;
-        // That commit runs while the changes are sent.
+        // On node 0, that commit runs while the changes are sent.
         let mut recorded = self.record_position(Problems::default())?;
         let mut blocks = Blocks::starting_at(&snapshot.data, self.object.id, *epochs.start());
         while let Some(block) = blocks.next_through(through)? {
@@ -139,11 +146,19 @@ impl Task {
     }
 
     /// Has the position made durable, and gives the way to hear of that.
-    fn record_position(&self, problems: Problems) -> Result<Receiver<Result<()>>> {
+    fn record_position(&mut self, problems: Problems) -> Result<Receiver<Result<()>>> {
         let (reply, recorded) = crossbeam_channel::bounded(1);
-        let (sink, position) = (self.object.id, self.position.clone());
-        self.hub.send(Request::Transacted { sink, position, problems, reply: Some(reply) })?;
-        Ok(recorded)
+        self.report_position(problems, Some(reply)).map(|()| recorded)
+    }
+
+    fn report_position(&mut self, problems: Problems, reply: Option<Reply>) -> Result<()> {
+        static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
+        let (sink, position, term) = (self.object.id, self.position.clone(), self.term);
+        let number = LAST_NUMBER.fetch_add(1, Relaxed) + 1;
+        let report = Transacted { sink, position: Json(position), problems, term, number };
+        let outcome = self.hub.send(Request::Transacted(report, reply));
+        self.owes_position = outcome.is_err();
+        outcome
     }
 
     fn await_record(&self, recorded: &Receiver<Result<()>>) -> Result<()> {
@@ -162,9 +177,7 @@ impl Task {
     /// lost, the attempt that is stored leads to the same conclusion.
     fn advance(&mut self, delivered: Epoch) -> Result<()> {
         self.position = Position { delivered, attempt: None };
-        let (sink, position) = (self.object.id, self.position.clone());
-        let problems = Problems::default();
-        self.hub.send(Request::Transacted { sink, position, problems, reply: None })
+        self.report_position(Problems::default(), None)
     }
 
     /// Adds changes to the open transaction, and makes problems of the refusals.

@@ -3,6 +3,7 @@
 use freshet_network::Link;
 
 use super::Engine;
+use crate::activity::Tally;
 use crate::cluster::{Coordination, NodeStatus};
 
 impl Engine {
@@ -12,6 +13,13 @@ impl Engine {
             Some(node) => node.statuses(&self.hub),
             None => vec![NodeStatus::alone(&self.hub)],
         }
+    }
+
+    /// How long queries have taken, on all nodes together.
+    pub fn query_latencies(&self) -> Vec<Tally> {
+        let mut queries = Vec::from_iter(self.hub.activity.queries.buckets());
+        self.hub.node.as_ref().inspect(|node| node.add_queries(&mut queries));
+        queries
     }
 
     /// What working with the other nodes has cost.

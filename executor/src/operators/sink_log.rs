@@ -9,7 +9,7 @@ use freshet_types::{Batch, Datum, Result, error, row, varint};
 
 use super::sink_queue::{Action, Queued};
 use super::{Context, Operator, Setup};
-use crate::placement::Locator;
+use crate::placement::Home;
 use crate::state::layout;
 
 /// With more than this undelivered, the sink fails.
@@ -30,9 +30,10 @@ pub struct SinkLog {
 }
 
 impl SinkLog {
-    pub fn new(id: ObjectId, from: &Object, setup: &mut Setup) -> SinkLog {
+    pub fn new(id: ObjectId, from: &Object, home: Home, setup: &mut Setup) -> SinkLog {
+        setup.spaces.locate_rows(home.locator(0));
         SinkLog {
-            space: setup.spaces.plain(Locator::First),
+            space: setup.spaces.plain(home.locator(0)),
             writes: RunBuilder::new(layout::rows(id)),
             visible: from.relation.visible().count(),
             added: 0,

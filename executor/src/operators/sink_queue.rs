@@ -20,7 +20,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::difference::{RowShape, pack_columns};
 use super::lists::{ListColumns, ListReader};
 use super::{Context, Operator, Setup};
-use crate::placement::{Locator, is_spread};
+use crate::placement::Home;
 use crate::problems::{Problem, ProblemKind};
 use crate::state::cache::{Cache, Entry};
 use crate::state::layout::{self, Spaces, Stamp, stored_key};
@@ -190,10 +190,9 @@ impl Entry for KeyState {
 
 impl SinkQueue {
     pub fn new(id: ObjectId, from: &Object, sink: &dyn Sink, setup: &mut Setup) -> SinkQueue {
-        let locator =
-            |offset| if is_spread(sink) { Locator::Target { offset } } else { Locator::First };
-        setup.spaces.locate_rows(locator(size_of::<Epoch>()));
-        let space = setup.spaces.plain(locator(0));
+        let home = Home::of(id, sink);
+        setup.spaces.locate_rows(home.locator(size_of::<Epoch>()));
+        let space = setup.spaces.plain(home.locator(0));
         assert_eq!(space.id(), key_space(id).id(), "a refill reads the sink's first space");
         SinkQueue {
             space,

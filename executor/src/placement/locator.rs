@@ -14,6 +14,8 @@ use super::{bucket, holder, routing};
 pub enum Locator {
     /// All are on the first node.
     First,
+    /// All are in this bucket.
+    Bucket(u64),
     /// By some of the columns with which the key starts.
     Key(Arc<KeyRoute>),
     /// By some columns of the row that the value has after so many varints.
@@ -84,6 +86,7 @@ impl Locator {
         let mut routed = Vec::new();
         let found = match self {
             Locator::First => Some(0),
+            Locator::Bucket(bucket) => Some(*bucket),
             Locator::Key(route) => route.bucket(key),
             Locator::Row { varints, columns } => {
                 (0..*varints).for_each(|_| _ = varint::take(&mut value));

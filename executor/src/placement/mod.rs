@@ -9,6 +9,7 @@
 
 mod check;
 mod distribution;
+mod home;
 mod key_route;
 mod locator;
 mod mover;
@@ -17,13 +18,13 @@ pub(crate) mod routing;
 use std::collections::BTreeMap;
 
 use freshet_catalog::{Body, Catalog, Object};
-use freshet_connectors::{Queueing, Sink};
 use freshet_storage::Space;
 use freshet_types::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::check::Checker;
 pub use self::distribution::{Distribution, node_of_row};
+pub(crate) use self::home::Home;
 pub(crate) use self::locator::Locator;
 pub use self::mover::{Mover, Step, receive};
 use crate::dataflow::blueprint;
@@ -49,11 +50,6 @@ pub(crate) fn bucket(key: &[u8]) -> u64 {
 #[inline]
 pub(crate) fn holder(bucket: u64, count: usize) -> usize {
     (bucket * count as u64 / BUCKETS) as usize
-}
-
-/// Whether each node queues and delivers a part of a sink's keys. If not, the first has them all.
-pub fn is_spread(sink: &dyn Sink) -> bool {
-    sink.queueing() == Queueing::Keyed && !sink.takes_transactions()
 }
 
 /// Where the entries of a database belong.

@@ -94,7 +94,7 @@ impl Mover {
 }
 
 impl Step {
-    /// Every node raises a floor alike, so none hides an entry that another still has.
+    /// The nodes that have entries of a space raise its floor alike, so none hides one of another's.
     fn send_floor(&mut self, version: &Version, space: Space, node: usize) {
         let Some(floor) = version.floor(space) else { return };
         for (_, parcel) in self.parcels.iter_mut().enumerate().filter(|(to, _)| *to != node) {

@@ -2,14 +2,34 @@
 //!
 //! Applications send these by the thousand, and compiling the plan would cost more than the read.
 
-use freshet_catalog::Body;
+use freshet_catalog::{Body, Catalog, ObjectId};
 use freshet_expr::Expr;
 use freshet_plan::Plan;
 use freshet_types::{Batch, Result, key, row};
 
 use super::Snapshot;
 use crate::operators::lists::ListColumns;
+use crate::placement::Distribution;
+use crate::placement::routing::is_subset;
 use crate::state::layout;
+
+/// The view that `plan` reads, if it reads nothing else, and only rows that a cluster has on one node.
+pub fn view_of_look_up(mut plan: &Plan, catalog: &Catalog) -> Option<ObjectId> {
+    let scan = loop {
+        plan = match plan {
+            Plan::Scan(scan) => break scan,
+            Plan::Project { input, .. }
+            | Plan::Filter { input, .. }
+            | Plan::Sort { input, .. }
+            | Plan::Limit { input, .. } => input,
+            Plan::TopN(top) => &top.input,
+            _ => return None,
+        };
+    };
+    let view = catalog.get(scan.relation).filter(|it| matches!(it.body, Body::View(_)))?;
+    let sought = scan.key.get(..scan.lookup.len()).filter(|sought| !sought.is_empty())?;
+    is_subset(&Distribution::of(view).columns, sought).then_some(view.id)
+}
 
 impl Snapshot {
     /// The answer to `plan` for a packed row of parameters, if it only picks columns of the row

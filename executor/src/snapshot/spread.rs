@@ -4,6 +4,7 @@ use std::ops::{Bound, Range};
 use std::sync::Arc;
 
 use freshet_catalog::{Body, Object, ObjectId};
+use freshet_storage::Space;
 use freshet_types::{Batch, Result};
 
 use super::Snapshot;
@@ -43,22 +44,35 @@ impl Snapshot {
             return self.data.get(space, key, out).or_sql_error();
         };
         lease.check()?;
+        let lists = || ListColumns::of_object(object, used).to_vec();
         for node in holders(object, key, lease) {
-            if node == lease.here() {
-                if self.data.get(space, key, out).or_sql_error()? {
-                    return Ok(true);
-                }
-                continue;
-            }
-            let mut keys = Batch::new();
-            keys.push(key, 1);
-            let lists = ListColumns::of_object(object, used).to_vec();
-            if let (value, 1) = lease.get(node, space, &lists, &keys)?.get(0) {
-                out.extend_from_slice(value);
+            if self.get_on(node, space, key, lists, out)? {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Appends to `out` the value that `node` has under `key`, and says if there is one. Another node
+    /// joins up the `lists` of a row.
+    pub(crate) fn get_on(
+        &self,
+        node: usize,
+        space: Space,
+        key: &[u8],
+        lists: impl FnOnce() -> Vec<usize>,
+        out: &mut Vec<u8>,
+    ) -> Result<bool> {
+        let Some(lease) = self.lease(layout::object_of(space)).filter(|it| it.here() != node)
+        else {
+            return self.data.get(space, key, out).or_sql_error();
+        };
+        let mut keys = Batch::new();
+        keys.push(key, 1);
+        let values = lease.get(node, space, &lists(), &keys)?;
+        let (value, weight) = values.get(0);
+        out.extend_from_slice(value);
+        Ok(weight > 0)
     }
 
     /// A relation's entries from a key on. Only those that begin with `prefix` are sure to be given.
@@ -69,8 +83,9 @@ impl Snapshot {
         used: Used,
     ) -> Stored {
         let space = layout::rows(object.id);
-        let is_elsewhere =
-            |lease: &&Arc<Lease>| matches!(object.body, Body::View(_)) || lease.check().is_err();
+        let is_elsewhere = |lease: &&Arc<Lease>| {
+            matches!(object.body, Body::View(_)) || lease.here() != 0 || lease.check().is_err()
+        };
         match self.lease(object.id).filter(is_elsewhere) {
             None => Stored::Here(self.data.scan(space, from)),
             Some(lease) => {

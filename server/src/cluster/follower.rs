@@ -32,6 +32,7 @@ pub fn run(
             .iter()
             .any(|it| !it.ip().to_canonical().is_loopback()),
         has_password: policy.password.is_some(),
+        has_tls: policy.tls.is_some(),
         requires_tls: policy.requires_tls(),
     };
     let follower = Follower::open(config).map_err(in_full)?;

@@ -1,7 +1,8 @@
 //! The server as one node of several.
 //!
 //! Node 0 runs every session. Any other node is a *follower*, which relays its clients to node 0
-//! through *tunnels*: connections between the two that carry one client each.
+//! through *tunnels*: connections between the two that carry one client each. Only look-ups are
+//! answered where the client is.
 
 mod flags;
 pub mod follower;

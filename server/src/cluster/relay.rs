@@ -1,27 +1,21 @@
 //! A follower's end of the tunnels.
 //!
 //! Node 0 counts connections and logins as if they were its own, and closes those that it does not
-//! keep. So all that a follower has to bound is the clients that node 0 has not yet taken.
+//! keep. So a follower bounds only the clients that node 0 has not yet taken, in a lobby of its own.
 
 use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
-use std::time::Duration;
 
-use freshet_database::{Follower, Link};
+use freshet_database::{Follower, Link, STACK_BYTES};
 use freshet_types::{Error, Result, error};
 use tokio::net::{TcpListener, UnixStream};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tracing::{debug, warn};
 
-use super::splice::{Facing, MAX_SILENCE, socket_pair, splice};
+use super::splice::{Facing, MAX_SILENCE, socket_pair, splice, splice_front};
 use super::tunnel::{Door, Opening, Protocol, hear, say};
-use crate::protocol::{self, Policy};
-
-/// How many tunnels may be opening at once. Further clients wait in the listener's backlog.
-const MAX_OPENING: usize = 64;
-/// After a failure to accept, which is usually a lack of file descriptors.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+use crate::protocol::{Front, Lobby, Place, Policy};
 
 pub struct Relay {
     pub follower: Follower,
@@ -38,28 +32,37 @@ impl Relay {
 
     /// Relays each new PostgreSQL client, for as long as the runtime lasts.
     pub(super) async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let turns = Arc::new(Semaphore::new(MAX_OPENING));
+        let lobby = Arc::<Lobby>::default();
         loop {
-            let turn = turns.clone().acquire_owned().await.expect("the semaphore is never closed");
             let accepted = async {
                 let (socket, client) = listener.accept().await?;
-                let (relay, socket) = (self.clone(), socket.into_std()?);
+                let (relay, socket) = (self.clone(), Arc::new(socket.into_std()?));
                 // This fails only on a socket that the client has already reset.
                 if self.policy.configure(&socket).is_err() {
                     return Ok(());
                 }
-                spawn(move || match relay.open(Protocol::Postgres, client) {
-                    Ok(link) => {
-                        drop(turn);
-                        carry(&socket, link, client);
-                    }
-                    Err(error) => protocol::turn_away(&socket, &relay.policy, &error),
-                })
+                let place = lobby.enter(socket.clone(), client.ip()).await;
+                spawn(move || relay.attend(&socket, client, place))
             };
             if let Err(error) = accepted.await {
+                // This is usually a lack of file descriptors, which strangers may be holding.
                 warn!("could not accept a connection: {error}");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
+                lobby.make_room().await;
             }
+        }
+    }
+
+    /// Serves a PostgreSQL client to its end, and gives up `place` once node 0 has taken it.
+    fn attend(&self, socket: &TcpStream, client: SocketAddr, place: Place) {
+        let Some(mut front) = Front::greet(socket, &self.policy, &self.follower) else { return };
+        let tls = self.policy.tls.as_ref().filter(|_| front.is_encrypted());
+        let certificate = tls.map(|tls| tls.certificate.clone());
+        match self.open(Protocol::Postgres { certificate }, client) {
+            Ok(link) => {
+                drop(place);
+                note_end(splice_front(socket, front, link), client);
+            }
+            Err(error) => front.refuse(&error),
         }
     }
 
@@ -74,7 +77,7 @@ impl Relay {
             spawn(move || match relay.open(protocol, client) {
                 Ok(link) => {
                     let _ = sender.send(Ok(()));
-                    carry(&ours, link, client);
+                    note_end(splice(&ours, link, Facing::Client), client);
                 }
                 Err(error) => _ = sender.send(Err(error)),
             })?;
@@ -108,11 +111,11 @@ impl Relay {
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    std::thread::Builder::new().name("relay".into()).spawn(work).map(drop)
+    std::thread::Builder::new().name("relay".into()).stack_size(STACK_BYTES).spawn(work).map(drop)
 }
 
-fn carry(socket: &TcpStream, link: Link, client: SocketAddr) {
-    if let Err(error) = splice(socket, link, Facing::Client) {
+fn note_end(outcome: io::Result<()>, client: SocketAddr) {
+    if let Err(error) = outcome {
         debug!(peer = %client, "a relayed connection ended: {error}");
     }
 }

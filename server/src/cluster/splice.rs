@@ -11,6 +11,9 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use freshet_database::{Link, LinkReader, LinkWriter};
+use parking_lot::Mutex;
+
+use crate::protocol::Front;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 pub const MAX_SILENCE: Duration = Duration::from_secs(6);
@@ -42,6 +45,32 @@ pub fn as_tcp(socket: UnixStream) -> TcpStream {
     OwnedFd::from(socket).into()
 }
 
+/// As [`splice`], for a PostgreSQL client on `socket`, some of whose requests `front` answers.
+pub fn splice_front(socket: &TcpStream, mut front: Front<'_>, link: Link) -> io::Result<()> {
+    link.set_timeout(Some(MAX_SILENCE))?;
+    let ((mut reader, writer), back) = (link.split(), front.back());
+    let (writer, back, (going_on, ended)) = (&Mutex::new(writer), &back, mpsc::channel());
+    let thread = || std::thread::Builder::new().name("tunnel".into());
+    std::thread::scope(|scope| {
+        // The front may wait for another node or for the client, so it cannot keep time itself.
+        thread().spawn_scoped(scope, move || beat(&ended, |it| writer.lock().send(it)))?;
+        let replies = thread().spawn_scoped(scope, move || {
+            let received = receive_all(&mut reader, |bytes| back.pass(bytes));
+            received.iter().for_each(|()| back.close());
+            let _ = socket.shutdown(Shutdown::Both);
+            reader.close();
+            drop(going_on);
+            received
+        })?;
+        let sent = front.serve(back, |bytes| writer.lock().send(&[&[DATA], bytes].concat()));
+        // Node 0 may have last words even for a client that cannot be read.
+        if writer.lock().send(&[END]).is_err() {
+            writer.lock().close();
+        }
+        replies.join().unwrap_or(Ok(())).and(sent)
+    })
+}
+
 /// Returns once the socket and the tunnel are both closed.
 pub fn splice(socket: &TcpStream, link: Link, facing: Facing) -> io::Result<()> {
     socket.set_read_timeout(Some(HEARTBEAT_INTERVAL))?;
@@ -55,7 +84,10 @@ pub fn splice(socket: &TcpStream, link: Link, facing: Facing) -> io::Result<()> 
                 writer.close();
             }
         })?;
-        let received = receive_all(&mut reader, socket, facing);
+        let received = match facing {
+            Facing::Client => receive_all(&mut reader, |bytes| { socket }.write_all(bytes)),
+            Facing::Server => feed_server(&mut reader, socket),
+        };
         let _ = socket.shutdown(Shutdown::Both);
         reader.close();
         drop(going_on);
@@ -79,22 +111,36 @@ fn send_all(
         }
     }
     writer.send(&[END])?;
+    beat(ended, |message| writer.send(message))
+}
+
+fn beat(ended: &Receiver<()>, mut send: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
     while ended.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-        writer.send(&[HEARTBEAT])?;
+        send(&[HEARTBEAT])?;
     }
     Ok(())
 }
 
-fn receive_all(reader: &mut LinkReader, mut socket: &TcpStream, facing: Facing) -> io::Result<()> {
+/// Gives `take` the bytes of the other end's socket, until that has no more.
+fn receive_all(
+    reader: &mut LinkReader,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
     loop {
-        match (reader.receive()?.as_slice(), facing) {
-            ([HEARTBEAT], _) => {}
-            ([DATA, bytes @ ..], Facing::Client) => socket.write_all(bytes)?,
-            ([END], Facing::Client) => return Ok(()),
-            // A server that has stopped reading may have last words, which are still on their way.
-            ([DATA, bytes @ ..], Facing::Server) => _ = socket.write_all(bytes),
-            ([END], Facing::Server) => _ = socket.shutdown(Shutdown::Write),
+        match reader.receive()?.as_slice() {
+            [HEARTBEAT] => {}
+            [DATA, bytes @ ..] => take(bytes)?,
+            [END] => return Ok(()),
             _ => return Err(ErrorKind::InvalidData.into()),
         }
+    }
+}
+
+/// Returns only once the other end has closed the tunnel.
+fn feed_server(reader: &mut LinkReader, mut socket: &TcpStream) -> io::Result<()> {
+    loop {
+        // A server that has stopped reading may have last words, which are still on their way.
+        receive_all(reader, |bytes| socket.write_all(bytes).or(Ok(())))?;
+        let _ = socket.shutdown(Shutdown::Write);
     }
 }

@@ -1,7 +1,8 @@
 //! How a tunnel begins, and its end on node 0.
 //!
 //! The follower says who its client is, and node 0 answers whether it takes that client. Only node 0
-//! checks logins, so it refuses whenever it would be laxer than the follower was told to be.
+//! checks logins, so it refuses whenever it would be laxer than the follower was told to be. It also
+//! refuses a follower that would let clients go without the TLS that node 0 offers.
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,7 +17,7 @@ use tracing::debug;
 
 use super::splice::{Facing, MAX_SILENCE, as_tcp, socket_pair, splice};
 use crate::http::{self, Site};
-use crate::protocol::Policy;
+use crate::protocol::{Arrival, Policy};
 
 /// The first message of a tunnel.
 #[derive(Deserialize, Serialize)]
@@ -26,10 +27,10 @@ pub struct Opening {
     pub door: Door,
 }
 
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Deserialize, Serialize)]
 pub enum Protocol {
-    /// All that the client sends, TLS included.
-    Postgres,
+    /// A connection in the clear. If it has TLS as far as the follower, that is its certificate.
+    Postgres { certificate: Option<String> },
     /// One request in the clear, which may have reached the follower through TLS.
     Http { was_encrypted: bool },
 }
@@ -41,6 +42,7 @@ pub struct Door {
     /// Whether it listens beyond loopback.
     pub is_exposed: bool,
     pub has_password: bool,
+    pub has_tls: bool,
     pub requires_tls: bool,
 }
 
@@ -55,6 +57,8 @@ impl Door {
             )
         } else if self.requires_tls && !policy.requires_tls() {
             ("requires TLS, and node 0 does not", "Pass --require-tls to node 0.")
+        } else if !self.has_tls && policy.tls.is_some() {
+            ("has no certificate, and node 0 has", "Pass --tls-cert and --tls-key to every node.")
         } else {
             return Ok(());
         };
@@ -81,7 +85,11 @@ fn try_receive(site: &Arc<Site>, runtime: &Handle, mut link: Link) -> io::Result
     // A stop waits for this, so that the client hears why its connection ends.
     let _permit = runtime.block_on(service.permit());
     match protocol {
-        Protocol::Postgres => runtime.block_on(service.admit(as_tcp(theirs), client))?,
+        Protocol::Postgres { certificate } => runtime.block_on(service.admit(
+            as_tcp(theirs),
+            client,
+            Arrival::Relayed { certificate },
+        ))?,
         Protocol::Http { was_encrypted } => {
             runtime.spawn(http::serve_relayed(site.clone(), theirs, client, was_encrypted));
         }

@@ -16,7 +16,7 @@ use pgwire::messages::startup::{BackendKeyData, ParameterStatus};
 
 use super::formats::Formats;
 use super::wire::{Wire, violation};
-use super::{Failure, Service, rows, shutting_down};
+use super::{Failure, Service, rest, rows, shutting_down};
 
 /// How many messages are read in search of a Sync.
 const MAX_LOOK_AHEAD: usize = 4;
@@ -24,13 +24,15 @@ const MAX_LOOK_AHEAD: usize = 4;
 pub struct Connection<'w, 's> {
     pub wire: &'w mut Wire<'s>,
     pub session: Session,
+    /// Whether the client is another node's, whose deputy answers for the session when it can.
+    pub is_relayed: bool,
     /// Messages that were read early, each with what is wrong with its text.
     ahead: VecDeque<(Request, Result<()>)>,
 }
 
 impl<'w, 's> Connection<'w, 's> {
-    pub fn new(wire: &'w mut Wire<'s>, session: Session) -> Connection<'w, 's> {
-        Connection { wire, session, ahead: VecDeque::new() }
+    pub fn new(wire: &'w mut Wire<'s>, session: Session, is_relayed: bool) -> Connection<'w, 's> {
+        Connection { wire, session, is_relayed, ahead: VecDeque::new() }
     }
 
     /// Completes the login.
@@ -176,6 +178,9 @@ impl<'w, 's> Connection<'w, 's> {
 
     fn send_ready(&mut self) -> Result<(), Failure> {
         self.report_settings()?;
+        if self.is_relayed && self.session.is_at_rest() && !self.wire.is_in_message() {
+            rest::announce(self.wire, self.session.take_mandate())?;
+        }
         self.wire.send(ReadyForQuery::new(match self.session.status() {
             Status::Idle => TransactionStatus::Idle,
             Status::InBlock => TransactionStatus::Transaction,

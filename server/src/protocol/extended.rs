@@ -33,6 +33,9 @@ impl Connection<'_, '_> {
             return Err(error.into());
         }
         self.session.prepare(&name, statements.pop(), &declared_types(&parse.type_oids)?)?;
+        if self.is_relayed {
+            self.session.delegate(&name, &parse.query);
+        }
         self.wire.send(ParseComplete::new())
     }
 
@@ -115,7 +118,7 @@ impl Connection<'_, '_> {
     }
 }
 
-fn declared_types(oids: &[u32]) -> Result<Vec<Option<DataType>>> {
+pub fn declared_types(oids: &[u32]) -> Result<Vec<Option<DataType>>> {
     let declared = |(oid, number): (&u32, usize)| match DataType::from_oid(*oid) {
         None if !UNSPECIFIED_OIDS.contains(oid) => {
             Err(Error::unsupported(format_args!("the type of parameter ${number} (OID {oid})")))
@@ -125,7 +128,7 @@ fn declared_types(oids: &[u32]) -> Result<Vec<Option<DataType>>> {
     oids.iter().zip(1..).map(declared).collect()
 }
 
-fn pack(
+pub fn pack(
     values: &[Option<Bytes>],
     types: &[DataType],
     formats: &Formats,

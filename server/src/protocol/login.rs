@@ -6,6 +6,7 @@
 use bytes::BytesMut;
 use freshet_database::Session;
 use freshet_types::{Error, Result, error};
+use pgwire::api::auth::sasl::scram::ScramServerAuth;
 use pgwire::messages::cancel::CancelRequest;
 use pgwire::messages::response::{GssEncResponse, SslResponse};
 use pgwire::messages::startup::{
@@ -29,7 +30,7 @@ pub enum Greeting {
 }
 
 /// Settles encryption, and reads the first packet after that.
-pub fn greet(wire: &mut Wire<'_>, tls: Option<&Tls>) -> Result<Greeting, Failure> {
+pub fn greet(wire: &mut Wire<'_>, tls: Option<&Tls>) -> Result<BytesMut, Failure> {
     if wire.transport().peek().map_err(|_| Failure::Disconnected)? == Some(TLS_HANDSHAKE) {
         // Without the protocol's name, this could be a client of another service, led astray.
         if !encrypt(wire, tls.ok_or(Failure::Disconnected)?)? {
@@ -54,7 +55,7 @@ pub fn greet(wire: &mut Wire<'_>, tls: Option<&Tls>) -> Result<Greeting, Failure
             wire.send(GssEncResponse::Refuse)?;
             wire.flush()?;
         } else {
-            return decode(packet);
+            return Ok(packet);
         }
     }
 }
@@ -66,7 +67,7 @@ fn encrypt(wire: &mut Wire<'_>, tls: &Tls) -> Result<bool, Failure> {
     })
 }
 
-fn decode(mut packet: BytesMut) -> Result<Greeting, Failure> {
+pub fn decode(mut packet: BytesMut) -> Result<Greeting, Failure> {
     let context = DecodeContext::new(ProtocolVersion::PROTOCOL3_2);
     let greeting = match packet[4..] {
         _ if CancelRequest::is_cancel_request_packet(&packet) => {
@@ -95,14 +96,15 @@ pub fn cancel_key(startup: &Startup) -> SecretKey {
     }
 }
 
+/// `bound` is for a client that has TLS, here or on the node that relays it.
 pub fn log_in(
     wire: &mut Wire<'_>,
     startup: &Startup,
+    bound: Option<&ScramServerAuth>,
     service: &Service,
 ) -> Result<Session, Failure> {
     let Service { database, policy, decoys, .. } = service;
-    let tls = policy.tls.as_ref().filter(|_| wire.transport().is_encrypted());
-    if tls.is_none() && policy.requires_tls() {
+    if bound.is_none() && policy.requires_tls() {
         let error = error!(InvalidAuthorizationSpecification, "this server requires TLS");
         return Err(error.with_hint("Connect with sslmode=verify-full or sslmode=require.").into());
     }
@@ -118,7 +120,7 @@ pub fn log_in(
         error!(InvalidAuthorizationSpecification, "no user name specified in startup packet")
     })?;
     if let Some(secret) = scram::secret(user, policy.password.as_ref(), decoys, database) {
-        scram::authenticate(wire, user, secret, tls.map(|tls| &tls.scram))?;
+        scram::authenticate(wire, user, secret, bound)?;
     }
     wire.send(Authentication::Ok)?;
 

@@ -8,10 +8,13 @@ mod client;
 mod connection;
 mod extended;
 mod formats;
+mod front;
 mod lobby;
 mod login;
+mod rest;
 mod rows;
 mod scram;
+mod shortcut;
 mod tls;
 mod transport;
 mod wire;
@@ -34,8 +37,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::{debug, warn};
 
 use self::connection::Connection;
-pub use self::lobby::Lobby;
-use self::lobby::Place;
+pub use self::front::Front;
+pub use self::lobby::{Lobby, Place};
 use self::login::Greeting;
 pub use self::scram::{Decoys, Password};
 pub use self::tls::{TLS_HANDSHAKE, Tls};
@@ -48,8 +51,6 @@ const MAX_SOCKETS: u32 = 1 << 20;
 const KEEPALIVE_PROBES: u32 = 3;
 /// How long a stop waits for clients that do not read what they are sent.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long a client that is being turned away has to say who it is.
-const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a message was not carried out.
 enum Failure {
@@ -102,6 +103,15 @@ impl Policy {
             .with_retries(KEEPALIVE_PROBES);
         socket.set_tcp_keepalive(&keepalive)
     }
+}
+
+/// How a client has come.
+pub enum Arrival {
+    Direct,
+    /// Through another node, which has settled encryption with it under this certificate, if any.
+    Relayed {
+        certificate: Option<String>,
+    },
 }
 
 /// The database, and everyone connected to it.
@@ -185,7 +195,7 @@ impl Service {
                 let socket = socket.into_std()?;
                 // This fails only on a socket that the client has already reset.
                 match self.policy.configure(&socket) {
-                    Ok(()) => self.admit(socket, peer).await,
+                    Ok(()) => self.admit(socket, peer, Arrival::Direct).await,
                     Err(_) => Ok(()),
                 }
             };
@@ -202,13 +212,14 @@ impl Service {
         self: &Arc<Self>,
         socket: TcpStream,
         peer: SocketAddr,
+        arrival: Arrival,
     ) -> std::io::Result<()> {
         let (service, socket) = (self.clone(), Arc::new(socket));
         let place = self.lobby.enter(socket.clone(), peer.ip()).await;
         let permit = self.permit().await;
         let thread = std::thread::Builder::new().name("connection".into()).stack_size(STACK_BYTES);
         thread.spawn(move || {
-            service.attend(socket, peer, place);
+            service.attend(socket, peer, &arrival, place);
             drop(permit);
         })?;
         Ok(())
@@ -220,11 +231,12 @@ impl Service {
     }
 
     /// Serves one connection to its end, and tells the client why it ended.
-    fn attend(&self, socket: Arc<TcpStream>, peer: SocketAddr, place: Place) {
+    fn attend(&self, socket: Arc<TcpStream>, peer: SocketAddr, arrival: &Arrival, place: Place) {
         let login_timeout = Duration::from_secs(self.policy.limits.login_timeout);
         let mut wire = Wire::new(&socket, self.register(&socket), login_timeout);
         let mut place = Some(place);
-        let ending = catch_unwind(AssertUnwindSafe(|| self.converse(&mut wire, &mut place)));
+        let ending =
+            catch_unwind(AssertUnwindSafe(|| self.converse(&mut wire, arrival, &mut place)));
         let error = match ending {
             Ok(Ok(())) => None,
             Ok(Err(_)) if self.is_closing() => Some(shutting_down()),
@@ -248,19 +260,36 @@ impl Service {
     }
 
     /// Gives up `place` once the client has logged in.
-    fn converse(&self, wire: &mut Wire<'_>, place: &mut Option<Place>) -> Result<(), Failure> {
+    fn converse(
+        &self,
+        wire: &mut Wire<'_>,
+        arrival: &Arrival,
+        place: &mut Option<Place>,
+    ) -> Result<(), Failure> {
         // `close` finds every client that is registered before it starts; this stops the rest.
         if self.is_closing() {
             return Err(Failure::Disconnected);
         }
-        let startup = match login::greet(wire, self.policy.tls.as_ref())? {
+        let tls = self.policy.tls.as_ref();
+        let relayed_scram;
+        let (packet, bound) = match arrival {
+            Arrival::Direct => {
+                let packet = login::greet(wire, tls)?;
+                (packet, tls.filter(|_| wire.transport().is_encrypted()).map(|tls| &tls.scram))
+            }
+            Arrival::Relayed { certificate } => {
+                relayed_scram = certificate.as_deref().and_then(tls::bind_scram);
+                (wire.receive_packet()?, relayed_scram.as_ref())
+            }
+        };
+        let startup = match login::decode(packet)? {
             Greeting::Startup(startup) => startup,
             Greeting::Cancel(request) => {
                 self.cancel(&request);
                 return Ok(());
             }
         };
-        let session = login::log_in(wire, &startup, self)?;
+        let session = login::log_in(wire, &startup, bound, self)?;
         let limits = &self.policy.limits;
         let _seat = self.sessions.try_acquire().map_err(|_| {
             error!(TooManyConnections, "sorry, too many clients already")
@@ -273,7 +302,8 @@ impl Service {
             client.cancel = Some((secret.clone(), session.cancel_handle()));
         }
         wire.trust(limits.max_message_size);
-        let mut connection = Connection::new(wire, session);
+        let mut connection =
+            Connection::new(wire, session, matches!(arrival, Arrival::Relayed { .. }));
         connection.welcome(BackendKeyData::new(id, secret))?;
         connection.serve(self)
     }
@@ -298,14 +328,6 @@ impl Service {
         {
             cancel.cancel();
         }
-    }
-}
-
-/// Answers a new connection with `error`, at the point where a driver expects one.
-pub fn turn_away(socket: &TcpStream, policy: &Policy, error: &Error) {
-    let mut wire = Wire::new(socket, 0, REFUSAL_TIMEOUT);
-    if let Ok(Greeting::Startup(_)) = login::greet(&mut wire, policy.tls.as_ref()) {
-        wire.say_goodbye(Some(error));
     }
 }
 

@@ -44,7 +44,7 @@ pub fn description(fields: &[Field], origins: &[Origin], formats: &Formats) -> R
     RowDescription::new(fields.iter().enumerate().map(describe).collect())
 }
 
-fn write_row(
+pub fn write_row(
     out: &mut Vec<u8>,
     row: &[u8],
     fields: &[Field],

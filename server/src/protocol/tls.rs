@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use pgwire::api::auth::sasl::scram::ScramServerAuth;
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
@@ -17,7 +18,8 @@ pub const TLS_HANDSHAKE: u8 = 0x16;
 
 pub struct Tls {
     pub(super) config: Arc<ServerConfig>,
-    /// SCRAM bound to the certificate, so that a login cannot be relayed through another one.
+    /// The server's own certificate, as PEM.
+    pub certificate: String,
     pub(super) scram: ScramServerAuth,
     /// Whether a login without TLS is refused.
     pub is_required: bool,
@@ -29,8 +31,9 @@ impl Tls {
             (read("--tls-cert", certificate)?, read("--tls-key", key)?);
         let (certificate, key) = (certificate.display(), key.display());
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&certificate_pem).collect();
-        let mut scram = ScramServerAuth::new();
-        let (Ok(chain), Ok(())) = (chain, scram.configure_certificate(&certificate_pem)) else {
+        let chain = chain.unwrap_or_default();
+        let own = chain.first().map(to_pem).unwrap_or_default();
+        let Some(scram) = bind_scram(&own) else {
             bail!(
                 "--tls-cert: {certificate} holds no valid certificate. \
                  It must be PEM, with the line -----BEGIN CERTIFICATE-----."
@@ -60,7 +63,7 @@ impl Tls {
         config.alpn_protocols = vec![APPLICATION_PROTOCOL.to_vec()];
         // PostgreSQL's clients do not resume sessions.
         config.send_tls13_tickets = 0;
-        Ok(Tls { config: Arc::new(config), scram, is_required })
+        Ok(Tls { config: Arc::new(config), certificate: own, scram, is_required })
     }
 
     /// The same certificate and key, for HTTPS.
@@ -69,6 +72,18 @@ impl Tls {
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Arc::new(config)
     }
+}
+
+/// SCRAM bound to a certificate, so that a login cannot be relayed through another one.
+pub fn bind_scram(certificate: &str) -> Option<ScramServerAuth> {
+    let mut scram = ScramServerAuth::new();
+    (!certificate.is_empty() && scram.configure_certificate(certificate.as_bytes()).is_ok())
+        .then_some(scram)
+}
+
+fn to_pem(certificate: &CertificateDer<'_>) -> String {
+    let text = BASE64_STANDARD.encode(certificate);
+    format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n")
 }
 
 fn read(flag: &str, path: &Path) -> Result<Vec<u8>> {

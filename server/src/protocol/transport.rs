@@ -8,6 +8,7 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustls::{ServerConfig, ServerConnection};
 
 /// How much is read in search of the connection's end.
@@ -15,7 +16,7 @@ const MAX_EARLY_BYTES: usize = 16 << 10;
 
 pub struct Transport<'a> {
     socket: Socket<'a>,
-    tls: Option<Box<ServerConnection>>,
+    tls: Option<Arc<Mutex<ServerConnection>>>,
     /// What that search has read, which comes before the rest.
     early: VecDeque<u8>,
 }
@@ -26,6 +27,11 @@ impl<'a> Transport<'a> {
         Transport { socket, tls: None, early: VecDeque::new() }
     }
 
+    /// Another handle on the connection, through which a second thread may write.
+    pub fn writer(&self) -> Transport<'a> {
+        Transport { tls: self.tls.clone(), ..Transport::new(self.socket.stream) }
+    }
+
     /// From `deadline` on, reading and writing fail with [`ErrorKind::TimedOut`].
     pub fn set_deadline(&mut self, deadline: Option<Instant>) {
         self.socket.deadline = deadline;
@@ -33,15 +39,13 @@ impl<'a> Transport<'a> {
 
     /// The next byte on the socket, which stays there.
     pub fn peek(&mut self) -> io::Result<Option<u8>> {
-        let mut byte = [0];
-        let count = self.socket.timed(TcpStream::set_read_timeout, |s| s.peek(&mut byte))?;
-        Ok(byte[..count].first().copied())
+        self.socket.peek()
     }
 
     /// Shakes hands, and tells whether the client named the protocol that it will speak.
     pub fn encrypt(&mut self, config: Arc<ServerConfig>) -> io::Result<bool> {
         let tls = ServerConnection::new(config).map_err(io::Error::other)?;
-        let tls = self.tls.insert(Box::new(tls));
+        let mut tls = self.tls.insert(Arc::new(Mutex::new(tls))).lock();
         while tls.is_handshaking() {
             tls.complete_io(&mut self.socket)?;
         }
@@ -54,7 +58,7 @@ impl<'a> Transport<'a> {
 
     /// Whether bytes have been decrypted and not yet read.
     pub fn has_input(&self) -> bool {
-        !self.early.is_empty() || self.tls.as_ref().is_some_and(|tls| !tls.wants_read())
+        !self.early.is_empty() || self.tls.as_ref().is_some_and(|tls| !tls.lock().wants_read())
     }
 
     /// Whether the client has closed the connection. That may lie behind what it has sent, which
@@ -74,16 +78,23 @@ impl<'a> Transport<'a> {
     }
 
     fn read_anew(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match &mut self.tls {
-            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.socket).read(buffer),
-            None => self.socket.read(buffer),
+        let Some(tls) = &self.tls else { return self.socket.read(buffer) };
+        while tls.lock().wants_read() {
+            // The wait is outside the lock, or a writer would wait for the client too.
+            if Arc::strong_count(tls) > 1 {
+                self.socket.peek()?;
+            }
+            if tls.lock().complete_io(&mut self.socket)? == (0, 0) {
+                break;
+            }
         }
+        tls.lock().reader().read(buffer)
     }
 
     /// Tells a TLS client that the end is not a cut.
     pub fn close(&mut self) {
-        if let Some(tls) = &mut self.tls {
-            tls.send_close_notify();
+        if let Some(tls) = &self.tls {
+            tls.lock().send_close_notify();
             let _ = self.flush();
         }
     }
@@ -97,13 +108,14 @@ impl Read for Transport<'_> {
 
 impl Write for Transport<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let Some(tls) = &mut self.tls else { return self.socket.write(bytes) };
-        let taken = tls.writer().write(bytes)?;
+        let Some(tls) = &self.tls else { return self.socket.write(bytes) };
+        let taken = tls.lock().writer().write(bytes)?;
         self.flush().map(|()| taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
+        let Some(mut tls) = self.tls.as_ref().map(|tls| tls.lock()) else { return Ok(()) };
+        while tls.wants_write() {
             if tls.write_tls(&mut self.socket)? == 0 {
                 return Err(ErrorKind::WriteZero.into());
             }
@@ -120,6 +132,12 @@ struct Socket<'a> {
 }
 
 impl Socket<'_> {
+    fn peek(&mut self) -> io::Result<Option<u8>> {
+        let mut byte = [0];
+        let count = self.timed(TcpStream::set_read_timeout, |stream| stream.peek(&mut byte))?;
+        Ok(byte[..count].first().copied())
+    }
+
     fn timed(
         &mut self,
         set_timeout: fn(&TcpStream, Option<Duration>) -> io::Result<()>,

@@ -29,6 +29,8 @@ const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Wire<'a> {
     /// The process id that the client is told.
     pub id: i32,
+    /// How many bytes of messages it has read.
+    pub received_bytes: u64,
     socket: BufReader<Transport<'a>>,
     /// `None` until the client has logged in.
     max_message_bytes: Option<usize>,
@@ -49,6 +51,7 @@ impl<'a> Wire<'a> {
         transport.set_deadline(Some(Instant::now() + login_timeout));
         Wire {
             id,
+            received_bytes: 0,
             socket: BufReader::new(transport),
             max_message_bytes: None,
             deferred: None,
@@ -84,23 +87,22 @@ impl<'a> Wire<'a> {
         if !self.read_frame(1)? {
             return Err(Failure::Disconnected);
         }
-        let (kind, is_large) = (self.input[0], self.input.len() > KEPT_BYTES);
-        let checked = check(kind, &self.input[5..]);
-        let mut context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
-        context.awaiting_frontend_ssl = false;
-        context.awaiting_frontend_startup = false;
-        let message = if kind == MESSAGE_TYPE_BYTE_FUNCTION_CALL {
-            // It fails as a Query does: with an error, and then ReadyForQuery.
-            self.input.clear();
-            Some(PgWireFrontendMessage::Query(Query::new(String::new())))
-        } else {
-            PgWireFrontendMessage::decode(&mut self.input, &context).ok().flatten()
-        };
+        let is_large = self.input.len() > KEPT_BYTES;
+        let decoded = decode(&mut self.input);
         if is_large {
             self.input = BytesMut::new();
         }
-        let invalid = || violation(format!("invalid frontend message of type {kind}"));
-        Ok((message.ok_or_else(invalid)?, checked))
+        decoded
+    }
+
+    /// Appends whatever bytes come next, and returns false once there will be no more.
+    pub fn receive_bytes(&mut self, out: &mut Vec<u8>) -> bool {
+        let count = self.socket.fill_buf().map_or(0, |arrived| {
+            out.extend_from_slice(arrived);
+            arrived.len()
+        });
+        self.socket.consume(count);
+        count > 0
     }
 
     /// Waits up to `patience` for a whole message, which stays to be received, and tells whether
@@ -115,9 +117,14 @@ impl<'a> Wire<'a> {
         is_whole
     }
 
+    /// Whether it has begun to read a message that has not been received.
+    pub fn is_in_message(&self) -> bool {
+        !self.input.is_empty()
+    }
+
     /// Whether anything has been taken from the socket and not yet received.
     pub fn has_input(&self) -> bool {
-        !self.input.is_empty()
+        self.is_in_message()
             || !self.socket.buffer().is_empty()
             || self.socket.get_ref().has_input()
     }
@@ -164,6 +171,7 @@ impl<'a> Wire<'a> {
             let taken = arrived.len().min(total_bytes - self.input.len());
             self.input.extend_from_slice(&arrived[..taken]);
             self.socket.consume(taken);
+            self.received_bytes += taken as u64;
         }
         Ok(true)
     }
@@ -230,6 +238,23 @@ impl<'a> Wire<'a> {
 
 pub fn violation(message: impl Into<String>) -> Failure {
     Failure::Fatal(Error::new(SqlState::ProtocolViolation, message))
+}
+
+/// As [`Wire::receive`], for the one whole message that `frame` holds.
+pub fn decode(frame: &mut BytesMut) -> Result<(PgWireFrontendMessage, Result<()>), Failure> {
+    let (kind, checked) = (frame[0], check(frame[0], &frame[5..]));
+    let mut context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
+    context.awaiting_frontend_ssl = false;
+    context.awaiting_frontend_startup = false;
+    let message = if kind == MESSAGE_TYPE_BYTE_FUNCTION_CALL {
+        // It fails as a Query does: with an error, and then ReadyForQuery.
+        frame.clear();
+        Some(PgWireFrontendMessage::Query(Query::new(String::new())))
+    } else {
+        PgWireFrontendMessage::decode(frame, &context).ok().flatten()
+    };
+    let invalid = || violation(format!("invalid frontend message of type {kind}"));
+    Ok((message.ok_or_else(invalid)?, checked))
 }
 
 /// `pgwire` would put U+FFFD in place of invalid bytes, and cut a query short at a NUL, and so

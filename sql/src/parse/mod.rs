@@ -55,6 +55,11 @@ impl Statement {
         tokens::position(self.0.tokens[0].span)
     }
 
+    /// Whether it is a SELECT, or another statement that only gives rows as that does.
+    pub fn is_query(&self) -> bool {
+        matches!(self.0.syntax, Syntax::Query(_))
+    }
+
     /// Gives an error about one of this statement's options the position of that option.
     pub fn locate(&self, error: Error) -> Error {
         let named = |(name, _): &&(String, usize)| Some(name) == error.option.as_ref();

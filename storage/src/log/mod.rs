@@ -1,12 +1,13 @@
 //! The redo log. A commit is one frame per run, floor and dropped space, and an end marker.
 //!
 //! A commit is written only after the one before it is synced. So only the last commit of the
-//! last file can be torn, and any frame of a later epoch proves that an earlier one was whole.
+//! last file can be torn, and any frame of a later epoch proves that an earlier one was whole, and
+//! was confirmed if it had only been prepared.
 
 mod reader;
 mod writer;
 
-pub(crate) use reader::replay;
+pub(crate) use reader::{Tail, replay};
 pub(crate) use writer::LogWriter;
 
 use smallvec::SmallVec;
@@ -36,6 +37,8 @@ enum Frame {
     Floor(Space),
     Drop(Space),
     End,
+    /// Says nothing but that its epoch has begun.
+    Start,
 }
 
 /// Magic (2 bytes), frame kind (1), appendable (1), epoch (8), space id (8), payload length (8),
@@ -54,6 +57,7 @@ impl Header {
             Frame::Drop(space) => (2, space),
             Frame::End => (3, Space::plain(0)),
             Frame::Floor(space) => (4, space),
+            Frame::Start => (5, Space::plain(0)),
         };
         let mut out = SmallVec::<[u8; 64]>::new();
         out.extend(MAGIC);
@@ -79,6 +83,7 @@ impl Header {
             2 => Frame::Drop(space),
             3 => Frame::End,
             4 => Frame::Floor(space),
+            5 => Frame::Start,
             _ => return None,
         };
         Some(Header {

@@ -11,12 +11,17 @@ use crate::{Changes, Epoch, Error, Result, Run};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// Passes each whole commit to `apply`, in order, and returns where the last one lies.
-pub(crate) fn replay(
-    path: &Path,
-    log: LogRecord,
-    mut apply: impl FnMut(Changes),
-) -> Result<Range<u64>> {
+/// How a log file ends.
+#[derive(Default)]
+pub(crate) struct Tail {
+    /// Where the last whole commit lies.
+    pub last_commit: Range<u64>,
+    /// Whether the epoch after that had begun.
+    pub has_sequel: bool,
+}
+
+/// Passes each whole commit to `apply`, in order.
+pub(crate) fn replay(path: &Path, log: LogRecord, mut apply: impl FnMut(Changes)) -> Result<Tail> {
     let failed = |cause| Error::reading(path, cause);
     let file = File::open(path).map_err(failed)?;
     let file_bytes = file.metadata().map_err(failed)?.len();
@@ -25,8 +30,8 @@ pub(crate) fn replay(
         return Err(Error::damaged(path, format!("it has {file_bytes} bytes instead of {end}")));
     }
     let input = BufReader::with_capacity(BUFFER_BYTES, file);
-    let mut reader = Reader { input, salt: log.salt, position: 0, end };
-    let (mut epoch, mut last) = (log.first_epoch, 0..0);
+    let mut reader = Reader { input, salt: log.salt, position: 0, end, begun: None };
+    let (mut epoch, mut last_commit) = (log.first_epoch, 0..0);
     while reader.position < end {
         let start = reader.position;
         let Some(changes) = reader.read_commit(epoch).map_err(failed)? else {
@@ -34,13 +39,15 @@ pub(crate) fn replay(
                 let reason = format!("the commit at byte {start} does not match its checksums");
                 return Err(Error::damaged(path, reason));
             }
-            tracing::info!("ignoring an unfinished commit at byte {start} of {path:?}");
+            if end - start > HEADER_BYTES as u64 {
+                tracing::info!("ignoring an unfinished commit at byte {start} of {path:?}");
+            }
             break;
         };
         apply(changes);
-        (epoch, last) = (epoch + 1, start..reader.position);
+        (epoch, last_commit) = (epoch + 1, start..reader.position);
     }
-    Ok(last)
+    Ok(Tail { last_commit, has_sequel: reader.begun == Some(epoch) })
 }
 
 struct Reader {
@@ -48,6 +55,8 @@ struct Reader {
     salt: u32,
     position: u64,
     end: u64,
+    /// The epoch of the last frame that was in its place.
+    begun: Option<Epoch>,
 }
 
 impl Reader {
@@ -60,7 +69,9 @@ impl Reader {
             let Some(header) = header.filter(|header| header.epoch == epoch) else {
                 return Ok(None);
             };
+            self.begun = Some(epoch);
             match header.frame {
+                Frame::Start => {}
                 Frame::End => return Ok(Some(changes)),
                 Frame::Drop(space) => changes.drop_space(space),
                 Frame::Floor(space) => {

@@ -61,6 +61,12 @@ impl LogWriter {
         result
     }
 
+    /// Begins the commit of `epoch`, without a sync.
+    pub fn start(&mut self, files: &Files, epoch: Epoch) -> Result<()> {
+        self.write_frame(files, epoch, Frame::Start, &[])?;
+        self.flush(files)
+    }
+
     fn write_commit(&mut self, files: &Files, epoch: Epoch, changes: &Changes) -> Result<()> {
         for run in &changes.runs {
             if !run.encoded().is_empty() {

@@ -27,8 +27,17 @@ impl Store {
     }
 
     /// The second half: makes the prepared epoch the committed version.
+    ///
+    /// It marks the log, so that after a kill the store can still say that the epoch counted. Nothing
+    /// else depends on the mark, so it is not synced, and a full disk goes without.
     pub fn confirm(&self, staged: Staged) -> Result<Snapshot> {
-        let _log = self.shared.log.lock();
+        let mut log = self.shared.log.lock();
+        if let Some(log) = log.as_mut().filter(|_| self.shortage().is_none())
+            && let Err(error) = log.start(&self.shared.files, staged.epoch + 1)
+        {
+            // This epoch is durable already, so it is the next one that fails.
+            self.fail(error);
+        }
         self.show(&staged)
     }
 

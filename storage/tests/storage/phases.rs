@@ -122,6 +122,24 @@ fn any_operation_may_fail_and_settling_keeps_exactly_the_decided_epochs() {
 }
 
 #[test]
+fn an_epoch_that_was_confirmed_is_not_in_doubt_after_a_kill() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), NEVER_FOLD).unwrap();
+    for epoch in 1..=2 {
+        let staged = store.stage(tally(epoch)).unwrap();
+        store.prepare(&staged).unwrap();
+        let prepared = Image::of(directory.path());
+        store.confirm(staged).unwrap();
+        for (image, sure) in [(prepared, epoch - 1), (Image::of(directory.path()), epoch)] {
+            let copy = image.restore();
+            let killed = Store::open_in_doubt(copy.path(), NEVER_FOLD).unwrap();
+            assert_tally(&killed.committed(), sure);
+            assert_eq!(killed.prepared().is_some(), sure < epoch);
+        }
+    }
+}
+
+#[test]
 fn a_store_in_doubt_shows_both_versions_takes_no_write_and_can_be_cleared() {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::open(directory.path(), NEVER_FOLD).unwrap();

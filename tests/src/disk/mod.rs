@@ -118,6 +118,12 @@ impl Disk {
         self.state().squeezed = Some((file.to_owned(), bytes));
     }
 
+    /// Answers no call until the result is dropped.
+    #[must_use]
+    pub fn hang(&self) -> impl Sized {
+        self.state()
+    }
+
     /// Ends the failures, and the limit on room.
     pub fn heal(&self) {
         let mut state = self.state();

@@ -17,7 +17,7 @@ use freshet_types::{Batch, Datum, Result, row, varint};
 use self::pairing::Pairer;
 use super::sink_log::count_backlog_bytes;
 use super::{Context, Operator, Setup};
-use crate::placement::Locator;
+use crate::placement::Home;
 use crate::state::layout::{self, OrSqlError, Spaces};
 
 /// A block ends with the change that brings it to this size.
@@ -109,14 +109,16 @@ impl Journaller {
         journal: Journal,
         setup: &mut Setup,
     ) -> Journaller {
+        let locator = Home::of(id, sink).locator(0);
+        setup.spaces.locate_rows(locator.clone());
         Journaller {
             sink: id,
-            space: setup.spaces.plain(Locator::First),
+            space: setup.spaces.plain(locator.clone()),
             journal,
             deletes: sink.deletes(),
             visible: from.relation.visible().count(),
             pairer: (journal != Journal::Appends)
-                .then(|| Pairer::new(from, sink.key_columns(), setup)),
+                .then(|| Pairer::new(from, sink.key_columns(), locator, setup)),
             writer: BlockWriter::new(id),
             delivered: None,
         }

@@ -53,14 +53,14 @@ pub fn winner(stored: &[u8]) -> Option<&[u8]> {
 }
 
 impl Pairer {
-    pub fn new(from: &Object, key: &[usize], setup: &mut Setup) -> Pairer {
+    pub fn new(from: &Object, key: &[usize], locator: Locator, setup: &mut Setup) -> Pairer {
         let relation = &from.relation;
         Pairer {
             key: key.to_vec(),
             shape: RowShape::of(from),
             width: relation.columns.len(),
             append_only: relation.append_only,
-            owners: (!is_unique(relation, key)).then(|| setup.spaces.plain(Locator::First)),
+            owners: (!is_unique(relation, key)).then(|| setup.spaces.plain(locator)),
             held: Batch::new(),
         }
     }

@@ -1,12 +1,14 @@
 //! One database on several processes.
 
 mod connectors;
+mod disks;
 mod failures;
 mod flags;
-mod full_disk;
+mod look_ups;
 mod partitions;
 mod refusals;
 mod relay;
+mod sinks;
 mod spread;
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use freshet_network::{Listener, Secret, dial};
-use freshet_tests::{CLUSTER_SECRET, Cluster, Scratch, Server, Sql, wait_for, wait_until};
+use freshet_tests::{CLUSTER_SECRET, Cluster, Scratch, Server, Signal, Sql, wait_for, wait_until};
 
 use super::{assert_sound, fill, wait_for_status};
-use crate::support::assert_mentions;
+use crate::support::{assert_mentions, wait_for_lines};
 
 fn filled(nodes: usize) -> Cluster {
     let cluster = Cluster::start(nodes);
@@ -113,6 +113,23 @@ fn an_empty_or_a_stale_directory_is_refused_on_any_node() {
         cluster.restart(node);
         assert_sound(&cluster.client());
     }
+}
+
+#[test]
+fn a_copy_of_node_0_that_lacks_one_commit_is_refused_even_after_all_were_killed() {
+    let (mut cluster, scratch) = (filled(2), Scratch::new("directories"));
+    let (directory, stale) = (cluster[0].data_dir(), scratch.join("stale"));
+    cluster[0].signal(Signal::Stop);
+    copy(&directory, &stale);
+    cluster[0].signal(Signal::Continue);
+    let sql = cluster.client();
+    sql.execute("DELETE FROM items");
+    wait_for_lines(&sql, "SELECT count(DISTINCT epoch) FROM freshet.nodes", &["1"]);
+    cluster.kill();
+    fs::remove_dir_all(&directory).unwrap();
+    fs::rename(&stale, &directory).unwrap();
+    cluster.launch();
+    assert_refused(&cluster, 0, "node 0 has a stale");
 }
 
 #[test]

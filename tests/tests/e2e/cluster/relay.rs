@@ -1,8 +1,11 @@
 //! Clients of a node other than 0.
 
-use freshet_tests::{Cluster, Server, ServerOptions, Signal, Sql, wait_for, wait_until};
+use std::process::Command;
+
+use freshet_tests::{Cluster, Postgres, Server, ServerOptions, Signal, Sql, wait_for, wait_until};
 use tokio_postgres::error::DbError;
 
+use super::fill;
 use crate::network::raw::{CANCEL_REQUEST, Raw, SSL_REQUEST, packet, query, startup};
 use crate::network::tls::Certificate;
 use crate::support::assert_mentions;
@@ -35,6 +38,32 @@ fn tls_copy_and_cancel_requests_pass_through_any_node() {
     let replies = certificate.connect(&cluster[1]).send(&startup("root")).rest();
     assert_eq!((replies.error('S'), replies.error('C')), ("FATAL".into(), "08001".into()));
     assert_mentions(replies.error('M'), format!("node 0 at {}", cluster.address(0)));
+}
+
+#[test]
+fn a_login_is_bound_to_the_certificate_of_the_node_that_the_client_reaches() {
+    let Some(postgres) = Postgres::shared() else { return };
+    let certificates = [Certificate::new(), Certificate::new()];
+    let mut cluster = Cluster::stopped(2, Server::options());
+    (0..2)
+        .for_each(|node| cluster[node].launch_with(certificates[node].server().password("sesame")));
+    cluster.wait_until_formed();
+    fill(&cluster.client());
+    let target = format!(
+        "host=127.0.0.1 port={} user=root dbname=dev password=sesame sslrootcert={} \
+         sslmode=verify-full channel_binding=require",
+        cluster[1].port(),
+        certificates[1].path("cert.pem")
+    );
+    let mut psql = Command::new(postgres.psql());
+    psql.env_clear().args([&target, "-XAt", "-c", "SELECT total FROM totals WHERE grp = 4"]);
+    let output = psql.args(["-c", "SELECT repeat('ab', 200000)"]).output().unwrap();
+    let output = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output == format!("8\n{}\n", "ab".repeat(200000)), "{output:.300}");
+
+    cluster[1].launch_with(Server::options().password("sesame"));
+    cluster.wait_until_formed();
+    assert_eq!(refusal(&cluster[1]).message(), "node 1 has no certificate, and node 0 has");
 }
 
 #[test]

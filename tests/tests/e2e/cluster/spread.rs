@@ -3,10 +3,9 @@
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use freshet_tests::{Cluster, Kafka, Redis, Signal, require};
+use freshet_tests::{Cluster, Kafka, Redis, require};
 
-use super::{GROUPS, fill, wait_for_status};
-use crate::support::{assert_mentions, from_topic, into_redis};
+use crate::support::{from_topic, into_redis};
 
 /// A counter of the kernel's, summed over each node's connections to `port`.
 fn traffic(cluster: &Cluster, port: &str, counter: &str) -> Option<[u64; 3]> {
@@ -58,30 +57,6 @@ fn each_node_reads_its_partitions_and_delivers_its_keys() {
         let whole = 6 * EACH as u64 * 1000;
         let is_fair = bytes.iter().all(|bytes| (whole / 5..whole / 2).contains(bytes));
         assert!(is_fair, "{counter} {bytes:?} of about {whole}");
-    }
-}
-
-#[test]
-fn a_look_up_needs_only_the_node_that_holds_its_row() {
-    let mut cluster = Cluster::start(3);
-    let sql = cluster.client();
-    fill(&sql);
-    let look_up =
-        |group: usize| sql.try_rows(&format!("SELECT total FROM totals WHERE grp = {group}"));
-    let lost_with = [1, 2].map(|node| {
-        cluster[node].kill();
-        wait_for_status(&cluster, node, "unreachable");
-        assert_mentions(sql.error("SELECT * FROM totals").message(), format!("node {node}"));
-        let lost = Vec::from_iter((1..=GROUPS).filter(|&group| look_up(group).is_err()));
-        assert!((GROUPS / 6..GROUPS / 2).contains(&lost.len()), "node {node} holds {lost:?}");
-        cluster.restart(node);
-        lost
-    });
-    assert!(lost_with[0].iter().all(|group| !lost_with[1].contains(group)));
-
-    cluster[2].signal(Signal::Stop);
-    for group in (1..=GROUPS).filter(|group| !lost_with[1].contains(group)) {
-        assert_eq!(look_up(group).unwrap(), [[Some((2 * group).to_string())]]);
     }
 }
 

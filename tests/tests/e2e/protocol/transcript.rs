@@ -132,22 +132,33 @@ fn show(kind: u8, mut body: &[u8]) -> String {
 /// Runs a script on PostgreSQL and on Freshet, which must answer with the same messages.
 #[track_caller]
 pub fn compare(script: &str) {
+    compare_on(&Server::start(), script);
+}
+
+/// As [`compare`], through `server`.
+#[track_caller]
+pub fn compare_on(server: &Server, script: &str) {
     let Some(postgres) = Postgres::shared() else { return };
-    let (oracle, server) = (postgres.database(), Server::start());
+    let oracle = postgres.database();
     let database = oracle.config().get_dbname().unwrap();
     let mut connections = [(); 2].map(|()| {
-        (Transcriber::to(&server), Transcriber::connect(postgres.port(), "postgres", database))
+        (Transcriber::to(server), Transcriber::connect(postgres.port(), "postgres", database))
     });
     let mut differences = Vec::new();
     for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let other = line.strip_prefix("other: ");
         let (ours, theirs) = &mut connections[usize::from(other.is_some())];
-        let [ours, theirs] = [ours, theirs].map(|client| client.say(other.unwrap_or(line)));
+        let [ours, mut theirs] = [ours, theirs].map(|client| client.say(other.unwrap_or(line)));
+        // PostgreSQL reports this only from version 18 on.
+        theirs.retain(|one| !one.starts_with("S search_path"));
         // Freshet fills a materialized view as it goes, and has no count for its tag.
         let theirs: Vec<_> = match line.starts_with("CREATE MATERIALIZED VIEW") {
             true => theirs
                 .iter()
-                .map(|one| one.replace("SELECT 0", "CREATE MATERIALIZED VIEW"))
+                .map(|one| match one.starts_with("C SELECT") {
+                    true => "C CREATE MATERIALIZED VIEW".to_owned(),
+                    false => one.clone(),
+                })
                 .collect(),
             false => theirs,
         };
