@@ -288,6 +288,46 @@ impl<F: RowFunction> Kernel for Rowwise<F> {
     }
 }
 
+/// As [`rowwise`], for a strict function of a timestamp and constants that gives the same for all the
+/// moments in each `step` of microseconds. A stream's rows are close in time, so it is seldom called.
+pub(crate) fn stepwise(step: i64, function: impl RowFunction) -> Box<dyn Kernel> {
+    Box::new(Stepwise { step, function })
+}
+
+struct Stepwise<F> {
+    step: i64,
+    function: F,
+}
+
+impl<F: RowFunction> Kernel for Stepwise<F> {
+    fn run<'a>(&self, invocation: Invocation<'a, '_>, context: &mut Context<'a>) {
+        let Invocation { arguments, rows, results, errors, .. } = invocation;
+        let Some(&first) = rows.first() else { return };
+        let values = context.arena.alloc_slice_fill_iter(arguments.iter().map(|it| it.get(first)));
+        let (mut moments, mut last) = (0..0, Datum::Null);
+        for &row in rows.iter().filter(|&&row| !arguments[0].get(row).is_null()) {
+            values[0] = arguments[0].get(row);
+            let moment = values[0].micros();
+            if !moments.contains(&moment) {
+                match (self.function)(values, context) {
+                    Ok(result) => last = result,
+                    Err(error) => {
+                        errors.push((row, error));
+                        continue;
+                    }
+                }
+                let start = moment.saturating_sub(moment.rem_euclid(self.step));
+                moments = start..start.saturating_add(self.step);
+            }
+            results[usize::from(row)] = last;
+        }
+    }
+
+    fn apply<'a>(&self, arguments: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
+        (self.function)(arguments, context)
+    }
+}
+
 macro_rules! accessors {
     ($($name:ident -> $output:ty { $($pattern:pat => $value:expr),+ })+) => {
         /// Reads an argument as the type that its function's entry declares.
@@ -325,7 +365,7 @@ accessors! {
     }
     str -> &'a str {
         Datum::Text(bytes) | Datum::Char(bytes) | Datum::Jsonb(bytes) | Datum::Json(bytes) => {
-            str::from_utf8(bytes).expect("text is UTF-8")
+            simdutf8::basic::from_utf8(bytes).expect("text is UTF-8")
         }
     }
     days -> i32 { Datum::Date(days) => days }

@@ -325,7 +325,7 @@ pub(super) fn message_text(payload: Option<&[u8]>) -> Result<&str, String> {
         [0x1f, 0x8b, ..] => "message is a gzip file, not UTF-8; use the producer's \
                              compression.type instead"
             .to_owned(),
-        bytes => match str::from_utf8(bytes) {
+        bytes => match simdutf8::basic::from_utf8(bytes).or_else(|_| str::from_utf8(bytes)) {
             Ok(text) => return Ok(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)),
             Err(error) => format!("message is not valid UTF-8 at byte {}", error.valid_up_to()),
         },

@@ -3,6 +3,7 @@
 //! Each takes the text first and the pattern second. Trailing arguments may be left out, and the
 //! flags are the last text among them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -76,16 +77,19 @@ struct Call<'c, 'a> {
     kept: Option<&'c Kept>,
 }
 
-impl<'a> Call<'_, 'a> {
+impl<'c, 'a> Call<'c, 'a> {
     fn text(&self) -> &'a str {
         self.a[0].str()
     }
 
-    fn pattern(&self, flags: Flags) -> Result<Arc<Pattern>> {
+    /// A kept one is only lent, since counting a reference for each row is costly.
+    fn pattern(&self, flags: Flags) -> Result<Cow<'c, Arc<Pattern>>> {
         let compiled = || compile(self.a[1].str(), flags);
         match self.kept.map(|kept| kept.get_or_init(|| (flags, compiled()))) {
-            Some((kept_flags, pattern)) if *kept_flags == flags => pattern.clone(),
-            _ => compiled(),
+            Some((kept_flags, pattern)) if *kept_flags == flags => {
+                pattern.as_ref().map(Cow::Borrowed).map_err(Clone::clone)
+            }
+            _ => compiled().map(Cow::Owned),
         }
     }
 
@@ -94,7 +98,7 @@ impl<'a> Call<'_, 'a> {
     }
 
     /// The pattern of a function that has no use for the flag `g`.
-    fn pattern_of(&self, function: &str, flags_position: usize) -> Result<Arc<Pattern>> {
+    fn pattern_of(&self, function: &str, flags_position: usize) -> Result<Cow<'c, Arc<Pattern>>> {
         let flags = self.flags(flags_position)?;
         if !flags.global {
             return self.pattern(flags);
@@ -142,7 +146,7 @@ fn like<'a>(call: &Call<'_, 'a>, _: &mut Context<'a>) -> Result<Datum<'a>> {
 }
 
 fn substring<'a>(call: &Call<'_, 'a>, _: &mut Context<'a>) -> Result<Datum<'a>> {
-    first_group(&*call.pattern(Flags::default())?, call.text())
+    first_group(call.pattern(Flags::default())?.as_ref(), call.text())
 }
 
 /// What the first group captures in the first match; without groups, the match.

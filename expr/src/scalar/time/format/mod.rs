@@ -13,13 +13,15 @@ mod time_write;
 use freshet_types::DataType::{
     Date, Float4, Float8, Int4, Int8, Numeric, Text, Timestamp, Timestamptz,
 };
+use freshet_types::datetime::MICROS_PER_SECOND;
 use freshet_types::{Result, error};
 
 use self::number_template::NumberTemplate;
 use self::time_template::TimeTemplate;
 use super::{SPAN, with_constant};
-use crate::function::Table;
-use crate::kernel::Value;
+use crate::Expr;
+use crate::function::{Specialized, Table};
+use crate::kernel::{Value, stepwise};
 
 /// The longest template. It also bounds what `to_char` writes.
 const MAX_TEMPLATE_BYTES: usize = 1 << 16;
@@ -36,10 +38,15 @@ macro_rules! add {
 }
 
 pub(super) fn register(table: &mut Table) {
-    for t in &[Timestamp, Timestamptz, SPAN] {
-        add!(table, "to_char", t, Text, TimeTemplate::parse, time_write::to_char)
+    for t in &[Timestamp, Timestamptz] {
+        table
+            .add("to_char", [t, &Text], Text, |a, context| {
+                time_write::to_char(&TimeTemplate::parse(a[1].str())?, a, context)
+            })
+            .specialized(in_steps)
             .zoned_if(*t == Timestamptz);
     }
+    add!(table, "to_char", &SPAN, Text, TimeTemplate::parse, time_write::to_char);
     add!(table, "to_date", &Text, Date, TimeTemplate::parse, time_read::to_date);
     add!(table, "to_timestamp", &Text, Timestamptz, TimeTemplate::parse, time_read::to_timestamp)
         .zoned();
@@ -47,6 +54,17 @@ pub(super) fn register(table: &mut Table) {
         add!(table, "to_char", t, Text, NumberTemplate::parse, number_write::to_char);
     }
     add!(table, "to_number", &Text, Numeric, NumberTemplate::parse, number_read::to_number);
+}
+
+/// `to_char` of a moment with a constant template, which shows only so much of it.
+fn in_steps(arguments: &[Expr]) -> Option<Specialized> {
+    let text = arguments[1].as_constant().filter(|text| !text.is_null())?;
+    let template = TimeTemplate::parse(text.str()).ok()?;
+    // A zone's offset is any whole number of seconds.
+    let longest = if *arguments[0].data_type() == Timestamp { i64::MAX } else { MICROS_PER_SECOND };
+    let step = template.step_micros().min(longest);
+    let kernel = stepwise(step, move |a, context| time_write::to_char(&template, a, context));
+    Some(Specialized { kernel, arguments: vec![0, 1] })
 }
 
 /// How the letters of a word are written.

@@ -1,6 +1,9 @@
 //! Templates for dates and times, such as `YYYY-MM-DD HH24:MI`.
 
 use freshet_types::Result;
+use freshet_types::datetime::{
+    MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
+};
 
 use super::{Case, check_length, take_literal};
 
@@ -167,6 +170,23 @@ impl TimeTemplate {
             pieces.push(Piece::Keyword(keyword));
         }
         Ok(TimeTemplate(pieces))
+    }
+
+    /// The shortest unit of time that it shows, or a day.
+    pub(super) fn step_micros(&self) -> i64 {
+        use self::Number::*;
+        let step = |piece: &Piece| match piece {
+            Piece::Keyword(Keyword { field: Field::Number(number), .. }) => match number {
+                Millisecond | Microsecond | Fraction(_) => 1,
+                Second | SecondOfDay => MICROS_PER_SECOND,
+                Minute => MICROS_PER_MINUTE,
+                Hour12 | Hour24 => MICROS_PER_HOUR,
+                _ => MICROS_PER_DAY,
+            },
+            Piece::Keyword(Keyword { field: Field::Meridiem(_), .. }) => MICROS_PER_HOUR,
+            _ => MICROS_PER_DAY,
+        };
+        self.0.iter().map(step).min().unwrap_or(MICROS_PER_DAY)
     }
 }
 
