@@ -44,7 +44,7 @@ pub use backup::{Backup, Connectors, Manifest, Share};
 pub use cluster::{Cluster, Coordination, Follower, NodeState, NodeStatus};
 pub use connect::consumer_group;
 pub use coordinator::{Definition, WriteSet, check_not_null};
-pub use dataflow::{Diagram, Part};
+pub use dataflow::{AllWork, Diagram, Part, Work};
 pub use engine::{BackupJob, Config, Engine, Job};
 pub use freshet_connectors::connection::Stage;
 pub use freshet_network::{Link, LinkReader, LinkWriter};

@@ -1,7 +1,7 @@
 //! The tables that say what flows where: `objects`, `dependencies`, `history` and `operators`.
 
 use freshet_catalog::{Body, Object};
-use freshet_executor::{Flow, Sample, has_flow};
+use freshet_executor::{AllWork, Flow, Sample, has_flow};
 use freshet_types::{Batch, Datum, Row};
 
 use super::monitoring::{Entry, int, text};
@@ -91,10 +91,11 @@ impl Entry<'_> {
     }
 
     /// A sink's operators are numbered on from those of its own query, which feed them.
-    pub fn operators(&self, rows: &mut Batch) {
+    pub fn operators(&self, work: &AllWork, rows: &mut Batch) {
         let (mut first, mut first_fragment) = (1, 1);
-        for diagram in self.parts().filter_map(|part| self.engine.activity().diagram(part)) {
-            for (number, operator) in (first..).zip(&diagram.operators) {
+        let find = |part| self.engine.activity().diagram(part).zip(work.get(&part));
+        for (diagram, work) in self.parts().filter_map(find) {
+            for (number, (operator, work)) in (first..).zip(diagram.operators.iter().zip(work)) {
                 let inputs = operator.inputs.iter().map(|&input| first + input as i64);
                 let from_query = (number == first && first > 1).then_some(first - 1);
                 let inputs = Row::pack(inputs.chain(from_query).map(Datum::Int));
@@ -105,10 +106,10 @@ impl Entry<'_> {
                     Datum::Array(&inputs),
                     Datum::Bool(operator.follows_exchange),
                     Datum::text(operator.label()),
-                    count(operator.rows_in()),
-                    count(operator.rows_out()),
-                    operator.state_bytes(self.snapshot).map_or(Datum::Null, count),
-                    Datum::Float8(operator.busy().as_secs_f64()),
+                    count(work.rows_in),
+                    count(work.rows_out),
+                    work.state_bytes.map_or(Datum::Null, count),
+                    Datum::Float8(work.busy.as_secs_f64()),
                     self.schema(),
                     id(self.object),
                 ];

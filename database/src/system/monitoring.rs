@@ -1,5 +1,7 @@
 //! The rows of the `freshet.*` tables, whose columns the catalog declares.
 
+use std::cell::LazyCell;
+
 use freshet_catalog::{
     Body, Catalog, Kind, Object, ObjectId, Privilege, READ_ALL, Status, SystemTable,
 };
@@ -15,6 +17,7 @@ use crate::perform::Attempt;
 pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Result<Batch> {
     let engine = attempt.engine;
     let (mut rows, samples) = (Batch::new(), engine.activity().samples());
+    let work = LazyCell::new(|| engine.work());
     for object in attempt.login.monitored(snapshot.catalog()) {
         let entry = Entry::new(object, engine, snapshot);
         match (table, &object.body, object.source_connector()) {
@@ -35,7 +38,7 @@ pub fn rows(table: SystemTable, attempt: &Attempt, snapshot: &Snapshot) -> Resul
             }
             (SystemTable::Dependencies, ..) => entry.dependencies(&mut rows),
             (SystemTable::History, ..) => entry.history(&samples, &mut rows),
-            (SystemTable::Operators, ..) => entry.operators(&mut rows),
+            (SystemTable::Operators, ..) => entry.operators(&work, &mut rows),
             _ => {}
         }
     }

@@ -11,12 +11,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Body, Object, ObjectId};
+use freshet_storage::Snapshot as Version;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub use self::latency::{Latencies, Tally};
 use self::wait::Wait;
-use crate::dataflow::Diagram;
+use crate::dataflow::{AllWork, Diagram};
 use crate::hub::Hub;
 use crate::snapshot::State;
 
@@ -120,6 +121,12 @@ impl Activity {
     /// The operators of a view or sink, if it is running.
     pub fn diagram(&self, object: ObjectId) -> Option<Arc<Diagram>> {
         self.diagrams.lock().get(&object).cloned()
+    }
+
+    /// What this node's operators have done, and what they store in `data`.
+    pub(crate) fn work(&self, data: &Version) -> AllWork {
+        let of = |diagram: &Diagram| diagram.operators.iter().map(|it| it.work(data)).collect();
+        self.diagrams.lock().iter().map(|(&object, diagram)| (object, of(diagram))).collect()
     }
 
     pub(crate) fn set_diagram(&self, object: ObjectId, diagram: Option<Diagram>) {

@@ -1,7 +1,7 @@
 //! The leader's handle on its followers, for one term. Dropping it ends the term.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
@@ -26,6 +26,8 @@ pub struct Crew {
     members: Vec<Member>,
     /// The state as the followers know it.
     shared: Mutex<State>,
+    /// Whether any has said so since the last stage began.
+    pub is_overloaded: Arc<AtomicBool>,
 }
 
 struct Member {
@@ -39,7 +41,8 @@ struct Member {
 impl Crew {
     pub(super) fn new(hub: &Arc<Hub>, node: &Arc<Node>) -> Crew {
         let (node, shared) = (Arc::clone(node), Mutex::new(State::empty()));
-        Crew { node, term: Term::begin(hub), members: Vec::new(), shared }
+        let (members, is_overloaded) = Default::default();
+        Crew { node, term: Term::begin(hub), members, shared, is_overloaded }
     }
 
     /// Takes on node `number` of so many `nodes`. The crew is of use only if it gets them all.
@@ -56,7 +59,7 @@ impl Crew {
         // Each holds at most the answer to the last command.
         let ((answer, answers), (vote, votes)) = (unbounded(), unbounded());
         let (node, hub) = (Arc::clone(&self.node), Arc::downgrade(hub));
-        let demand = Arc::<Mutex<Demand>>::default();
+        let (demand, is_overloaded) = (Arc::<Mutex<Demand>>::default(), self.is_overloaded.clone());
         self.members.push(Member { line, answers, votes, demand: Arc::clone(&demand) });
         ear.listen(move |message| match message {
             Answer::Status(status) => node.note_status(number, status),
@@ -64,6 +67,7 @@ impl Crew {
                 node.peers.lock()[number].status.needs = needs;
                 _ = vote.send(());
             }
+            Answer::Overloaded => is_overloaded.store(true, Relaxed),
             Answer::News(news) => {
                 *demand.lock() = news;
                 hub.upgrade().inspect(|hub| hub.wake());

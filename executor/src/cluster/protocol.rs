@@ -65,6 +65,8 @@ pub enum Answer {
     /// The objects that cannot start, and how many dataflows it has installed in this term.
     Reconciled(Vec<(ObjectId, Error)>, u64),
     Taken(Taken),
+    /// The stage that it is running takes it too far past its memory limit. Unasked.
+    Overloaded,
     Ran(Ran),
     /// Its vote.
     Prepared(Needs),

@@ -14,6 +14,7 @@ use super::line::out_of_turn;
 use super::protocol::SpaceName;
 use super::requests::Question;
 use super::wire::{Bytes, Rows};
+use crate::dataflow::AllWork;
 use crate::operators::lists::ListReader;
 use crate::state::layout::{self, OrSqlError};
 
@@ -39,6 +40,7 @@ pub enum Found {
     Records(Bytes, u64),
     /// A request has had its effect by this epoch.
     Committed(Epoch),
+    Work(AllWork),
 }
 
 impl Read {

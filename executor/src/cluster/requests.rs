@@ -17,6 +17,7 @@ use super::reads::{Found, MAX_ANSWER_BYTES, Read};
 use super::wire::{self, Bytes, Rows};
 use super::{Lease, Node};
 use crate::coordinator::{Request, Transacted};
+use crate::dataflow::AllWork;
 use crate::hub::Hub;
 use crate::panics;
 use crate::problems::Problems;
@@ -59,6 +60,8 @@ pub enum Question {
         refills: bool,
     },
     Barrier,
+    /// What its operators have done.
+    Work,
 }
 
 impl Node {
@@ -94,6 +97,16 @@ impl Node {
             let failure = error!(IoError, "{}", error.message);
             error.hint.iter().fold(failure, |failure, hint| failure.with_hint(hint))
         })
+    }
+
+    /// Adds to node 0's `work` that of each node which runs and answers.
+    pub fn add_work(&self, work: &mut AllWork) {
+        for node in self.running_followers() {
+            let Ok(Found::Work(theirs)) = self.ask(node, &Question::Work) else { continue };
+            for (object, all) in theirs {
+                work.get_mut(&object).into_iter().flatten().zip(all).for_each(|(a, b)| *a += b);
+            }
+        }
     }
 
     /// Passes a request of one of this node's deliveries on to the coordinator.
@@ -221,6 +234,7 @@ fn answer(
             let request = |reply| Request::Resync { sink, target, refills, reply };
             hub.request_while(&hub.closing, beat, request)?;
         }
+        Question::Work => return Ok(Found::Work(hub.activity.work(&hub.store.committed()))),
         Question::Barrier => hub.request_while(&hub.closing, beat, Request::Barrier)?,
     }
     Ok(Found::Committed(hub.snapshot().epoch()))

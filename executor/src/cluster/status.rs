@@ -232,6 +232,11 @@ impl Node {
         listed.map(status).collect()
     }
 
+    pub(super) fn running_followers(&self) -> Vec<usize> {
+        let peers = self.peers.lock();
+        (1..peers.len()).filter(|&node| peers[node].state == NodeState::Running).collect()
+    }
+
     pub fn coordination(&self) -> Coordination {
         Coordination { epochs: self.epochs.load(Relaxed), micros: self.waited_micros.load(Relaxed) }
     }

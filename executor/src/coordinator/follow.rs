@@ -23,6 +23,7 @@ use crate::cluster::wire::{Json, Rows};
 use crate::cluster::{Leader, Mesh, Role, out_of_turn};
 use crate::dataflow::{Gate, Input, Round, Subscription, Task};
 use crate::hub::{Hub, Inbox};
+use crate::memory::Governor;
 use crate::operators::{Allowance, Effects};
 use crate::state::layout;
 
@@ -35,6 +36,8 @@ struct Following<'a> {
     inputs: BTreeMap<ObjectId, Vec<(Input, usize, Arc<Batch>)>>,
     /// And what the workers have written in it.
     runs: Vec<Run>,
+    /// The most that the views of its finished stages have held.
+    held_bytes: usize,
     /// How much the leader last let a reader give.
     wanted_bytes: usize,
 }
@@ -43,9 +46,10 @@ struct Following<'a> {
 pub fn follow(hub: &Arc<Hub>, inbox: &Inbox, leader: &Arc<Leader>, mesh: &Arc<Mesh>) -> Result<()> {
     let runtime = Runtime::new(hub, Role::Follower(Arc::clone(leader)), Some(mesh))?;
     let coordinator = Coordinator::new(hub, inbox, runtime)?;
-    let (told, inputs, runs) = Default::default();
+    let (told, inputs, runs, held_bytes) = Default::default();
     let wanted_bytes = coordinator.pace.budget_bytes;
-    let mut following = Following { coordinator, leader, told, inputs, runs, wanted_bytes };
+    let mut following =
+        Following { coordinator, leader, told, inputs, runs, held_bytes, wanted_bytes };
     let outcome = crate::panics::contain(|| following.run());
     // Before the coordinator goes, since its commit may be waiting for the leader.
     Err(match outcome {
@@ -145,7 +149,13 @@ impl Following<'_> {
         let Coordinator { hub, runtime, .. } = &self.coordinator;
         let mut running =
             runtime.workers.begin(Round { before: hub.store.working(), tasks, is_followed });
+        let held_bytes = || handles.values().map(|(_, it)| it.peak_bytes()).sum::<usize>();
+        let mut has_told = false;
         while !runtime.workers.wait(&mut running, POLL) {
+            if !has_told && Governor::is_unbearable(self.held_bytes + held_bytes(), &hub.limits) {
+                has_told = true;
+                self.leader.answer(&Answer::Overloaded);
+            }
             if self.leader.term.check().is_err() {
                 handles.values().for_each(|(cancel, _)| cancel.cancel());
             }
@@ -155,14 +165,14 @@ impl Following<'_> {
             }
         }
         self.leader.term.check()?;
+        self.held_bytes += held_bytes();
         let outcomes = running.report.into_iter().map(|(object, effects)| {
             let Effects { runs, problems, flow, backlog_change, output, failure, .. } = effects;
             self.runs.extend(runs);
             let output = output.iter().map(|rows| Rows::pack(rows)).collect();
             Outcome { object, problems, flow, backlog_change, output, failure }
         });
-        let held_bytes = handles.values().map(|(_, allowance)| allowance.peak_bytes()).sum();
-        Ok(Ran { outcomes: outcomes.collect(), held_bytes })
+        Ok(Ran { outcomes: outcomes.collect(), held_bytes: held_bytes() })
     }
 
     fn task(&mut self, assignment: Assignment) -> Result<Task> {
@@ -202,6 +212,7 @@ impl Following<'_> {
             }
         }
         self.inputs.clear();
+        self.held_bytes = 0;
         let staged = runtime.role.stage(hub, changes, state)?;
         let (state, opened, (answers, flows)) = (state.clone(), Instant::now(), Default::default());
         committer.submit(Commit { staged, state, answers, flows, opened })?;

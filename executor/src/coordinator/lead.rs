@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use freshet_catalog::ObjectId;
@@ -114,9 +115,15 @@ impl Elsewhere {
     pub fn begin(crew: Option<&Arc<Crew>>, round: &Round) -> Elsewhere {
         if let Some(crew) = crew {
             let tasks = round.tasks.iter().map(assignment).collect();
+            crew.is_overloaded.store(false, Relaxed);
             crew.tell_all(&Command::Run { tasks, is_followed: round.is_followed });
         }
         Elsewhere { crew: crew.cloned(), reported: 0, report: Report::new(), held_bytes: 0 }
+    }
+
+    /// Whether the round takes any of them too far past its memory limit.
+    pub fn is_unbearable(&self) -> bool {
+        self.crew.as_ref().is_some_and(|crew| crew.is_overloaded.load(Relaxed))
     }
 
     pub fn cancel(&self, object: ObjectId) {

@@ -48,9 +48,9 @@ impl Coordinator {
             self.join_drops(draft);
             draft.is_abandoned = draft.holds_someone_up()
                 && held_up_since.get_or_insert_with(Instant::now).elapsed() >= self.patience;
-            if self.is_divisible(draft)
-                && Governor::is_unbearable(draft.held_bytes + held_bytes(), &self.hub.limits)
-            {
+            let is_unbearable = elsewhere.is_unbearable()
+                || Governor::is_unbearable(draft.held_bytes + held_bytes(), &self.hub.limits);
+            if is_unbearable && self.is_divisible(draft) {
                 draft.abandon_as_too_large();
             }
             draft.is_abandoned |= self.runtime.role.check().is_err();

@@ -2,18 +2,19 @@
 //!
 //! Counts are added a batch at a time, each by one worker, so they cost next to nothing.
 
-use std::collections::HashMap;
-use std::ops::{Deref, DerefMut};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::{AddAssign, Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use freshet_storage::Space;
+use freshet_catalog::ObjectId;
+use freshet_storage::{Snapshot as Version, Space};
 use freshet_types::{Batch, Result};
 use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 
 use super::fragment::{Fragment, Inlets};
-use crate::Snapshot;
 use crate::operators::{Context, Operator};
 
 /// One step of a dataflow on one worker: what it is called, and its counts.
@@ -133,6 +134,31 @@ pub struct Part {
     meters: Vec<Meter>,
 }
 
+/// What an operator has done so far.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Work {
+    /// The changes that it has taken.
+    pub rows_in: u64,
+    /// The changes that it has given.
+    pub rows_out: u64,
+    /// How long the workers have spent in it, all together.
+    pub busy: Duration,
+    /// The size of what it stores, old versions included; `None` if it keeps no state.
+    pub state_bytes: Option<u64>,
+}
+
+/// That of each operator of each dataflow, in the order of its diagram.
+pub type AllWork = BTreeMap<ObjectId, Vec<Work>>;
+
+impl AddAssign for Work {
+    fn add_assign(&mut self, other: Work) {
+        self.rows_in += other.rows_in;
+        self.rows_out += other.rows_out;
+        self.busy += other.busy;
+        self.state_bytes = self.state_bytes.map(|bytes| bytes + other.state_bytes.unwrap_or(0));
+    }
+}
+
 /// An operator whose output leaves its fragment, and whether that is for another worker.
 type Exit = (usize, bool);
 
@@ -157,7 +183,8 @@ impl Diagram {
     pub(crate) fn continue_from(&self, earlier: &Diagram) {
         if self.operators.len() == earlier.operators.len() {
             for (part, old) in self.operators.iter().zip(&earlier.operators) {
-                part.meters[0].count(old.rows_in() as usize, old.rows_out() as usize, old.busy());
+                let Work { rows_in, rows_out, busy, .. } = old.work(&Version::empty());
+                part.meters[0].count(rows_in as usize, rows_out as usize, busy);
             }
         }
     }
@@ -198,25 +225,15 @@ impl Part {
         &self.meters[0].label
     }
 
-    /// The changes that it has taken.
-    pub fn rows_in(&self) -> u64 {
-        self.total(|counts| &counts.rows_in)
-    }
-
-    /// The changes that it has given.
-    pub fn rows_out(&self) -> u64 {
-        self.total(|counts| &counts.rows_out)
-    }
-
-    /// How long the workers have spent in it, all together.
-    pub fn busy(&self) -> Duration {
-        Duration::from_nanos(self.total(|counts| &counts.busy_nanos))
-    }
-
-    /// The size of what it stores, old versions included; `None` if it keeps no state.
-    pub fn state_bytes(&self, snapshot: &Snapshot) -> Option<u64> {
-        let sizes = self.meters[0].spaces.iter().map(|&space| snapshot.data.bytes(space));
-        sizes.reduce(|sum, bytes| sum + bytes)
+    /// What it has done on this node, and what it stores in `data`.
+    pub(crate) fn work(&self, data: &Version) -> Work {
+        let sizes = self.meters[0].spaces.iter().map(|&space| data.bytes(space));
+        Work {
+            rows_in: self.total(|counts| &counts.rows_in),
+            rows_out: self.total(|counts| &counts.rows_out),
+            busy: Duration::from_nanos(self.total(|counts| &counts.busy_nanos)),
+            state_bytes: sizes.reduce(|sum, bytes| sum + bytes),
+        }
     }
 
     fn total(&self, counter: impl Fn(&Counts) -> &AtomicU64) -> u64 {

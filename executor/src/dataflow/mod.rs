@@ -14,5 +14,5 @@ mod worker;
 
 pub use exchange::owner;
 pub use fragment::Input;
-pub use meter::{Diagram, Part};
+pub use meter::{AllWork, Diagram, Part, Work};
 pub use worker::{Gate, Report, Round, Subscription, Task, Workers};

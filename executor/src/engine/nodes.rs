@@ -5,6 +5,7 @@ use freshet_network::Link;
 use super::Engine;
 use crate::activity::Tally;
 use crate::cluster::{Coordination, NodeStatus};
+use crate::dataflow::AllWork;
 
 impl Engine {
     /// Every listed node. A server that is no cluster is one.
@@ -20,6 +21,13 @@ impl Engine {
         let mut queries = Vec::from_iter(self.hub.activity.queries.buckets());
         self.hub.node.as_ref().inspect(|node| node.add_queries(&mut queries));
         queries
+    }
+
+    /// What the operators have done, on all nodes together.
+    pub fn work(&self) -> AllWork {
+        let mut work = self.hub.activity.work(&self.hub.store.committed());
+        self.hub.node.as_ref().inspect(|node| node.add_work(&mut work));
+        work
     }
 
     /// What working with the other nodes has cost.

@@ -3,9 +3,10 @@
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use freshet_tests::{Cluster, Kafka, Redis, require};
+use freshet_tests::{Cluster, Kafka, Redis, Server, require};
 
-use crate::support::{from_topic, into_redis};
+use super::{GROUPS, fill};
+use crate::support::{assert_mentions, from_topic, into_redis};
 
 /// A counter of the kernel's, summed over each node's connections to `port`.
 fn traffic(cluster: &Cluster, port: &str, counter: &str) -> Option<[u64; 3]> {
@@ -102,4 +103,42 @@ fn every_node_shows_one_instant_and_what_any_other_has_acknowledged() {
     clients[2].execute("DELETE FROM moves");
     assert_eq!(clients[1].sorted_rows("SELECT * FROM balances"), before);
     assert_eq!(clients[0].value("SELECT count(*) FROM balances"), "0");
+}
+
+#[test]
+fn an_operator_s_counts_are_those_of_all_nodes() {
+    let cluster = Cluster::start(3);
+    let sql = cluster.client();
+    fill(&sql);
+    let stored = "SELECT rows_in FROM freshet.operators WHERE description = 'Materialize totals'";
+    assert_eq!(sql.value(stored), GROUPS.to_string());
+}
+
+#[test]
+fn an_epoch_that_is_too_large_for_a_follower_alone_is_made_again_smaller() {
+    const VIEWS: usize = 5;
+    let mut cluster = Cluster::stopped(2, Server::options());
+    cluster[1].launch_with(Server::options().flag("--memory-limit", "128MiB"));
+    cluster.launch();
+    cluster.wait_until_formed();
+    let sql = cluster.client();
+    sql.execute(
+        "CREATE SOURCE numbers (i int)
+         WITH (connector = 'datagen', fields.i.kind = 'sequence', fields.i.start = '1',
+               fields.i.end = '60000', datagen.rows.per.second = '60000', datagen.backlog = '1 hour');
+         ALTER SOURCE numbers PAUSE; SET background_ddl = true",
+    );
+    // Epochs grow while the rows come to nothing, and then each group becomes 20 kB. No one view
+    // passes its own limit.
+    for view in 0..VIEWS {
+        sql.execute(&format!(
+            "CREATE MATERIALIZED VIEW wide_{view} AS
+             SELECT i, repeat('x', 20000) || count(*) AS s FROM numbers WHERE i > 57000 GROUP BY i"
+        ));
+    }
+    sql.execute("ALTER SOURCE numbers RESUME; FLUSH ALL");
+    for view in 0..VIEWS {
+        assert_eq!(sql.value(&format!("SELECT count(*) FROM wide_{view}")), "3000");
+    }
+    assert_mentions(cluster[0].log(), "too large for memory");
 }
