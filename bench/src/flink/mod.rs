@@ -39,7 +39,7 @@ pub struct Options {
     #[arg(long, default_value_t = 10)]
     flink_checkpoint_seconds: u32,
     /// How long a query runs untimed, so that the JVM has compiled it
-    #[arg(long, default_value_t = 10)]
+    #[arg(long, default_value_t = 30)]
     pub flink_warm_up_seconds: u32,
     /// Any other Flink option, as NAME=VALUE; may be repeated
     #[arg(long, value_parser = setting)]
