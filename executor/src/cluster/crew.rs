@@ -26,7 +26,7 @@ pub struct Crew {
     members: Vec<Member>,
     /// The state as the followers know it.
     shared: Mutex<State>,
-    /// Whether any has said so since the last stage began.
+    /// Whether any follower has been too far past its memory limit since the last stage began.
     pub is_overloaded: Arc<AtomicBool>,
 }
 
