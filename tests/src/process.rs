@@ -9,9 +9,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tempfile::TempDir;
 
-use crate::wait::{PATIENCE, poll};
+use crate::wait::{PATIENCE, poll, wait_for};
 
 /// A signal to send to a [`Process`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +93,16 @@ impl Process {
             let script = format!("kill -s {} {}", signal.name(), self.id());
             run(Command::new("sh").args(["-c", &script]));
         }
+        if signal == Signal::Stop {
+            self.wait_until_stopped();
+        }
+    }
+
+    /// A stop reaches one thread first, and on busy cores the others may answer a request meanwhile.
+    fn wait_until_stopped(&self) {
+        let changes = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let child = || WaitId::Pid(Pid::from_child(&self.child));
+        wait_for("a process to stop", || waitid(child(), changes | WaitIdOptions::NOHANG).ok()?);
     }
 
     /// How the process ended, or `None` while it runs.
