@@ -54,7 +54,8 @@ pub use freshet_catalog::Verifier;
 use freshet_executor::Engine;
 pub use freshet_executor::{Backup, Connectors, Manifest, Share};
 pub use freshet_executor::{
-    Cancel, Config, FaultHook, FileOperation, MIN_MEMORY_LIMIT_BYTES, Memory, Process, STACK_BYTES,
+    Cancel, Config, FaultHook, FileOperation, Footprint, MIN_MEMORY_LIMIT_BYTES, Memory, Process,
+    STACK_BYTES,
 };
 pub use freshet_executor::{Cluster, Follower, Link, LinkReader, LinkWriter};
 pub use freshet_sql::{Statement, parse, parse_pipeline, with_variables};

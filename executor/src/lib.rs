@@ -53,7 +53,7 @@ use freshet_types::datetime;
 pub use health::{Health, Trouble};
 pub use idleness::Census;
 pub use lateness::show_time;
-pub use memory::{MIN_MEMORY_LIMIT_BYTES, Memory, MemoryUse, Process};
+pub use memory::{Footprint, MIN_MEMORY_LIMIT_BYTES, Memory, MemoryUse, Process};
 pub use progress::{Cursor, Expiry, Marks, Progress};
 pub use query::*;
 pub use snapshot::{Snapshot, view_of_look_up};

@@ -62,6 +62,8 @@ struct Contents {
     budget_bytes: Option<usize>,
     /// What the last epoch that took anything took.
     taken_bytes: usize,
+    /// It has been counted among the readers that have a backlog.
+    is_busy: bool,
 }
 
 /// What a reader has queued.
@@ -128,6 +130,13 @@ impl SourceReader {
 
     pub fn waiting(&self) -> Waiting {
         self.queue.contents.lock().waiting
+    }
+
+    /// Whether it has a backlog. If so, it may queue a busy reader's share until this is asked again.
+    pub fn enlist(&self) -> bool {
+        let mut contents = self.queue.contents.lock();
+        contents.is_busy = contents.waiting.is_backlog;
+        contents.is_busy
     }
 
     /// Takes chunks until they total about `budget_bytes`. That budget may have been earned by other
@@ -313,7 +322,10 @@ impl Task {
     fn wait_for_room(&self) -> bool {
         let is_full = |contents: &mut Contents| {
             let wanted = contents.budget_bytes.map_or(usize::MAX, |bytes| bytes.saturating_mul(2));
-            contents.waiting.bytes >= wanted.max(MIN_QUEUE_BYTES).min(self.hub.limits.queue_bytes())
+            let limits = &self.hub.limits;
+            let room =
+                if contents.is_busy { limits.busy_queue_bytes() } else { limits.queue_bytes() };
+            contents.waiting.bytes >= wanted.max(MIN_QUEUE_BYTES).min(room)
         };
         let mut contents = self.queue.contents.lock();
         !self.queue.has_room.wait_while_for(&mut contents, is_full, POLL).timed_out()

@@ -22,6 +22,7 @@ impl Coordinator {
     pub(super) fn govern_memory(&mut self) -> Result<()> {
         let limits = &self.hub.limits;
         limits.count_readers(self.runtime.readers.len());
+        limits.count_busy_readers(self.runtime.readers.values().filter(|it| it.enlist()).count());
         self.governor.adjust(limits);
         if self.requests.iter().any(|queued| matches!(queued.request, Request::Create(..))) {
             self.governor.start_small(limits);

@@ -10,6 +10,7 @@
 use std::time::{Duration, Instant};
 
 use super::Limits;
+use super::growth::Growth;
 
 /// The process is measured at most this often.
 const INTERVAL: Duration = Duration::from_millis(10);
@@ -29,6 +30,8 @@ const OVER: usize = 98;
 const CRITICAL: usize = 108;
 /// From here on an epoch that holds more than its share is given up.
 const UNBEARABLE: usize = 114;
+
+// In hundredths of what the program's code leaves of the limit.
 /// What an epoch's views should hold and write.
 const EPOCH: usize = 25;
 /// What caches and statements may hold together.
@@ -45,13 +48,14 @@ const EFFICIENT_EPOCH_BYTES: usize = 4 << 20;
 
 pub struct Governor {
     measured_at: Instant,
-    /// The last measure, if the process can be measured.
+    /// The highest of the latest measures, if the process can be measured.
     resident_bytes: usize,
     /// The least that was measured since pages were last given back.
     released_to_bytes: usize,
     worked_at: Instant,
     /// The most that the next epoch may take from one input.
     epoch_bytes: usize,
+    growth: Growth,
 }
 
 impl Governor {
@@ -63,6 +67,7 @@ impl Governor {
             released_to_bytes: 0,
             worked_at: now,
             epoch_bytes: usize::MAX,
+            growth: Growth::default(),
         };
         governor.start_small(limits);
         governor
@@ -71,6 +76,7 @@ impl Governor {
     /// For work of which it is not known how much memory it takes by the byte.
     pub fn start_small(&mut self, limits: &Limits) {
         self.epoch_bytes = self.epoch_bytes.min(Governor::first_bytes(limits));
+        self.growth = Growth::default();
     }
 
     /// What an epoch may take of input of which that is not known.
@@ -80,14 +86,14 @@ impl Governor {
 
     /// Lowers the size that is `wanted` for the next epoch to what memory allows.
     pub fn limit_epoch(&mut self, wanted: usize, limits: &Limits) -> usize {
-        self.epoch_bytes = self.epoch_bytes.min(wanted).min(limits.queue_bytes());
+        self.epoch_bytes = self.epoch_bytes.min(wanted).min(limits.busy_queue_bytes());
         self.epoch_bytes
     }
 
     /// Lowers the size that is `wanted` for the next epoch to what fits, if views take `held_bytes`
     /// for every `input_bytes`.
     pub fn fit_epoch(
-        &self,
+        &mut self,
         wanted: usize,
         input_bytes: usize,
         held_bytes: usize,
@@ -96,20 +102,27 @@ impl Governor {
         let room = epoch_room_bytes(limits);
         // With little input, what was held may have been for a statement or a closing window.
         if held_bytes < room / 4 || input_bytes < wanted / 8 {
+            self.growth = Growth::default();
+            return wanted;
+        }
+        self.growth.observe(input_bytes, held_bytes);
+        if self.growth.has_levelled_off {
             return wanted;
         }
         let fitting = input_bytes as u128 * room as u128 / held_bytes as u128;
-        // Once an epoch meets all the hot keys, a larger one holds no more. Only trying shows that.
+        // Only trying a larger epoch shows whether it holds more.
         let is_roomy = self.percent_resident(limits) < FULL;
         let trial = if is_roomy { input_bytes + input_bytes / 4 } else { 0 };
         wanted.min((fitting as usize).max(trial).max(MIN_EPOCH_BYTES))
     }
 
-    /// Whether an epoch that is under way, and holds this much, would take the process too far.
+    /// Whether an epoch that is under way, and holds this much, would take the process too far even
+    /// without the allocator's free pages, which are given back if it comes near that.
     pub fn is_unbearable(held_bytes: usize, limits: &Limits) -> bool {
-        let resident = || limits.process.and_then(|process| (process.resident_bytes)());
-        held_bytes > epoch_room_bytes(limits)
-            && resident().is_some_and(|bytes| bytes > limits.bound_bytes() / 100 * UNBEARABLE)
+        let percent = |share: usize| Some(limits.bound_bytes() / 100 * share);
+        limits.measure() > percent(CRITICAL)
+            && limits.release() > percent(UNBEARABLE)
+            && held_bytes > epoch_room_bytes(limits)
     }
 
     /// Whether the process is large enough that a query's growth would need room made for it.
@@ -124,6 +137,8 @@ impl Governor {
         let (size, is_modest) = (self.epoch_bytes, self.epoch_bytes < modest_bytes(limits));
         let mut most = match self.percent_resident(limits) {
             ..AMPLE => usize::MAX,
+            AMPLE..OVER if self.growth.has_levelled_off => 2 * size,
+            OVER..CRITICAL if self.growth.has_levelled_off => size + size / 2,
             AMPLE..FULL => size + size / 4,
             FULL..CRITICAL if is_modest => size + size / 8,
             FULL..OVER => size + size / 32,
@@ -147,9 +162,7 @@ impl Governor {
         self.measured_at = Instant::now();
         let percent = |share: usize| limits.bound_bytes() / 100 * share;
         let (used, mut allowed) = (limits.caches.used_bytes(), usize::MAX);
-        if let Some(process) = limits.process
-            && let Some(resident) = (process.resident_bytes)()
-        {
+        if let Some(resident) = limits.take_peak_bytes() {
             self.resident_bytes = resident;
             let is_over = self.percent_resident(limits) >= OVER;
             allowed = match percent(FULL).checked_sub(resident) {
@@ -157,25 +170,27 @@ impl Governor {
                 None if is_over => used - (resident - percent(FULL)).min(used / 4),
                 None => limits.caches.allowed_bytes().min(used),
             };
-            if is_over && self.worked_at.elapsed() < REST {
-                let is_critical = self.percent_resident(limits) >= CRITICAL;
+            let is_critical = self.percent_resident(limits) >= CRITICAL;
+            let is_too_large = is_critical || is_over && !self.growth.has_levelled_off;
+            if is_too_large && self.worked_at.elapsed() < REST {
                 let least = if is_critical { MIN_EPOCH_BYTES } else { modest_bytes(limits) };
                 self.epoch_bytes = (self.epoch_bytes / 3 * 2).max(least).min(self.epoch_bytes);
             }
             self.released_to_bytes = self.released_to_bytes.min(resident);
             let has_grown = resident - self.released_to_bytes > WORTH_RELEASING_BYTES;
             if has_grown && (is_over || self.worked_at.elapsed() >= REST) {
-                (process.release)();
-                self.released_to_bytes = (process.resident_bytes)().unwrap_or(resident);
+                self.released_to_bytes = limits.release().unwrap_or(resident);
             }
         }
-        let beside_statements = percent(ELASTIC).saturating_sub(limits.statements.used_bytes());
-        limits.caches.allow(allowed.max(percent(LEAST_CACHE)).min(beside_statements));
+        let [least, elastic] =
+            [LEAST_CACHE, ELASTIC].map(|share| limits.data_bytes() / 100 * share);
+        let beside_statements = elastic.saturating_sub(limits.statements.used_bytes());
+        limits.caches.allow(allowed.max(least).min(beside_statements));
     }
 }
 
 fn epoch_room_bytes(limits: &Limits) -> usize {
-    limits.bound_bytes() / 100 * EPOCH
+    limits.data_bytes() / 100 * EPOCH
 }
 
 fn modest_bytes(limits: &Limits) -> usize {
@@ -187,15 +202,21 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     use super::*;
-    use crate::{Config, Memory, Process};
+    use crate::{Config, Footprint, Memory, Process};
 
     static RESIDENT_MIB: AtomicUsize = AtomicUsize::new(0);
+    static CODE_MIB: AtomicUsize = AtomicUsize::new(0);
     static RELEASES: AtomicUsize = AtomicUsize::new(0);
 
     #[test]
     fn epochs_and_caches_yield_as_the_process_grows_and_recover_when_it_shrinks() {
         let process = Process {
-            resident_bytes: || Some(RESIDENT_MIB.load(Relaxed) << 20),
+            measure: || {
+                Some(Footprint {
+                    resident_bytes: RESIDENT_MIB.load(Relaxed) << 20,
+                    code_bytes: CODE_MIB.load(Relaxed) << 20,
+                })
+            },
             release: || _ = RELEASES.fetch_add(1, Relaxed),
         };
         let memory = Memory { process: Some(process), ..Memory::limited_to(200 << 20) };
@@ -218,6 +239,8 @@ mod tests {
         assert_eq!((settle(210), RELEASES.load(Relaxed)), ((800, 40), 1));
         assert_eq!(settle(230), (16, 40));
         assert_eq!(settle(28), (6400, 72));
+        CODE_MIB.store(50, Relaxed);
+        assert_eq!(settle(230), (16, 30));
     }
 
     #[test]
@@ -227,11 +250,31 @@ mod tests {
             Limits::new(&Config { data_dir: ".".into(), workers: 1, memory, cluster: None });
         let mut governor = Governor::new(&limits);
         let mut next_kib = |resident_mib: usize, input_kib: usize, held_mib: usize| {
-            governor.resident_bytes = resident_mib << 20;
+            (governor.resident_bytes, governor.growth) = (resident_mib << 20, Growth::default());
             governor.fit_epoch(2 << 20, input_kib << 10, held_mib << 20, &limits) >> 10
         };
         assert_eq!([10, 40, 100].map(|held| next_kib(200, 1024, held)), [2048, 1280, 512]);
         assert_eq!([100, 180].map(|resident| next_kib(resident, 1024, 100)), [1280, 512]);
         assert_eq!(next_kib(200, 1, 100), 2048);
+    }
+
+    #[test]
+    fn epochs_grow_in_a_full_process_only_if_they_then_hold_no_more() {
+        let settled_kib = |held_bytes: fn(usize) -> usize| {
+            let memory = Memory::limited_to(200 << 20);
+            let limits =
+                Limits::new(&Config { data_dir: ".".into(), workers: 1, memory, cluster: None });
+            let mut governor = Governor::new(&limits);
+            governor.resident_bytes = 190 << 20;
+            let mut size = governor.limit_epoch(usize::MAX, &limits);
+            for _ in 0..100 {
+                let wanted = governor.fit_epoch(2 * size, size, held_bytes(size), &limits);
+                governor.note_epoch(wanted, &limits);
+                size = governor.limit_epoch(wanted, &limits);
+            }
+            size >> 10
+        };
+        assert_eq!(settled_kib(|input| (1000 * input).min(70 << 20)), 6400);
+        assert_eq!(settled_kib(|input| 1000 * input), 51);
     }
 }

@@ -5,6 +5,7 @@
 //! the whole process.
 
 mod governor;
+mod growth;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -49,9 +50,18 @@ impl Memory {
 #[derive(Clone, Copy, Debug)]
 pub struct Process {
     /// Measures the process, if the system can.
-    pub resident_bytes: fn() -> Option<usize>,
+    pub measure: fn() -> Option<Footprint>,
     /// Gives the allocator's unused pages back to the system.
     pub release: fn(),
+}
+
+/// The memory that a process has.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// All of it.
+    pub resident_bytes: usize,
+    /// The part that is the program and its libraries.
+    pub code_bytes: usize,
 }
 
 /// How memory is being used at one moment.
@@ -93,7 +103,13 @@ pub struct Limits {
     pub statements: Arc<QueryMemory>,
     limit_bytes: usize,
     process: Option<Process>,
+    /// As last measured.
+    code_bytes: AtomicUsize,
+    /// The most that has been measured since the governor last asked.
+    peak_bytes: AtomicUsize,
     readers: AtomicUsize,
+    /// Those among them that have a backlog.
+    busy_readers: AtomicUsize,
 }
 
 impl Limits {
@@ -103,7 +119,7 @@ impl Limits {
         let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
         let limit_bytes = size(limit_bytes);
         let share = |divisor: usize, most: usize| (limit_bytes / divisor).clamp(1, most);
-        let process = process.filter(|process| (process.resident_bytes)().is_some());
+        let process = process.filter(|process| (process.measure)().is_some());
         let cache_bytes = if process.is_some() { limit_bytes / 5 * 3 } else { limit_bytes / 3 };
         let [block_bytes, fold_bytes] = [128 << 20, 32 << 20].map(|most| share(16, most) as u64);
         let statements = QueryMemory::new(
@@ -122,7 +138,10 @@ impl Limits {
             statements,
             limit_bytes,
             process,
+            code_bytes: 0.into(),
+            peak_bytes: 0.into(),
             readers: 0.into(),
+            busy_readers: 0.into(),
         }
     }
 
@@ -140,9 +159,42 @@ impl Limits {
         self.limit_bytes.max(MIN_MEMORY_LIMIT_BYTES)
     }
 
-    /// What one reader may queue now. All of them share a sixteenth of the limit.
+    /// What the program's own code leaves of that, which under a small limit is markedly less.
+    fn data_bytes(&self) -> usize {
+        self.bound_bytes() - self.code_bytes.load(Relaxed).min(self.bound_bytes() / 2)
+    }
+
+    /// The resident size of the process, if it can be measured.
+    fn measure(&self) -> Option<usize> {
+        let Footprint { resident_bytes, code_bytes } = (self.process?.measure)()?;
+        self.code_bytes.store(code_bytes, Relaxed);
+        self.peak_bytes.fetch_max(resident_bytes, Relaxed);
+        Some(resident_bytes)
+    }
+
+    /// Gives the allocator's free pages back, and measures what remains.
+    fn release(&self) -> Option<usize> {
+        (self.process?.release)();
+        self.measure()
+    }
+
+    /// Measures the process, and gives the most that it has been seen to take since the last call.
+    fn take_peak_bytes(&self) -> Option<usize> {
+        self.measure().map(|_| self.peak_bytes.swap(0, Relaxed))
+    }
+
+    /// What any reader may queue now.
     pub fn queue_bytes(&self) -> usize {
-        let share = self.bound_bytes() / 16 / self.readers.load(Relaxed).max(1);
+        self.queue_share(&self.readers)
+    }
+
+    /// What a reader that was counted as busy may queue, so that idle ones do not keep its epochs small.
+    pub fn busy_queue_bytes(&self) -> usize {
+        self.queue_share(&self.busy_readers)
+    }
+
+    fn queue_share(&self, readers: &AtomicUsize) -> usize {
+        let share = self.bound_bytes() / 16 / readers.load(Relaxed).max(1);
         share.max(MIN_QUEUE_BYTES).min(self.epoch_bytes)
     }
 
@@ -156,10 +208,15 @@ impl Limits {
         self.readers.store(readers, Relaxed);
     }
 
+    /// Says how many of them have a backlog.
+    pub fn count_busy_readers(&self, readers: usize) {
+        self.busy_readers.store(readers, Relaxed);
+    }
+
     pub fn usage(&self) -> MemoryUse {
         MemoryUse {
             limit_bytes: self.limit_bytes,
-            resident_bytes: self.process.and_then(|process| (process.resident_bytes)()),
+            resident_bytes: self.measure(),
             cache_bytes: self.caches.used_bytes(),
             cache_allowed_bytes: self.caches.allowed_bytes(),
             statement_bytes: self.statements.used_bytes(),

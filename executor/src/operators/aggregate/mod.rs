@@ -13,6 +13,7 @@ mod distinct;
 mod extreme;
 mod groups;
 mod list;
+mod old_rows;
 mod percentile;
 mod seen;
 mod slices;
@@ -27,6 +28,7 @@ use freshet_plan::Aggregate;
 use freshet_storage::{RunBuilder, Space};
 use freshet_types::{Batch, DataType, Datum, Result, Weight, error, row, varint};
 use groups::Groups;
+use old_rows::OldRows;
 pub use slices::Slices;
 use smallvec::SmallVec;
 pub use spellings::has_spellings;
@@ -56,8 +58,7 @@ pub struct Aggregator {
     /// Once the epoch's input has ended: the floor that it raises, if any.
     ending: Option<Option<Floor>>,
     lookups: Lookups,
-    /// The row that each open group had before this epoch, with a weight of 0 if it had none.
-    old_rows: Batch,
+    old_rows: OldRows,
     /// With no grouping columns there is a row even before any input.
     owes_first_row: bool,
     durable: bool,
@@ -140,7 +141,7 @@ impl Aggregator {
             closing: None,
             ending: None,
             lookups: Lookups::default(),
-            old_rows: Batch::new(),
+            old_rows: OldRows::default(),
             owes_first_row: plan.group.is_empty() && setup.fresh && setup.worker == 0,
             durable: setup.durable,
             added_bytes: 0,
@@ -182,10 +183,10 @@ impl Aggregator {
         cached.group = Some(group as u32);
         self.added_bytes += key.len() + cached.stored.len();
         if cached.stored.is_empty() || self.closing.is_some() {
-            self.old_rows.push(&[], 0);
+            self.old_rows.push_none();
         } else {
             // Its errors were reported when it was new.
-            self.old_rows.push_with(-1, |out| self.groups.write_row(group, out, |_, _| ()));
+            self.old_rows.push_with(|out| self.groups.write_row(group, out, |_, _| ()));
         }
         Ok(group)
     }
@@ -248,7 +249,7 @@ impl Aggregator {
             if is_shown {
                 groups.give_row(group, scratch, context)?;
             }
-            let old_row = Some(old_rows.get(group)).filter(|old| old.1 != 0).map(|old| old.0);
+            let old_row = old_rows.take();
             let new_row = is_shown.then_some(scratch.as_slice());
             if old_row != new_row {
                 old_row.inspect(|row| output.push(row, -1));
@@ -323,7 +324,7 @@ impl Operator for Aggregator {
         let floor = self.end_input(context)?;
         let (mut closed, mut changes) = (Batch::new(), Batch::new());
         while self.settle_next(floor.as_ref(), &mut closed, &mut changes, context)? {}
-        self.old_rows = Batch::new();
+        self.old_rows = OldRows::default();
         self.cache.finish(|_, _| unreachable!("every group has been settled"))?;
         if let (Some(floor), Some(_)) = (&floor, &self.closing) {
             // The groups that this epoch has left alone are the older, and so are given first.
@@ -337,7 +338,7 @@ impl Operator for Aggregator {
     }
 
     fn held_bytes(&self) -> usize {
-        let group_bytes = self.groups.held_bytes() + self.old_rows.size_bytes();
+        let group_bytes = self.groups.held_bytes() + self.old_rows.bytes();
         self.cache.table_bytes() + self.added_bytes + group_bytes
     }
 
