@@ -9,7 +9,7 @@ use hashbrown::HashSet;
 
 use super::{Context, OUTPUT_BYTES, Operator, Setup};
 use crate::state::bag;
-use crate::state::cache::{Cache, Entry};
+use crate::state::cache::{Cache, Entry, Lookups, SlotId};
 use crate::state::layout::{self, OrSqlError, Stamp};
 
 /// Gives each epoch's net changes: the retractions, then the insertions in order of arrival.
@@ -55,8 +55,8 @@ impl Materializer {
         Materializer { is_sequenced: true, ..Materializer::new(space, key, setup) }
     }
 
-    fn stored_stamp(&mut self, key: &[u8], context: &Context) -> Result<Option<Stamp>> {
-        let slot = self.stamps.open(key, None, || {
+    fn stored_stamp(&mut self, key: &[u8], found: Option<SlotId>, context: &Context) -> Result<Option<Stamp>> {
+        let slot = self.stamps.open(key, found, || {
             self.stored.clear();
             let exists = context.before.get(self.space, key, &mut self.stored).or_sql_error()?;
             Ok(exists.then(|| layout::split_row(&self.stored).0))
@@ -74,18 +74,26 @@ impl Materializer {
         // A key leaves this when it is given a new row.
         let mut deleted: HashSet<_> = retracted_keys.iter().map(|(key, _)| key).collect();
         let mut writes = RunBuilder::new(self.space);
-        for (mut sequence, &(mut row, _)) in (0..).zip(&changes[retracted_keys.len()..]) {
-            layout::row_key(&mut key, row, &self.key);
+        let (insertions, mut lookups) = (&changes[retracted_keys.len()..], Lookups::default());
+        let mut looked_up = 0..0;
+        for (index, &(mut row, _)) in insertions.iter().enumerate() {
+            if index == looked_up.end {
+                looked_up = lookups.fill_with(&self.stamps, index..insertions.len(), |at, out| {
+                    layout::row_key(&mut key, insertions[at].0, &self.key);
+                    out.extend_from_slice(&key);
+                });
+            }
+            let (key, found) = lookups.get(index - looked_up.start);
+            let mut stamp = Stamp { epoch: context.epoch(), sequence: index as u64 };
             if self.is_sequenced
                 && let Datum::Int(place) = row::take(&mut row)
             {
-                sequence = place as u64;
+                stamp.sequence = place as u64;
             }
-            let mut stamp = Stamp { epoch: context.epoch(), sequence };
-            if !deleted.is_empty() && deleted.remove(key.as_slice()) {
-                stamp = self.stored_stamp(&key, context)?.unwrap_or(stamp);
+            if !deleted.is_empty() && deleted.remove(key) {
+                stamp = self.stored_stamp(key, found, context)?.unwrap_or(stamp);
             }
-            writes.put_with(&key, |out| layout::put_row(out, stamp, row));
+            writes.put_with(key, |out| layout::put_row(out, stamp, row));
         }
         for key in deleted {
             writes.delete(key);

@@ -22,7 +22,7 @@ use super::lists::{ListColumns, ListReader};
 use super::{Context, Operator, Setup};
 use crate::placement::Home;
 use crate::problems::{Problem, ProblemKind};
-use crate::state::cache::{Cache, Entry};
+use crate::state::cache::{Cache, Entry, Lookups};
 use crate::state::layout::{self, Spaces, Stamp, stored_key};
 
 /// The most rows that may share a key. Each change to the key costs time in proportion to them.
@@ -154,6 +154,7 @@ impl Operator for SinkKeyer {
 pub struct SinkQueue {
     space: Space,
     cache: Cache<KeyState>,
+    lookups: Lookups,
     queue: QueueWriter,
     width: usize,
     shape: RowShape,
@@ -197,6 +198,7 @@ impl SinkQueue {
         SinkQueue {
             space,
             cache: setup.cache(),
+            lookups: Lookups::default(),
             queue: QueueWriter {
                 writes: RunBuilder::new(layout::rows(id)),
                 deletes: sink.deletes(),
@@ -221,15 +223,17 @@ impl Operator for SinkQueue {
         &mut self,
         port: usize,
         input: &Batch,
-        _from: usize,
+        from: usize,
         _output: &mut Batch,
         context: &mut Context,
     ) -> Result<usize> {
-        for (mut rest, weight) in input.iter() {
-            let Datum::Bytea(key) = row::take(&mut rest) else {
-                unreachable!("both inputs start with the target's key")
-            };
-            let slot = self.cache.open(key, None, || load(self.space, key, context))?;
+        let rows = self.lookups.fill_with(&self.cache, from..input.len(), |index, out| {
+            out.extend_from_slice(split_key(input.get(index).0).0)
+        });
+        for index in rows.clone() {
+            let ((keyed, weight), found) = (input.get(index), self.lookups.found(index - from));
+            let (key, rest) = split_key(keyed);
+            let slot = self.cache.open(key, found, || load(self.space, key, context))?;
             let state = &mut self.cache[slot];
             if port == 1 {
                 context.effects.flow.delivered += 1;
@@ -256,7 +260,7 @@ impl Operator for SinkQueue {
             self.queue.keep_if_undelivered(state, &owner, row);
             state.owners.push(owner);
         }
-        Ok(input.len())
+        Ok(rows.end)
     }
 
     fn finish(&mut self, _output: &mut Batch, context: &mut Context) -> Result<()> {
@@ -278,6 +282,13 @@ impl Operator for SinkQueue {
         (self.sequence, self.queue.retracted) = (0, Batch::new());
         Ok(())
     }
+}
+
+/// The target's key, with which the rows of both inputs start, and the rest.
+#[inline]
+fn split_key(mut row: &[u8]) -> (&[u8], &[u8]) {
+    let Datum::Bytea(key) = row::take(&mut row) else { unreachable!("a row starts with its key") };
+    (key, row)
 }
 
 struct QueueWriter {

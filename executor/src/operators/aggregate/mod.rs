@@ -37,7 +37,7 @@ use super::close::Share;
 use super::lists::ListColumns;
 use super::{Context, Expiry, Floor, OUTPUT_BYTES, Operator, Setup};
 use crate::placement::{Locator, routing};
-use crate::state::cache::{Cache, Entry, Lookups, SlotId};
+use crate::state::cache::{Cache, Entry, Lookups, SlotId, fetch_ends};
 use crate::state::layout::stored_key;
 
 /// Computes an [`Aggregate`].
@@ -116,6 +116,11 @@ struct Cached {
 impl Entry for Cached {
     fn heap_bytes(&self) -> usize {
         if self.stored.spilled() { self.stored.capacity() } else { 0 }
+    }
+
+    #[inline]
+    fn fetch(&self) -> u8 {
+        fetch_ends(&self.stored)
     }
 }
 

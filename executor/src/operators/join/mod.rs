@@ -57,6 +57,11 @@ impl Entry for KeyState {
     fn heap_bytes(&self) -> usize {
         self.sides.iter().map(Rows::heap_bytes).sum()
     }
+
+    #[inline]
+    fn fetch(&self) -> u8 {
+        self.sides[0].fetch() ^ self.sides[1].fetch()
+    }
 }
 
 impl Joiner {

@@ -1,8 +1,8 @@
 //! The keys of some rows, looked up together.
 //!
 //! The work is bound by the processor's cache misses, and it overlaps them only in a loop whose
-//! branches do not wait for them. So the buckets, and then the slots, are first read in loops that
-//! do nothing else.
+//! branches do not wait for them. So the buckets, then the slots, and then what those own, are first
+//! read in loops that do nothing else.
 
 use std::hint::black_box;
 use std::ops::Range;
@@ -15,6 +15,12 @@ use super::{Cache, Entry, SlotId, hash};
 const ROWS: usize = 256;
 /// A table smaller than this is in the processor's cache anyway.
 const NEAR_BYTES: usize = 256 << 10;
+
+/// Reads the first and the last of `bytes`, for [`Entry::fetch`].
+#[inline]
+pub fn fetch_ends(bytes: &[u8]) -> u8 {
+    bytes.first().unwrap_or(&0) ^ bytes.last().unwrap_or(&0)
+}
 
 #[derive(Default)]
 pub struct Lookups {
@@ -32,12 +38,23 @@ impl Lookups {
         from: usize,
         columns: &[usize],
     ) -> Range<usize> {
-        let rows = from..batch.len().min(from + ROWS);
+        self.fill_with(cache, from..batch.len(), |index, out| {
+            key::push_columns(out, batch.get(index).0, columns)
+        })
+    }
+
+    /// As [`Lookups::fill`], for the first few of `rows`, whose keys `push_key` appends.
+    #[inline]
+    pub fn fill_with<T: Entry>(
+        &mut self,
+        cache: &Cache<T>,
+        rows: Range<usize>,
+        mut push_key: impl FnMut(usize, &mut Vec<u8>),
+    ) -> Range<usize> {
+        let rows = rows.start..rows.end.min(rows.start + ROWS);
         let mut keys = std::mem::take(&mut self.keys);
         keys.clear();
-        for index in rows.clone() {
-            keys.push_with(1, |out| key::push_columns(out, batch.get(index).0, columns));
-        }
+        rows.clone().for_each(|index| keys.push_with(1, |out| push_key(index, out)));
         self.probe(cache, &keys, 0);
         self.keys = keys;
         rows
@@ -64,7 +81,9 @@ impl Lookups {
             likely[count] = slot;
             count += 1;
         }
-        black_box(likely[..count].iter().fold(0, |all, &slot| all ^ cache.slots[slot].fetch()));
+        let slots = || likely[..count].iter().map(|&slot| &cache.slots[slot]);
+        black_box(slots().fold(0, |all, slot| all ^ slot.fetch()));
+        black_box(slots().fold(0, |all, slot| all ^ slot.entry.fetch()));
     }
 
     /// The entry of the `nth` key that was looked up, if it had one.

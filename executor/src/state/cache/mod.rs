@@ -21,7 +21,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use self::budget::Activity;
 pub use self::budget::{Budget, Pool};
 use self::evicted::Evicted;
-pub use self::lookups::Lookups;
+pub use self::lookups::{Lookups, fetch_ends};
 use self::need::Need;
 use self::slots::{Slot, Slots};
 use self::table::Table;
@@ -33,6 +33,12 @@ const MAX_CHANCES: u8 = 3;
 pub trait Entry: Default {
     /// The memory it owns beyond its own size.
     fn heap_bytes(&self) -> usize;
+
+    /// Reads the part of that which a row will need first, and gives a value that means nothing.
+    #[inline]
+    fn fetch(&self) -> u8 {
+        0
+    }
 }
 
 /// The place of an entry, valid until the epoch ends.

@@ -14,6 +14,7 @@ pub use self::save::Saver;
 use super::pages::{Pages, Place};
 use crate::operators::{Context, Setup};
 use crate::state::bag;
+use crate::state::cache::fetch_ends;
 
 /// Rows of up to this size cost little beside the entry of their key, and stay in memory.
 const SMALL_BYTES: usize = 256;
@@ -129,6 +130,12 @@ impl Rows {
     pub fn log(&self) -> &[u8] {
         debug_assert!(self.known == Known::Head);
         &self.log
+    }
+
+    /// Reads both ends of what is in memory, and gives a value that means nothing.
+    #[inline]
+    pub fn fetch(&self) -> u8 {
+        fetch_ends(&self.log)
     }
 
     #[inline]

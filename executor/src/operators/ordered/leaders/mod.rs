@@ -230,6 +230,11 @@ impl Entry for Leaders {
     fn heap_bytes(&self) -> usize {
         self.records.len()
     }
+
+    #[inline]
+    fn fetch(&self) -> u8 {
+        *self.records.get(self.last.unwrap_or(0) as usize).unwrap_or(&0)
+    }
 }
 
 impl Places {
