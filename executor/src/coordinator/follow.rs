@@ -38,6 +38,8 @@ struct Following<'a> {
     runs: Vec<Run>,
     /// The most that the views of its finished stages have held.
     held_bytes: usize,
+    /// The most that one of its readers has given.
+    input_bytes: usize,
     /// How much the leader last let a reader give.
     wanted_bytes: usize,
 }
@@ -46,10 +48,18 @@ struct Following<'a> {
 pub fn follow(hub: &Arc<Hub>, inbox: &Inbox, leader: &Arc<Leader>, mesh: &Arc<Mesh>) -> Result<()> {
     let runtime = Runtime::new(hub, Role::Follower(Arc::clone(leader)), Some(mesh))?;
     let coordinator = Coordinator::new(hub, inbox, runtime)?;
-    let (told, inputs, runs, held_bytes) = Default::default();
+    let (told, inputs, runs, held_bytes, input_bytes) = Default::default();
     let wanted_bytes = coordinator.pace.budget_bytes;
-    let mut following =
-        Following { coordinator, leader, told, inputs, runs, held_bytes, wanted_bytes };
+    let mut following = Following {
+        coordinator,
+        leader,
+        told,
+        inputs,
+        runs,
+        held_bytes,
+        input_bytes,
+        wanted_bytes,
+    };
     let outcome = crate::panics::contain(|| following.run());
     // Before the coordinator goes, since its commit may be waiting for the leader.
     Err(match outcome {
@@ -121,6 +131,7 @@ impl Following<'_> {
         let base = &coordinator.state;
         let mut draft = Draft::new(coordinator.hub.store.working(), base);
         coordinator.read_sources(&mut draft)?;
+        self.input_bytes = draft.largest_input_bytes;
         let mut failures = Vec::new();
         if !Arc::ptr_eq(&draft.state.catalog, &base.catalog) {
             for object in draft.state.catalog.user_objects() {
@@ -212,7 +223,9 @@ impl Following<'_> {
             }
         }
         self.inputs.clear();
-        self.held_bytes = 0;
+        let [input_bytes, held_bytes] =
+            [&mut self.input_bytes, &mut self.held_bytes].map(std::mem::take);
+        governor.observe(pace.budget_bytes, input_bytes, held_bytes, &hub.limits);
         let staged = runtime.role.stage(hub, changes, state)?;
         let (state, opened, (answers, flows)) = (state.clone(), Instant::now(), Default::default());
         committer.submit(Commit { staged, state, answers, flows, opened })?;

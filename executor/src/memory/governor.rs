@@ -1,4 +1,4 @@
-//! Keeps the whole process within the limit, by measuring it between epochs.
+//! Keeps the whole process within the limit, by measuring it.
 //!
 //! No count of ours knows what the allocator retains or what libraries hold. The resident size shows
 //! all of it, and two things can yield to it: the caches and the size of an epoch. The allocator keeps
@@ -16,8 +16,6 @@ use super::growth::Growth;
 const INTERVAL: Duration = Duration::from_millis(10);
 /// A server that has made no epoch for this long has no use for the pages that it has freed.
 const REST: Duration = Duration::from_secs(2);
-/// Pages are given back at rest only if the process has grown by this much since the last time.
-const WORTH_RELEASING_BYTES: usize = 4 << 20;
 
 // In hundredths of the limit. The process may pass it by 25, and an epoch's peak is missed by a few.
 /// Below this, an epoch twice as large still fits.
@@ -50,12 +48,12 @@ pub struct Governor {
     measured_at: Instant,
     /// The highest of the latest measures, if the process can be measured.
     resident_bytes: usize,
-    /// The least that was measured since pages were last given back.
-    released_to_bytes: usize,
     worked_at: Instant,
     /// The most that the next epoch may take from one input.
     epoch_bytes: usize,
     growth: Growth,
+    /// In the last epoch, so that a larger one may be worth more of the memory.
+    keys_recur: bool,
 }
 
 impl Governor {
@@ -64,10 +62,10 @@ impl Governor {
         let mut governor = Governor {
             measured_at: now,
             resident_bytes: 0,
-            released_to_bytes: 0,
             worked_at: now,
             epoch_bytes: usize::MAX,
             growth: Growth::default(),
+            keys_recur: false,
         };
         governor.start_small(limits);
         governor
@@ -90,6 +88,23 @@ impl Governor {
         self.epoch_bytes
     }
 
+    /// Notes what an epoch's views held for its input, and says whether that bears on the next.
+    pub fn observe(
+        &mut self,
+        wanted: usize,
+        input_bytes: usize,
+        held_bytes: usize,
+        limits: &Limits,
+    ) -> bool {
+        // With little input, what was held may have been for a statement or a closing window.
+        let is_telling = held_bytes >= epoch_room_bytes(limits) / 4 && input_bytes >= wanted / 8;
+        match is_telling {
+            true => self.growth.observe(input_bytes, held_bytes),
+            false => self.growth = Growth::default(),
+        }
+        is_telling
+    }
+
     /// Lowers the size that is `wanted` for the next epoch to what fits, if views take `held_bytes`
     /// for every `input_bytes`.
     pub fn fit_epoch(
@@ -99,29 +114,23 @@ impl Governor {
         held_bytes: usize,
         limits: &Limits,
     ) -> usize {
-        let room = epoch_room_bytes(limits);
-        // With little input, what was held may have been for a statement or a closing window.
-        if held_bytes < room / 4 || input_bytes < wanted / 8 {
-            self.growth = Growth::default();
+        if !self.observe(wanted, input_bytes, held_bytes, limits) || self.growth.is_level {
             return wanted;
         }
-        self.growth.observe(input_bytes, held_bytes);
-        if self.growth.has_levelled_off {
-            return wanted;
-        }
-        let fitting = input_bytes as u128 * room as u128 / held_bytes as u128;
+        let fitting = input_bytes as u128 * epoch_room_bytes(limits) as u128 / held_bytes as u128;
         // Only trying a larger epoch shows whether it holds more.
-        let is_roomy = self.percent_resident(limits) < FULL;
-        let trial = if is_roomy { input_bytes + input_bytes / 4 } else { 0 };
+        let may_try = self.percent_resident(limits) < if self.keys_recur { OVER } else { FULL };
+        let trial = if may_try { input_bytes + input_bytes / 4 } else { 0 };
         wanted.min((fitting as usize).max(trial).max(MIN_EPOCH_BYTES))
     }
 
     /// Whether an epoch that is under way, and holds this much, would take the process too far even
     /// without the allocator's free pages, which are given back if it comes near that.
     pub fn is_unbearable(held_bytes: usize, limits: &Limits) -> bool {
-        let percent = |share: usize| Some(limits.bound_bytes() / 100 * share);
-        limits.measure() > percent(CRITICAL)
-            && limits.release() > percent(UNBEARABLE)
+        let Some(gauge) = &limits.gauge else { return false };
+        let percent = |share: usize| limits.bound_bytes() / 100 * share;
+        let critical = gauge.measure().filter(|&resident| resident > percent(CRITICAL));
+        critical.is_some_and(|resident| gauge.release(resident) > percent(UNBEARABLE))
             && held_bytes > epoch_room_bytes(limits)
     }
 
@@ -134,17 +143,20 @@ impl Governor {
     pub fn note_epoch(&mut self, wanted: usize, limits: &Limits) {
         self.worked_at = Instant::now();
         self.adjust(limits);
+        let keys_recur = limits.caches.take_keys_recur();
+        self.keys_recur = keys_recur == Some(true);
         let (size, is_modest) = (self.epoch_bytes, self.epoch_bytes < modest_bytes(limits));
         let mut most = match self.percent_resident(limits) {
             ..AMPLE => usize::MAX,
-            AMPLE..OVER if self.growth.has_levelled_off => 2 * size,
-            OVER..CRITICAL if self.growth.has_levelled_off => size + size / 2,
+            AMPLE..OVER if self.growth.is_level => 2 * size,
+            OVER..CRITICAL if self.growth.is_level => size + size / 2,
+            FULL..OVER if self.keys_recur => size + size / 4,
             AMPLE..FULL => size + size / 4,
             FULL..CRITICAL if is_modest => size + size / 8,
             FULL..OVER => size + size / 32,
             _ => size,
         };
-        if limits.caches.take_keys_recur() == Some(false) {
+        if keys_recur == Some(false) {
             most = most.min(EFFICIENT_EPOCH_BYTES.max(size / 2));
         }
         self.epoch_bytes = wanted.min(most.max(MIN_EPOCH_BYTES));
@@ -162,7 +174,9 @@ impl Governor {
         self.measured_at = Instant::now();
         let percent = |share: usize| limits.bound_bytes() / 100 * share;
         let (used, mut allowed) = (limits.caches.used_bytes(), usize::MAX);
-        if let Some(resident) = limits.take_peak_bytes() {
+        if let Some(gauge) = &limits.gauge
+            && let Some(resident) = gauge.take_peak_bytes()
+        {
             self.resident_bytes = resident;
             let is_over = self.percent_resident(limits) >= OVER;
             allowed = match percent(FULL).checked_sub(resident) {
@@ -171,15 +185,13 @@ impl Governor {
                 None => limits.caches.allowed_bytes().min(used),
             };
             let is_critical = self.percent_resident(limits) >= CRITICAL;
-            let is_too_large = is_critical || is_over && !self.growth.has_levelled_off;
+            let is_too_large = is_critical || is_over && !self.growth.is_level;
             if is_too_large && self.worked_at.elapsed() < REST {
                 let least = if is_critical { MIN_EPOCH_BYTES } else { modest_bytes(limits) };
                 self.epoch_bytes = (self.epoch_bytes / 3 * 2).max(least).min(self.epoch_bytes);
             }
-            self.released_to_bytes = self.released_to_bytes.min(resident);
-            let has_grown = resident - self.released_to_bytes > WORTH_RELEASING_BYTES;
-            if has_grown && (is_over || self.worked_at.elapsed() >= REST) {
-                self.released_to_bytes = limits.release().unwrap_or(resident);
+            if is_over || self.worked_at.elapsed() >= REST {
+                gauge.release(resident);
             }
         }
         let [least, elastic] =
@@ -256,6 +268,8 @@ mod tests {
         assert_eq!([10, 40, 100].map(|held| next_kib(200, 1024, held)), [2048, 1280, 512]);
         assert_eq!([100, 180].map(|resident| next_kib(resident, 1024, 100)), [1280, 512]);
         assert_eq!(next_kib(200, 1, 100), 2048);
+        (governor.resident_bytes, governor.keys_recur) = (180 << 20, true);
+        assert_eq!(governor.fit_epoch(2 << 20, 1 << 20, 100 << 20, &limits) >> 10, 1280);
     }
 
     #[test]
@@ -265,10 +279,14 @@ mod tests {
             let limits =
                 Limits::new(&Config { data_dir: ".".into(), workers: 1, memory, cluster: None });
             let mut governor = Governor::new(&limits);
-            governor.resident_bytes = 190 << 20;
+            governor.resident_bytes = 160 << 20;
             let mut size = governor.limit_epoch(usize::MAX, &limits);
             for _ in 0..100 {
                 let wanted = governor.fit_epoch(2 * size, size, held_bytes(size), &limits);
+                // One larger epoch has been tried by now, and the process is full.
+                if size > 100 << 10 {
+                    governor.resident_bytes = 190 << 20;
+                }
                 governor.note_epoch(wanted, &limits);
                 size = governor.limit_epoch(wanted, &limits);
             }

@@ -10,9 +10,9 @@ const LEVEL: f64 = 1.0 / 3.0;
 
 #[derive(Default)]
 pub struct Growth {
-    /// The input and the memory of the epoch that later ones are compared with.
+    /// The logarithms of the input and the memory of the epoch that later ones are compared with.
     basis: Option<(f64, f64)>,
-    pub has_levelled_off: bool,
+    pub is_level: bool,
 }
 
 impl Growth {
@@ -22,10 +22,12 @@ impl Growth {
         let memory = ((input_bytes + held_bytes).max(1) as f64).ln();
         let (old_input, old_memory) = *self.basis.get_or_insert((input, memory));
         let (more_input, more_memory) = ((input - old_input).abs(), (memory - old_memory).abs());
-        if more_input.max(more_memory) >= DIFFERENT.ln() {
-            self.has_levelled_off = more_memory < LEVEL * more_input;
-            self.basis = Some((input, memory));
+        if more_input.max(more_memory) < DIFFERENT.ln() {
+            return;
         }
+        self.basis = Some((input, memory));
+        // A smaller epoch also holds as much when rows grow costlier, and epochs are being cut to fit.
+        self.is_level = more_memory < LEVEL * more_input && (input > old_input || self.is_level);
     }
 }
 
@@ -33,14 +35,23 @@ impl Growth {
 mod tests {
     use super::*;
 
+    fn verdicts<const N: usize>(epochs_mib: [(usize, usize); N]) -> [bool; N] {
+        let mut growth = Growth::default();
+        epochs_mib.map(|(input, held)| {
+            growth.observe(input << 20, held << 20);
+            growth.is_level
+        })
+    }
+
     #[test]
     fn it_levels_off_with_the_keys_and_not_when_other_keys_come() {
-        let mut growth = Growth::default();
         let epochs = [(1, 40), (2, 80), (2, 81), (3, 82), (3, 80), (2, 82), (2, 120), (3, 180)];
-        let verdicts = epochs.map(|(input_mib, held_mib): (usize, usize)| {
-            growth.observe(input_mib << 20, held_mib << 20);
-            growth.has_levelled_off
-        });
-        assert_eq!(verdicts, [false, false, false, true, true, true, false, false]);
+        assert_eq!(verdicts(epochs), [false, false, false, true, true, true, false, false]);
+    }
+
+    #[test]
+    fn rows_that_grow_costlier_while_epochs_are_cut_are_not_taken_for_hot_keys() {
+        let epochs = [(6, 80), (5, 80), (4, 80), (5, 100)];
+        assert_eq!(verdicts(epochs), [false, false, false, false]);
     }
 }

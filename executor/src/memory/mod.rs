@@ -4,6 +4,7 @@
 //! beyond it. The operators' caches take what is left, which the coordinator finds out by measuring
 //! the whole process.
 
+mod gauge;
 mod governor;
 mod growth;
 
@@ -12,6 +13,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use freshet_storage::Options;
 
+use self::gauge::Gauge;
+pub use self::gauge::{Footprint, Process};
 pub use self::governor::Governor;
 use crate::engine::Config;
 use crate::query::{QueryMemory, SpillRoom};
@@ -44,24 +47,6 @@ impl Memory {
     pub fn limited_to(limit_bytes: u64) -> Memory {
         Memory { limit_bytes, cache_limit_bytes: None, spill_limit_bytes: None, process: None }
     }
-}
-
-/// What only the program that has chosen the allocator can do.
-#[derive(Clone, Copy, Debug)]
-pub struct Process {
-    /// Measures the process, if the system can.
-    pub measure: fn() -> Option<Footprint>,
-    /// Gives the allocator's unused pages back to the system.
-    pub release: fn(),
-}
-
-/// The memory that a process has.
-#[derive(Clone, Copy, Debug)]
-pub struct Footprint {
-    /// All of it.
-    pub resident_bytes: usize,
-    /// The part that is the program and its libraries.
-    pub code_bytes: usize,
 }
 
 /// How memory is being used at one moment.
@@ -102,11 +87,7 @@ pub struct Limits {
     pub caches: Arc<Pool>,
     pub statements: Arc<QueryMemory>,
     limit_bytes: usize,
-    process: Option<Process>,
-    /// As last measured.
-    code_bytes: AtomicUsize,
-    /// The most that has been measured since the governor last asked.
-    peak_bytes: AtomicUsize,
+    gauge: Option<Gauge>,
     readers: AtomicUsize,
     /// Those among them that have a backlog.
     busy_readers: AtomicUsize,
@@ -119,8 +100,8 @@ impl Limits {
         let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
         let limit_bytes = size(limit_bytes);
         let share = |divisor: usize, most: usize| (limit_bytes / divisor).clamp(1, most);
-        let process = process.filter(|process| (process.measure)().is_some());
-        let cache_bytes = if process.is_some() { limit_bytes / 5 * 3 } else { limit_bytes / 3 };
+        let gauge = process.and_then(Gauge::new);
+        let cache_bytes = if gauge.is_some() { limit_bytes / 5 * 3 } else { limit_bytes / 3 };
         let [block_bytes, fold_bytes] = [128 << 20, 32 << 20].map(|most| share(16, most) as u64);
         let statements = QueryMemory::new(
             limit_bytes.max(MIN_MEMORY_LIMIT_BYTES) / 2,
@@ -137,9 +118,7 @@ impl Limits {
             caches: Pool::new(cache_limit_bytes.map_or(cache_bytes, size).min(cache_bytes)),
             statements,
             limit_bytes,
-            process,
-            code_bytes: 0.into(),
-            peak_bytes: 0.into(),
+            gauge,
             readers: 0.into(),
             busy_readers: 0.into(),
         }
@@ -161,40 +140,25 @@ impl Limits {
 
     /// What the program's own code leaves of that, which under a small limit is markedly less.
     fn data_bytes(&self) -> usize {
-        self.bound_bytes() - self.code_bytes.load(Relaxed).min(self.bound_bytes() / 2)
-    }
-
-    /// The resident size of the process, if it can be measured.
-    fn measure(&self) -> Option<usize> {
-        let Footprint { resident_bytes, code_bytes } = (self.process?.measure)()?;
-        self.code_bytes.store(code_bytes, Relaxed);
-        self.peak_bytes.fetch_max(resident_bytes, Relaxed);
-        Some(resident_bytes)
-    }
-
-    /// Gives the allocator's free pages back, and measures what remains.
-    fn release(&self) -> Option<usize> {
-        (self.process?.release)();
-        self.measure()
-    }
-
-    /// Measures the process, and gives the most that it has been seen to take since the last call.
-    fn take_peak_bytes(&self) -> Option<usize> {
-        self.measure().map(|_| self.peak_bytes.swap(0, Relaxed))
+        let code_bytes = self.gauge.as_ref().map_or(0, Gauge::code_bytes);
+        self.bound_bytes() - code_bytes.min(self.bound_bytes() / 2)
     }
 
     /// What any reader may queue now.
     pub fn queue_bytes(&self) -> usize {
-        self.queue_share(&self.readers)
+        self.queue_share(self.readers.load(Relaxed))
     }
 
     /// What a reader that was counted as busy may queue, so that idle ones do not keep its epochs small.
     pub fn busy_queue_bytes(&self) -> usize {
-        self.queue_share(&self.busy_readers)
+        match self.busy_readers.load(Relaxed) {
+            0 => self.queue_bytes(),
+            readers => self.queue_share(readers),
+        }
     }
 
-    fn queue_share(&self, readers: &AtomicUsize) -> usize {
-        let share = self.bound_bytes() / 16 / readers.load(Relaxed).max(1);
+    fn queue_share(&self, readers: usize) -> usize {
+        let share = self.bound_bytes() / 16 / readers.max(1);
         share.max(MIN_QUEUE_BYTES).min(self.epoch_bytes)
     }
 
@@ -216,7 +180,7 @@ impl Limits {
     pub fn usage(&self) -> MemoryUse {
         MemoryUse {
             limit_bytes: self.limit_bytes,
-            resident_bytes: self.measure(),
+            resident_bytes: self.gauge.as_ref().and_then(Gauge::measure),
             cache_bytes: self.caches.used_bytes(),
             cache_allowed_bytes: self.caches.allowed_bytes(),
             statement_bytes: self.statements.used_bytes(),

@@ -55,7 +55,12 @@ impl Materializer {
         Materializer { is_sequenced: true, ..Materializer::new(space, key, setup) }
     }
 
-    fn stored_stamp(&mut self, key: &[u8], found: Option<SlotId>, context: &Context) -> Result<Option<Stamp>> {
+    fn stored_stamp(
+        &mut self,
+        key: &[u8],
+        found: Option<SlotId>,
+        context: &Context,
+    ) -> Result<Option<Stamp>> {
         let slot = self.stamps.open(key, found, || {
             self.stored.clear();
             let exists = context.before.get(self.space, key, &mut self.stored).or_sql_error()?;
@@ -75,25 +80,27 @@ impl Materializer {
         let mut deleted: HashSet<_> = retracted_keys.iter().map(|(key, _)| key).collect();
         let mut writes = RunBuilder::new(self.space);
         let (insertions, mut lookups) = (&changes[retracted_keys.len()..], Lookups::default());
-        let mut looked_up = 0..0;
+        let (mut looked_up, mut coming_key) = (0..0, Vec::new());
         for (index, &(mut row, _)) in insertions.iter().enumerate() {
-            if index == looked_up.end {
-                looked_up = lookups.fill_with(&self.stamps, index..insertions.len(), |at, out| {
-                    layout::row_key(&mut key, insertions[at].0, &self.key);
-                    out.extend_from_slice(&key);
-                });
-            }
-            let (key, found) = lookups.get(index - looked_up.start);
+            layout::row_key(&mut key, row, &self.key);
             let mut stamp = Stamp { epoch: context.epoch(), sequence: index as u64 };
             if self.is_sequenced
                 && let Datum::Int(place) = row::take(&mut row)
             {
                 stamp.sequence = place as u64;
             }
-            if !deleted.is_empty() && deleted.remove(key) {
-                stamp = self.stored_stamp(key, found, context)?.unwrap_or(stamp);
+            if !deleted.is_empty() && deleted.remove(key.as_slice()) {
+                if !looked_up.contains(&index) {
+                    let coming = index..insertions.len();
+                    looked_up = lookups.fill_with(&self.stamps, coming, |at, out| {
+                        layout::row_key(&mut coming_key, insertions[at].0, &self.key);
+                        out.extend_from_slice(&coming_key);
+                    });
+                }
+                let found = lookups.found(index - looked_up.start);
+                stamp = self.stored_stamp(&key, found, context)?.unwrap_or(stamp);
             }
-            writes.put_with(key, |out| layout::put_row(out, stamp, row));
+            writes.put_with(&key, |out| layout::put_row(out, stamp, row));
         }
         for key in deleted {
             writes.delete(key);
