@@ -76,8 +76,10 @@ fn every_type_has_values_that_survive_their_text() {
     let types = "boolean; smallint; bigint; real; double precision; numeric; numeric(4, -2); text; \
                  bytea; date; time; timestamp(0); timestamptz; interval; uuid; jsonb; json; \
                  varchar(2)[]; int[][]; struct<a jsonb, b struct<c date>[]>";
+    // Within the default span of one day, nearly all dates are the same around midnight.
+    let options = "fields.v.seed = 1, fields.v.max_past = '100 days'";
     for data_type in types.split("; ") {
-        sql.execute(&source(&format!("v {data_type}"), "fields.v.seed = 1"));
+        sql.execute(&source(&format!("v {data_type}"), options));
         let query = format!(
             "SELECT count(v), count(DISTINCT v::text) > 1, \
              bool_and(v::text::{data_type}::text = v::text) FROM (SELECT v FROM s LIMIT 50) few"
