@@ -45,5 +45,6 @@ pub fn run(
         info!(sql = %sql.address, http = %http.address, "ready");
         stop.wait();
     }
+    relay.clients.stop();
     relay.follower.close().map_err(in_full).context("could not close the data directory")
 }

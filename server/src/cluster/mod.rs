@@ -4,6 +4,7 @@
 //! through *tunnels*: connections between the two that carry one client each. Only look-ups are
 //! answered where the client is.
 
+mod clients;
 mod flags;
 pub mod follower;
 mod relay;

@@ -3,7 +3,7 @@
 //! Node 0 counts connections and logins as if they were its own, and closes those that it does not
 //! keep. So a follower bounds only the clients that node 0 has not yet taken, in a lobby of its own.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 
@@ -11,8 +11,9 @@ use freshet_database::{Follower, Link, STACK_BYTES};
 use freshet_types::{Error, Result, error};
 use tokio::net::{TcpListener, UnixStream};
 use tokio::sync::oneshot;
-use tracing::{debug, warn};
+use tracing::debug;
 
+use super::clients::Clients;
 use super::splice::{Facing, MAX_SILENCE, socket_pair, splice, splice_front};
 use super::tunnel::{Door, Opening, Protocol, hear, say};
 use crate::protocol::{Front, Lobby, Place, Policy};
@@ -20,6 +21,7 @@ use crate::protocol::{Front, Lobby, Place, Policy};
 pub struct Relay {
     pub follower: Follower,
     pub policy: Policy,
+    pub(super) clients: Clients,
     door: Door,
     /// The address of node 0, for messages.
     leader: String,
@@ -27,29 +29,18 @@ pub struct Relay {
 
 impl Relay {
     pub(super) fn new(follower: Follower, policy: Policy, door: Door, leader: String) -> Relay {
-        Relay { follower, policy, door, leader }
+        Relay { follower, policy, clients: Clients::default(), door, leader }
     }
 
     /// Relays each new PostgreSQL client, for as long as the runtime lasts.
     pub(super) async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let lobby = Arc::<Lobby>::default();
-        loop {
-            let accepted = async {
-                let (socket, client) = listener.accept().await?;
-                let (relay, socket) = (self.clone(), Arc::new(socket.into_std()?));
-                // This fails only on a socket that the client has already reset.
-                if self.policy.configure(&socket).is_err() {
-                    return Ok(());
-                }
-                let place = lobby.enter(socket.clone(), client.ip()).await;
-                spawn(move || relay.attend(&socket, client, place))
-            };
-            if let Err(error) = accepted.await {
-                // This is usually a lack of file descriptors, which strangers may be holding.
-                warn!("could not accept a connection: {error}");
-                lobby.make_room().await;
-            }
-        }
+        let (this, lobby) = (&self, &Arc::<Lobby>::default());
+        let admit = |socket: TcpStream, client: SocketAddr| async move {
+            let (relay, socket) = (this.clone(), Arc::new(socket));
+            let place = lobby.enter(socket.clone(), client.ip()).await;
+            spawn(move || relay.clients.serve(&socket, || relay.attend(&socket, client, place)))
+        };
+        lobby.accept(listener, &self.policy, admit).await
     }
 
     /// Serves a PostgreSQL client to its end, and gives up `place` once node 0 has taken it.
@@ -60,7 +51,8 @@ impl Relay {
         match self.open(Protocol::Postgres { certificate }, client) {
             Ok(link) => {
                 drop(place);
-                note_end(splice_front(socket, front, link), client);
+                let (stopping, lost) = (|| self.clients.is_stopping(), |it: &_| self.lost(it));
+                note_end(splice_front(socket, front, link, stopping, lost), client);
             }
             Err(error) => front.refuse(&error),
         }
@@ -97,6 +89,20 @@ impl Relay {
                 cause.to_string()
             ))
             .with_hint("Node 0 runs every session. Connect again once it is back.")
+    }
+
+    /// The last words to a client whose tunnel has broken.
+    fn lost(&self, cause: &io::Error) -> Error {
+        let cause = match cause.kind() {
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+                format!("no answer for {} seconds", MAX_SILENCE.as_secs())
+            }
+            ErrorKind::UnexpectedEof => "the connection was closed".to_owned(),
+            _ => cause.to_string(),
+        };
+        error!(ConnectionFailure, "lost the connection to node 0 at {}", self.leader)
+            .with_detail(format!("Node {} relays to it, and got: {cause}.", self.door.node))
+            .with_hint("A write that was under way may have committed. Connect again.")
     }
 
     fn open(&self, protocol: Protocol, client: SocketAddr) -> Result<Link> {

@@ -11,9 +11,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use freshet_database::{Link, LinkReader, LinkWriter};
+use freshet_types::Error;
 use parking_lot::Mutex;
 
-use crate::protocol::Front;
+use crate::protocol::{Front, shutting_down};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 pub const MAX_SILENCE: Duration = Duration::from_secs(6);
@@ -46,7 +47,15 @@ pub fn as_tcp(socket: UnixStream) -> TcpStream {
 }
 
 /// As [`splice`], for a PostgreSQL client on `socket`, some of whose requests `front` answers.
-pub fn splice_front(socket: &TcpStream, mut front: Front<'_>, link: Link) -> io::Result<()> {
+/// The client is told if it ends because this node `is_stopping`, or because node 0 is `lost`.
+pub fn splice_front(
+    socket: &TcpStream,
+    mut front: Front<'_>,
+    link: Link,
+    is_stopping: impl Fn() -> bool + Sync,
+    lost: impl FnOnce(&io::Error) -> Error + Send,
+) -> io::Result<()> {
+    let is_stopping = &is_stopping;
     link.set_timeout(Some(MAX_SILENCE))?;
     let ((mut reader, writer), back) = (link.split(), front.back());
     let (writer, back, (going_on, ended)) = (&Mutex::new(writer), &back, mpsc::channel());
@@ -56,7 +65,12 @@ pub fn splice_front(socket: &TcpStream, mut front: Front<'_>, link: Link) -> io:
         thread().spawn_scoped(scope, move || beat(&ended, |it| writer.lock().send(it)))?;
         let replies = thread().spawn_scoped(scope, move || {
             let received = receive_all(&mut reader, |bytes| back.pass(bytes));
-            received.iter().for_each(|()| back.close());
+            let last_words = match &received {
+                _ if is_stopping() => Some(shutting_down()),
+                Err(cause) => Some(lost(cause)),
+                Ok(()) => None,
+            };
+            back.close(last_words.as_ref());
             let _ = socket.shutdown(Shutdown::Both);
             reader.close();
             drop(going_on);
@@ -64,7 +78,7 @@ pub fn splice_front(socket: &TcpStream, mut front: Front<'_>, link: Link) -> io:
         })?;
         let sent = front.serve(back, |bytes| writer.lock().send(&[&[DATA], bytes].concat()));
         // Node 0 may have last words even for a client that cannot be read.
-        if writer.lock().send(&[END]).is_err() {
+        if is_stopping() || writer.lock().send(&[END]).is_err() {
             writer.lock().close();
         }
         replies.join().unwrap_or(Ok(())).and(sent)

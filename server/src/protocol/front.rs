@@ -150,8 +150,12 @@ impl Back<'_> {
         client.write_all(&out)
     }
 
-    /// Takes note that node 0 has said all.
-    pub fn close(&self) {
-        self.0.lock().0.close();
+    /// Takes note that no more will come from node 0. The client hears of `error`, unless it has
+    /// only a part of a message, of which that would seem the rest.
+    pub fn close(&self, error: Option<&Error>) {
+        let (client, replies) = &mut *self.0.lock();
+        if !replies.is_in_message() {
+            Wire::over(client.writer()).say_goodbye(error);
+        }
     }
 }

@@ -5,12 +5,17 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::net::{IpAddr, Shutdown, TcpStream};
+use std::io;
+use std::net::{IpAddr, Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::net::TcpListener;
 use tokio::sync::Notify;
+use tracing::warn;
+
+use super::Policy;
 
 const PLACES: usize = 256;
 /// How long a place is kept at least, so that a burst of honest logins queues rather than fails.
@@ -38,6 +43,31 @@ pub struct Place {
 }
 
 impl Lobby {
+    /// Has `admit` take each new connection, for as long as the runtime lasts.
+    pub async fn accept<F: Future<Output = io::Result<()>>>(
+        &self,
+        listener: TcpListener,
+        policy: &Policy,
+        admit: impl Fn(TcpStream, SocketAddr) -> F,
+    ) {
+        loop {
+            let accepted = async {
+                let (socket, peer) = listener.accept().await?;
+                let socket = socket.into_std()?;
+                // This fails only on a socket that the client has already reset.
+                match policy.configure(&socket) {
+                    Ok(()) => admit(socket, peer).await,
+                    Err(_) => Ok(()),
+                }
+            };
+            if let Err(error) = accepted.await {
+                // This is usually a lack of file descriptors, which strangers may be holding.
+                warn!("could not accept a connection: {error}");
+                self.make_room().await;
+            }
+        }
+    }
+
     /// Waits for a place.
     pub async fn enter(self: &Arc<Self>, socket: Arc<TcpStream>, address: IpAddr) -> Place {
         let _turn = self.door.lock().await;

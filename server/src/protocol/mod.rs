@@ -50,7 +50,7 @@ const MAX_SOCKETS: u32 = 1 << 20;
 /// How many keepalive probes go unanswered before a client is taken for dead.
 const KEEPALIVE_PROBES: u32 = 3;
 /// How long a stop waits for clients that do not read what they are sent.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a message was not carried out.
 enum Failure {
@@ -189,22 +189,8 @@ impl Service {
 
     /// Gives each new connection a thread, for as long as the runtime lasts.
     pub async fn accept(self: Arc<Self>, listener: TcpListener) {
-        loop {
-            let accepted = async {
-                let (socket, peer) = listener.accept().await?;
-                let socket = socket.into_std()?;
-                // This fails only on a socket that the client has already reset.
-                match self.policy.configure(&socket) {
-                    Ok(()) => self.admit(socket, peer, Arrival::Direct).await,
-                    Err(_) => Ok(()),
-                }
-            };
-            if let Err(error) = accepted.await {
-                // This is usually a lack of file descriptors, which strangers may be holding.
-                warn!("could not accept a connection: {error}");
-                self.lobby.make_room().await;
-            }
-        }
+        let admit = |socket, peer| self.admit(socket, peer, Arrival::Direct);
+        self.lobby.accept(listener, &self.policy, admit).await
     }
 
     /// Waits for a place in the lobby, and gives the connection a thread.
@@ -331,6 +317,6 @@ impl Service {
     }
 }
 
-fn shutting_down() -> Error {
+pub fn shutting_down() -> Error {
     error!(AdminShutdown, "terminating connection due to administrator command")
 }

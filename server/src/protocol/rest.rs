@@ -69,6 +69,11 @@ impl Replies {
         Some(())
     }
 
+    /// Whether the client has been given the start of a message, and not its end.
+    pub fn is_in_message(&self) -> bool {
+        self.message.len() >= HEADER_BYTES && !self.is_hidden()
+    }
+
     fn is_hidden(&self) -> bool {
         self.is_aside || self.message[0] == AT_REST
     }
@@ -111,13 +116,16 @@ mod tests {
         let aside = [message(b'1', b""), message(b'E', b"SERROR\0"), fatal.clone(), ready.clone()];
         let rest = message(AT_REST, &7_u64.to_be_bytes());
         let all = [aside.concat(), row.clone(), rest, ready.clone()].concat();
+        let expected = [&fatal[..], &row, &ready].concat();
         for size in 1..=all.len() {
             let (mut replies, mut out) = (Replies { is_aside: true, ..Replies::default() }, vec![]);
             for piece in all.chunks(size) {
                 assert_eq!(replies.rests_at, None);
                 replies.sift(piece, &mut out).unwrap();
+                let ends = [0, fatal.len(), fatal.len() + row.len(), expected.len()];
+                assert_eq!(replies.is_in_message(), !ends.contains(&out.len()));
             }
-            assert_eq!(out, [&fatal[..], &row, &ready].concat());
+            assert_eq!(out, expected);
             assert_eq!(replies.rests_at, Some(7));
         }
     }

@@ -49,8 +49,13 @@ impl<'a> Wire<'a> {
     pub fn new(socket: &'a TcpStream, id: i32, login_timeout: Duration) -> Wire<'a> {
         let mut transport = Transport::new(socket);
         transport.set_deadline(Some(Instant::now() + login_timeout));
+        Wire { id, ..Wire::over(transport) }
+    }
+
+    /// On a connection that is already under way.
+    pub fn over(transport: Transport<'a>) -> Wire<'a> {
         Wire {
-            id,
+            id: 0,
             received_bytes: 0,
             socket: BufReader::new(transport),
             max_message_bytes: None,

@@ -41,6 +41,29 @@ fn tls_copy_and_cancel_requests_pass_through_any_node() {
 }
 
 #[test]
+fn a_client_is_told_that_its_node_stops_or_has_lost_node_0() {
+    let certificate = Certificate::new();
+    let mut cluster = Cluster::start_with(3, certificate.server());
+    let [idle, mut busy, mut orphan] = [1, 1, 2].map(|node| {
+        let mut raw = certificate.connect(&cluster[node]);
+        raw.log_in(&startup("root"));
+        raw
+    });
+    busy.query("CREATE TABLE t (a int)");
+    busy.send(&query("COPY (SUBSCRIBE TO t) TO STDOUT")).until("H");
+    assert!(cluster[1].terminate().success());
+    for mut raw in [idle, busy] {
+        let replies = raw.rest();
+        assert_eq!((replies.error('S'), replies.error('C')), ("FATAL".into(), "57P01".into()));
+    }
+
+    cluster[0].kill();
+    let replies = orphan.rest();
+    assert_eq!((replies.error('S'), replies.error('C')), ("FATAL".into(), "08006".into()));
+    assert_mentions(replies.error('M'), format!("node 0 at {}", cluster.address(0)));
+}
+
+#[test]
 fn a_login_is_bound_to_the_certificate_of_the_node_that_the_client_reaches() {
     let Some(postgres) = Postgres::shared() else { return };
     let certificates = [Certificate::new(), Certificate::new()];
@@ -128,7 +151,9 @@ fn connections_end_when_node_0_hangs_but_not_when_they_are_slow() {
 
     let mut raw = Raw::beside(&hanging[1].client());
     hanging[0].signal(Signal::Stop);
-    assert_eq!(raw.send(&query("SELECT 1")).rest().kinds(), "");
+    let replies = raw.send(&query("SELECT 1")).rest();
+    assert_eq!((replies.kinds(), replies.error('C')), ("E".into(), "08006".into()));
+    assert_mentions(replies.error('D'), "no answer for 6 seconds");
     let mut late = Raw::connect(hanging[1].port());
     assert_eq!(late.send(&packet(SSL_REQUEST, &[])).read(1).unwrap(), b"N");
     assert_mentions(late.send(&startup("root")).rest().error('M'), "node 0");
