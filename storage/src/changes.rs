@@ -58,6 +58,11 @@ impl Changes {
         &self.runs
     }
 
+    /// The memory that the runs take.
+    pub fn run_bytes(&self) -> usize {
+        self.runs.iter().map(Run::bytes).sum()
+    }
+
     /// Deletes a whole space, including its runs in this set, whenever they are added.
     pub fn drop_space(&mut self, space: Space) {
         self.dropped.push(space);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use freshet_catalog::{Catalog, Object, ObjectId, Status};
-use freshet_storage::{Changes, Run, RunBuilder, Snapshot as Version, Space};
+use freshet_storage::{Changes, RunBuilder, Snapshot as Version, Space};
 use freshet_types::{Batch, Error, Result};
 use serde::Serialize;
 
@@ -289,7 +289,7 @@ impl Coordinator {
         if scope == Scope::Everything {
             self.patience = FIRST_PATIENCE;
         }
-        let written_bytes: usize = draft.changes.runs().iter().map(Run::bytes).sum();
+        let written_bytes = draft.changes.run_bytes();
         self.pace.observe(draft.largest_input_bytes, written_bytes, started.elapsed());
         let (input_bytes, held_bytes) =
             (draft.largest_input_bytes, draft.held_bytes + written_bytes);

@@ -225,6 +225,7 @@ impl Following<'_> {
         self.inputs.clear();
         let [input_bytes, held_bytes] =
             [&mut self.input_bytes, &mut self.held_bytes].map(std::mem::take);
+        let held_bytes = held_bytes + changes.run_bytes();
         governor.observe(pace.budget_bytes, input_bytes, held_bytes, &hub.limits);
         let staged = runtime.role.stage(hub, changes, state)?;
         let (state, opened, (answers, flows)) = (state.clone(), Instant::now(), Default::default());

@@ -190,3 +190,21 @@ impl Limits {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_readers_leave_a_busy_one_its_whole_queue() {
+        let memory = Memory::limited_to(256 << 20);
+        let limits =
+            Limits::new(&Config { data_dir: ".".into(), workers: 1, memory, cluster: None });
+        limits.count_readers(32);
+        let queues_kib = [0, 1, 4, 32].map(|busy| {
+            limits.count_busy_readers(busy);
+            (limits.queue_bytes() >> 10, limits.busy_queue_bytes() >> 10)
+        });
+        assert_eq!(queues_kib, [(512, 512), (512, 8192), (512, 4096), (512, 512)]);
+    }
+}

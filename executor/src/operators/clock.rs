@@ -62,7 +62,7 @@ impl Series {
         Series {
             function: function.clone(),
             arguments: Program::new(None, Some(arguments), &[]),
-            space: setup.spaces.plain(Locator::First),
+            space: setup.spaces.plain(Locator::FIRST),
             max_fan_out: setup.max_fan_out,
         }
     }

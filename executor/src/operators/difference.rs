@@ -42,7 +42,7 @@ impl Differ {
     pub fn new(plan: &Difference, setup: &mut Setup) -> Differ {
         Differ {
             plan: plan.clone(),
-            space: setup.spaces.plain(Locator::First),
+            space: setup.spaces.plain(Locator::FIRST),
             changes: Vec::new(),
             places: HashMap::new(),
             held_bytes: 0,

@@ -73,14 +73,13 @@ impl Materializer {
     fn writes(&mut self, changes: &[(&[u8], Weight)], context: &Context) -> Result<RunBuilder> {
         let (mut retracted_keys, mut key) = (Batch::new(), Vec::new());
         for &(row, weight) in changes.iter().take_while(|&&(_, weight)| weight < 0) {
-            layout::row_key(&mut key, row, &self.key);
-            retracted_keys.push(&key, weight);
+            retracted_keys.push_with(weight, |out| layout::push_row_key(out, row, &self.key));
         }
         // A key leaves this when it is given a new row.
         let mut deleted: HashSet<_> = retracted_keys.iter().map(|(key, _)| key).collect();
         let mut writes = RunBuilder::new(self.space);
         let (insertions, mut lookups) = (&changes[retracted_keys.len()..], Lookups::default());
-        let (mut looked_up, mut coming_key) = (0..0, Vec::new());
+        let mut looked_up = 0..0;
         for (index, &(mut row, _)) in insertions.iter().enumerate() {
             layout::row_key(&mut key, row, &self.key);
             let mut stamp = Stamp { epoch: context.epoch(), sequence: index as u64 };
@@ -93,8 +92,7 @@ impl Materializer {
                 if !looked_up.contains(&index) {
                     let coming = index..insertions.len();
                     looked_up = lookups.fill_with(&self.stamps, coming, |at, out| {
-                        layout::row_key(&mut coming_key, insertions[at].0, &self.key);
-                        out.extend_from_slice(&coming_key);
+                        layout::push_row_key(out, insertions[at].0, &self.key);
                     });
                 }
                 let found = lookups.found(index - looked_up.start);

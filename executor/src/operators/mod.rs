@@ -132,7 +132,7 @@ impl Setup {
 
     /// A query stores nothing, and is spared the work.
     fn locator(&self, make: impl FnOnce() -> Locator) -> Locator {
-        if self.durable { make() } else { Locator::First }
+        if self.durable { make() } else { Locator::FIRST }
     }
 
     /// The most output that an operator may make all at once.

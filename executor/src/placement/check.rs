@@ -31,7 +31,7 @@ impl Checker {
     }
 
     fn check(&self, run: &Run) -> Result<()> {
-        let locator = self.locators.get(&run.space()).unwrap_or(&Locator::First);
+        let locator = self.locators.get(&run.space()).unwrap_or(&Locator::FIRST);
         let written = Version::empty().with(std::slice::from_ref(run));
         let (mut entries, mut is_astray) = (written.scan(run.space(), Bound::Unbounded), false);
         while let Some((key, value)) = entries.advance().or_sql_error()? {

@@ -40,7 +40,7 @@ impl Distribution {
     /// For the stored rows, each of which follows the two numbers of its stamp.
     pub(crate) fn locator(&self) -> Locator {
         match self.columns.is_empty() {
-            true => Locator::First,
+            true => Locator::FIRST,
             false => Locator::Row { varints: 2, columns: self.columns.clone() },
         }
     }

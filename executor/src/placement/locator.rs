@@ -12,8 +12,6 @@ use super::{bucket, holder, routing};
 /// Finds the bucket of a stored entry.
 #[derive(Clone)]
 pub enum Locator {
-    /// All are on the first node.
-    First,
     /// All are in this bucket.
     Bucket(u64),
     /// By some of the columns with which the key starts.
@@ -33,10 +31,13 @@ pub enum Locator {
 }
 
 impl Locator {
+    /// All are on the first node, which always holds the first bucket.
+    pub const FIRST: Locator = Locator::Bucket(0);
+
     /// For keys that start with these columns of `input`, whose rows are exchanged by `route`.
     pub fn routed(input: &Plan, key: &[usize], route: &[usize]) -> Locator {
         if route.is_empty() {
-            return Locator::First;
+            return Locator::FIRST;
         }
         let types = input.types();
         Locator::Key(Arc::new(KeyRoute::new(key, route, |column| &types[column])))
@@ -85,7 +86,6 @@ impl Locator {
     fn bucket(&self, key: &[u8], mut value: &[u8]) -> Result<u64> {
         let mut routed = Vec::new();
         let found = match self {
-            Locator::First => Some(0),
             Locator::Bucket(bucket) => Some(*bucket),
             Locator::Key(route) => route.bucket(key),
             Locator::Row { varints, columns } => {

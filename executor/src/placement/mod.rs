@@ -84,7 +84,7 @@ impl Placement {
         nodes: usize,
         place: impl FnMut(usize, &[u8], &[u8]),
     ) -> Result<()> {
-        self.locators.get(&space).unwrap_or(&Locator::First).divide(key, value, nodes, place)
+        self.locators.get(&space).unwrap_or(&Locator::FIRST).divide(key, value, nodes, place)
     }
 
     /// Whether any node but the first may have entries of `space`.

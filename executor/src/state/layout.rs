@@ -86,7 +86,7 @@ impl Spaces {
     }
 
     fn locate(&mut self, space: Space, locator: Locator) -> Space {
-        if !matches!(locator, Locator::First) {
+        if !matches!(locator, Locator::Bucket(0)) {
             self.spread.push((space, locator));
         }
         space
@@ -118,9 +118,15 @@ pub fn stored_key(key: &[u8]) -> Cow<'_, [u8]> {
 /// Replaces `out` with the key under which a table or view stores `row`.
 pub fn row_key(out: &mut Vec<u8>, row: &[u8], columns: &[usize]) {
     out.clear();
+    push_row_key(out, row, columns);
+}
+
+/// As [`row_key`], but appends it.
+pub fn push_row_key(out: &mut Vec<u8>, row: &[u8], columns: &[usize]) {
+    let start = out.len();
     key::push_columns(out, row, columns);
-    if let Cow::Owned(shortened) = stored_key(out) {
-        *out = shortened;
+    if let Cow::Owned(shortened) = stored_key(&out[start..]) {
+        out.splice(start.., shortened);
     }
 }
 

@@ -75,7 +75,7 @@ impl Combiner {
         key_columns.dedup();
         // A pick merges only over append-only rows, and a sum is the same over any.
         let input =
-            Input { append_only: true, expires: false, types: Vec::new(), locator: Locator::First };
+            Input { append_only: true, expires: false, types: Vec::new(), locator: Locator::FIRST };
         let setup = &mut Setup::one_shot();
         Combiner {
             key_columns,

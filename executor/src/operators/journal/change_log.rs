@@ -82,7 +82,7 @@ impl ChangeLogger {
             id: subscription.id,
             start_ms: start_ms(subscription),
             is_visible: from.columns[..width].iter().map(|column| !column.hidden).collect(),
-            end_space: setup.spaces.plain(Locator::First),
+            end_space: setup.spaces.plain(Locator::FIRST),
             key: has_key.then(|| from.key.clone()),
             held: Batch::new(),
         }

@@ -60,7 +60,7 @@ impl BoundFilter {
         BoundFilter {
             ports: [port(plan.column), port(0)],
             passes_equal: matches!(plan.comparison, LessOrEqual | GreaterOrEqual),
-            forest: Forest::new(Locator::First, setup),
+            forest: Forest::new(Locator::FIRST, setup),
             // Only the first worker is given rows, and so only it may change the stored ones.
             floor: plan.floor().filter(|_| setup.worker == 0).map(|watermark| Floor {
                 watermark,
