@@ -86,6 +86,7 @@ impl Spaces {
     }
 
     fn locate(&mut self, space: Space, locator: Locator) -> Space {
+        // The first bucket never leaves the first node.
         if !matches!(locator, Locator::Bucket(0)) {
             self.spread.push((space, locator));
         }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::splice::HEARTBEAT_INTERVAL;
 use crate::protocol::DRAIN_TIMEOUT;
 
 #[derive(Default)]
@@ -19,13 +20,14 @@ pub struct Clients {
 struct Visit<'a>(&'a Clients, &'a Arc<TcpStream>);
 
 impl Clients {
-    /// Lists `socket` for as long as `attend` runs. After a stop, it does not run.
+    /// Lists `socket` for as long as `attend` runs.
     pub fn serve(&self, socket: &Arc<TcpStream>, attend: impl FnOnce()) {
         self.sockets.lock().push(socket.clone());
         let _visit = Visit(self, socket);
-        if !self.is_stopping() {
-            attend();
+        if self.is_stopping() {
+            interrupt(socket);
         }
+        attend();
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -36,10 +38,16 @@ impl Clients {
     pub fn stop(&self) {
         self.is_stopping.store(true, SeqCst);
         let mut sockets = self.sockets.lock();
-        // This wakes a thread that waits for a message, and still lets it say goodbye.
-        sockets.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Read));
-        self.departure.wait_while_for(&mut sockets, |left| !left.is_empty(), DRAIN_TIMEOUT);
+        sockets.iter().for_each(|socket| interrupt(socket));
+        // One whose statement is running notices only when its tunnel next carries something.
+        let patience = HEARTBEAT_INTERVAL + DRAIN_TIMEOUT;
+        self.departure.wait_while_for(&mut sockets, |left| !left.is_empty(), patience);
     }
+}
+
+/// Wakes a thread that waits for a message, and still lets it say goodbye.
+fn interrupt(socket: &TcpStream) {
+    let _ = socket.shutdown(Shutdown::Read);
 }
 
 impl Drop for Visit<'_> {

@@ -45,14 +45,16 @@ impl Relay {
 
     /// Serves a PostgreSQL client to its end, and gives up `place` once node 0 has taken it.
     fn attend(&self, socket: &TcpStream, client: SocketAddr, place: Place) {
-        let Some(mut front) = Front::greet(socket, &self.policy, &self.follower) else { return };
+        let stopping = || self.clients.is_stopping();
+        let Some(mut front) = Front::greet(socket, &self.policy, &self.follower, stopping) else {
+            return;
+        };
         let tls = self.policy.tls.as_ref().filter(|_| front.is_encrypted());
         let certificate = tls.map(|tls| tls.certificate.clone());
         match self.open(Protocol::Postgres { certificate }, client) {
             Ok(link) => {
                 drop(place);
-                let (stopping, lost) = (|| self.clients.is_stopping(), |it: &_| self.lost(it));
-                note_end(splice_front(socket, front, link, stopping, lost), client);
+                note_end(splice_front(socket, front, link, stopping, |it| self.lost(it)), client);
             }
             Err(error) => front.refuse(&error),
         }

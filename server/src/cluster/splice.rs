@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use crate::protocol::{Front, shutting_down};
 
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 pub const MAX_SILENCE: Duration = Duration::from_secs(6);
 const CHUNK_BYTES: usize = 32 << 10;
 
@@ -64,7 +64,11 @@ pub fn splice_front(
         // The front may wait for another node or for the client, so it cannot keep time itself.
         thread().spawn_scoped(scope, move || beat(&ended, |it| writer.lock().send(it)))?;
         let replies = thread().spawn_scoped(scope, move || {
-            let received = receive_all(&mut reader, |bytes| back.pass(bytes));
+            let received = receive_all(&mut reader, |bytes| match is_stopping() {
+                false => back.pass(bytes),
+                true if back.pass_last(bytes)? => Err(ErrorKind::Interrupted.into()),
+                true => Ok(()),
+            });
             let last_words = match &received {
                 _ if is_stopping() => Some(shutting_down()),
                 Err(cause) => Some(lost(cause)),
@@ -78,7 +82,7 @@ pub fn splice_front(
         })?;
         let sent = front.serve(back, |bytes| writer.lock().send(&[&[DATA], bytes].concat()));
         // Node 0 may have last words even for a client that cannot be read.
-        if is_stopping() || writer.lock().send(&[END]).is_err() {
+        if writer.lock().send(&[END]).is_err() {
             writer.lock().close();
         }
         replies.join().unwrap_or(Ok(())).and(sent)
@@ -135,14 +139,14 @@ fn beat(ended: &Receiver<()>, mut send: impl FnMut(&[u8]) -> io::Result<()>) -> 
     Ok(())
 }
 
-/// Gives `take` the bytes of the other end's socket, until that has no more.
+/// Gives `take` the bytes of the other end's socket, until that has no more. A heartbeat gives none.
 fn receive_all(
     reader: &mut LinkReader,
     mut take: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
     loop {
         match reader.receive()?.as_slice() {
-            [HEARTBEAT] => {}
+            [HEARTBEAT] => take(&[])?,
             [DATA, bytes @ ..] => take(bytes)?,
             [END] => return Ok(()),
             _ => return Err(ErrorKind::InvalidData.into()),

@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 use super::rest::Replies;
 use super::shortcut::{self, Start};
 use super::transport::Transport;
-use super::wire::Wire;
-use super::{Failure, Policy, login};
+use super::wire::{GOODBYE_TIMEOUT, Wire};
+use super::{Failure, Policy, login, shutting_down};
 
 const CLOSE_UNNAMED_STATEMENT: &[u8] = b"C\0\0\0\x06S\0";
 const SYNC: &[u8] = b"S\0\0\0\x04";
@@ -44,11 +44,20 @@ enum Next {
 pub struct Back<'a>(Mutex<(Transport<'a>, Replies)>);
 
 impl<'a> Front<'a> {
-    /// Settles encryption. `None` if the client has left, or has been told what it did wrong.
-    pub fn greet(socket: &'a TcpStream, policy: &Policy, node: &'a Follower) -> Option<Front<'a>> {
+    /// Settles encryption. `None` if the client has left, or has been told why it cannot stay.
+    pub fn greet(
+        socket: &'a TcpStream,
+        policy: &Policy,
+        node: &'a Follower,
+        is_stopping: impl Fn() -> bool,
+    ) -> Option<Front<'a>> {
         let mut wire = Wire::new(socket, 0, Duration::from_secs(policy.limits.login_timeout));
         let input = match login::greet(&mut wire, policy.tls.as_ref()) {
             Ok(packet) => packet.to_vec(),
+            Err(_) if is_stopping() => {
+                wire.say_goodbye(Some(&shutting_down()));
+                return None;
+            }
             Err(Failure::Disconnected) => return None,
             Err(Failure::Statement(error) | Failure::Fatal(error)) => {
                 wire.say_goodbye(Some(&error));
@@ -150,12 +159,20 @@ impl Back<'_> {
         client.write_all(&out)
     }
 
+    /// As [`Back::pass`], but only to the end of the client's present message. True once it has that.
+    pub fn pass_last(&self, bytes: &[u8]) -> io::Result<bool> {
+        let owed_bytes = self.0.lock().1.owed_bytes();
+        self.pass(&bytes[..owed_bytes.min(bytes.len())]).map(|()| owed_bytes <= bytes.len())
+    }
+
     /// Takes note that no more will come from node 0. The client hears of `error`, unless it has
-    /// only a part of a message, of which that would seem the rest.
+    /// had a reason already, or only a part of a message, of which that would seem the rest.
     pub fn close(&self, error: Option<&Error>) {
-        let (client, replies) = &mut *self.0.lock();
-        if !replies.is_in_message() {
-            Wire::over(client.writer()).say_goodbye(error);
+        // The front keeps the lock for as long as the client leaves its answer unread.
+        let Some(mut guard) = self.0.try_lock_for(GOODBYE_TIMEOUT) else { return };
+        let (client, replies) = &mut *guard;
+        if replies.owed_bytes() == 0 {
+            Wire::over(client.writer()).say_goodbye(error.filter(|_| !replies.has_ended));
         }
     }
 }

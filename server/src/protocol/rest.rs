@@ -39,9 +39,11 @@ pub struct Replies {
     pub mandates: Vec<Mandate>,
     /// Whether the messages up to the next ReadyForQuery answer something that the client never sent.
     pub is_aside: bool,
+    /// Whether node 0 has told the client why the connection ends.
+    pub has_ended: bool,
     /// `rests_at`, once the ReadyForQuery has passed.
     announced: Option<u64>,
-    /// The message so far: its header, and its body if that is not passed on.
+    /// The message so far: its header, and its body if that is held back.
     message: Vec<u8>,
     missing_bytes: usize,
 }
@@ -54,12 +56,12 @@ impl Replies {
                 self.message.extend_from_slice(bytes.split_off(..wanted.min(bytes.len()))?);
                 let Some(&length) = self.message[1..].first_chunk() else { break };
                 self.missing_bytes = (u32::from_be_bytes(length) as usize).checked_sub(4)?;
-                if !self.is_hidden() {
+                if !self.is_held() {
                     out.extend_from_slice(&self.message);
                 }
             }
             let body = bytes.split_off(..self.missing_bytes.min(bytes.len()))?;
-            if self.is_hidden() { &mut self.message } else { &mut *out }.extend_from_slice(body);
+            if self.is_held() { &mut self.message } else { &mut *out }.extend_from_slice(body);
             self.missing_bytes -= body.len();
             if self.missing_bytes == 0 {
                 self.end_message(out)?;
@@ -69,13 +71,13 @@ impl Replies {
         Some(())
     }
 
-    /// Whether the client has been given the start of a message, and not its end.
-    pub fn is_in_message(&self) -> bool {
-        self.message.len() >= HEADER_BYTES && !self.is_hidden()
+    /// How much the client lacks of a message whose start it has been given.
+    pub fn owed_bytes(&self) -> usize {
+        if self.message.len() < HEADER_BYTES || self.is_held() { 0 } else { self.missing_bytes }
     }
 
-    fn is_hidden(&self) -> bool {
-        self.is_aside || self.message[0] == AT_REST
+    fn is_held(&self) -> bool {
+        self.is_aside || matches!(self.message[0], AT_REST | MESSAGE_TYPE_BYTE_ERROR_RESPONSE)
     }
 
     fn end_message(&mut self, out: &mut Vec<u8>) -> Option<()> {
@@ -91,9 +93,12 @@ impl Replies {
             MESSAGE_TYPE_BYTE_READY_FOR_QUERY => {
                 (self.rests_at, self.is_aside) = (self.announced.take(), false);
             }
-            // Why the connection ends is the client's business in any case.
-            MESSAGE_TYPE_BYTE_ERROR_RESPONSE if body.starts_with(b"SFATAL\0") => {
-                out.extend_from_slice(&self.message);
+            MESSAGE_TYPE_BYTE_ERROR_RESPONSE => {
+                self.has_ended = body.starts_with(b"SFATAL\0");
+                // Why the connection ends is the client's business in any case.
+                if self.has_ended || !self.is_aside {
+                    out.extend_from_slice(&self.message);
+                }
             }
             _ => {}
         }
@@ -123,7 +128,9 @@ mod tests {
                 assert_eq!(replies.rests_at, None);
                 replies.sift(piece, &mut out).unwrap();
                 let ends = [0, fatal.len(), fatal.len() + row.len(), expected.len()];
-                assert_eq!(replies.is_in_message(), !ends.contains(&out.len()));
+                let next_end = ends.into_iter().find(|&end| end >= out.len()).unwrap();
+                assert_eq!(out.len() + replies.owed_bytes(), next_end);
+                assert_eq!(replies.has_ended, !out.is_empty());
             }
             assert_eq!(out, expected);
             assert_eq!(replies.rests_at, Some(7));

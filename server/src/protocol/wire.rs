@@ -24,7 +24,7 @@ const FLUSH_BYTES: usize = 64 << 10;
 /// A buffer that one large message grew past this is given back.
 const KEPT_BYTES: usize = 4 * FLUSH_BYTES;
 /// How long the last words on a connection wait for a client that does not read.
-const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
+pub const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Wire<'a> {
     /// The process id that the client is told.

@@ -44,18 +44,25 @@ fn tls_copy_and_cancel_requests_pass_through_any_node() {
 fn a_client_is_told_that_its_node_stops_or_has_lost_node_0() {
     let certificate = Certificate::new();
     let mut cluster = Cluster::start_with(3, certificate.server());
-    let [idle, mut busy, mut orphan] = [1, 1, 2].map(|node| {
+    let silent = Raw::connect(cluster[1].port());
+    let [idle, mut waiting, mut reading, mut orphan] = [1, 1, 1, 2].map(|node| {
         let mut raw = certificate.connect(&cluster[node]);
         raw.log_in(&startup("root"));
         raw
     });
-    busy.query("CREATE TABLE t (a int)");
-    busy.send(&query("COPY (SUBSCRIBE TO t) TO STDOUT")).until("H");
-    assert!(cluster[1].terminate().success());
-    for mut raw in [idle, busy] {
-        let replies = raw.rest();
-        assert_eq!((replies.error('S'), replies.error('C')), ("FATAL".into(), "57P01".into()));
-    }
+    waiting.query("CREATE TABLE t (a int)");
+    waiting.send(&query("COPY (SUBSCRIBE TO t) TO STDOUT")).until("H");
+    reading.send(&query("SELECT repeat('x', 50000) FROM generate_series(1, 1000000000)"));
+    reading.until("D");
+    std::thread::scope(|scope| {
+        let clients = [silent, idle, waiting, reading];
+        let endings = clients.map(|mut raw| scope.spawn(move || raw.rest()));
+        assert!(cluster[1].terminate().success());
+        for replies in endings.map(|thread| thread.join().unwrap()) {
+            assert_eq!(replies.kinds().trim_start_matches(['D', 'd']), "E");
+            assert_eq!((replies.error('S'), replies.error('C')), ("FATAL".into(), "57P01".into()));
+        }
+    });
 
     cluster[0].kill();
     let replies = orphan.rest();
