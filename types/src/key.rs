@@ -125,7 +125,7 @@ fn compare_others(a: Datum<'_>, b: Datum<'_>) -> Ordering {
         (Datum::Date(a), Datum::Date(b)) => a.cmp(&b),
         (Datum::Float4(a), Datum::Float4(b)) => float_rank(a.into()).cmp(&float_rank(b.into())),
         (Datum::Float8(a), Datum::Float8(b)) => float_rank(a).cmp(&float_rank(b)),
-        (Datum::Numeric(a), Datum::Numeric(b)) => Numeric::unpack(a).cmp(&Numeric::unpack(b)),
+        (Datum::Numeric(a), Datum::Numeric(b)) => Numeric::compare_packed(a, b),
         (Datum::Interval(a), Datum::Interval(b)) => a.span_micros().cmp(&b.span_micros()),
         (Datum::Uuid(a), Datum::Uuid(b)) => a.cmp(&b),
         (Datum::Char(a), Datum::Char(b)) => text::unpadded(a).cmp(text::unpadded(b)),

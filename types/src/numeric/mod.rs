@@ -64,28 +64,39 @@ impl Numeric {
 
     /// Reads what [`Numeric::pack`] wrote.
     #[inline]
-    pub fn unpack(mut packed: &[u8]) -> Numeric {
+    pub fn unpack(packed: &[u8]) -> Numeric {
+        match unpack_short(packed) {
+            Some((coefficient, scale)) => Numeric(Repr::Small(coefficient.into(), scale)),
+            None => Numeric::unpack_any(packed),
+        }
+    }
+
+    fn unpack_any(mut packed: &[u8]) -> Numeric {
         let scale = match varint::take(&mut packed) {
             PACKED_NAN => return Numeric::NAN,
             PACKED_INFINITY => return Numeric::INFINITY,
             PACKED_NEGATIVE_INFINITY => return Numeric::NEGATIVE_INFINITY,
             header => (header - PACKED_FINITE) as u32,
         };
-        if packed.len() <= size_of::<i64>() {
-            let sign = packed.last().map_or(0, |&byte| i64::from(byte as i8 >> 7));
-            let coefficient = packed.iter().rfold(sign, |high, &byte| high << 8 | i64::from(byte));
-            return Numeric(Repr::Small(coefficient.into(), scale));
-        }
-        Numeric::unpack_long(packed, scale)
-    }
-
-    fn unpack_long(packed: &[u8], scale: u32) -> Numeric {
         if packed.len() > size_of::<i128>() {
             return Numeric(Repr::Big(BigInt::from_signed_bytes_le(packed), scale));
         }
         let sign = packed.last().map_or(0, |&byte| i128::from(byte as i8 >> 7));
         let coefficient = packed.iter().rfold(sign, |high, &byte| high << 8 | i128::from(byte));
         Numeric(Repr::Small(coefficient, scale))
+    }
+
+    /// Orders two values as [`Numeric::pack`] wrote them.
+    pub fn compare_packed(left: &[u8], right: &[u8]) -> Ordering {
+        if let (Some(left), Some(right)) = (unpack_short(left), unpack_short(right)) {
+            let scale = left.1.max(right.1);
+            let widen =
+                |(short, own): (i64, u32)| multiply(short.into(), power_of_ten(scale - own)?);
+            if let (Some(left), Some(right)) = (widen(left), widen(right)) {
+                return left.cmp(&right);
+            }
+        }
+        Numeric::unpack_any(left).cmp(&Numeric::unpack_any(right))
     }
 
     /// Appends the bytes of a [`Datum::Numeric`]. They do not say where they end.
@@ -225,6 +236,25 @@ impl Numeric {
     }
 }
 
+/// The coefficient and scale of a finite value with a header of one byte, if they fit.
+#[inline]
+fn unpack_short(packed: &[u8]) -> Option<(i64, u32)> {
+    let (&header, bytes) = packed.split_first()?;
+    let scale = u32::from(header).checked_sub(PACKED_FINITE as u32).filter(|_| header < 0x80)?;
+    let length = bytes.len();
+    // Two reads that overlap are cheaper than a loop whose length varies from row to row.
+    let unsigned = match (bytes.first_chunk(), bytes.last_chunk()) {
+        _ if length > size_of::<i64>() => return None,
+        (Some(&low), Some(&high)) => {
+            let [low, high] = [low, high].map(|half| u64::from(u32::from_le_bytes(half)));
+            low | high << (8 * (length - 4))
+        }
+        _ => bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte)),
+    };
+    let unused_bits = u64::BITS - 8 * length as u32;
+    Some(((unsigned as i64).unbounded_shl(unused_bits).unbounded_shr(unused_bits), scale))
+}
+
 /// How many bytes a coefficient takes in two's complement; none for zero.
 #[inline]
 fn packed_length(coefficient: i128) -> usize {
@@ -294,3 +324,25 @@ impl PartialEq for Numeric {
 }
 
 impl Eq for Numeric {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packed_values_of_every_length_read_back_and_compare_as_they_were() {
+        let edges = (1..16).flat_map(|bytes| [1 << (8 * bytes - 1), (1 << (8 * bytes - 1)) - 1]);
+        let coefficients = edges.chain([0, 1, 1000]).flat_map(|it: i128| [it, !it]);
+        // Scale 124 is the last with a header of one byte.
+        let small = coefficients.flat_map(|it| [0, 3, 30, 124, 125].map(|to| Numeric::new(it, to)));
+        let others = ["NaN", "Infinity", "-Infinity", "1e60", "-1e60"];
+        let values = small.chain(others.map(|text| Numeric::parse(text).unwrap()));
+        let all = Vec::from_iter(values.map(|value| (value.packed(), value)));
+        for (packed, value) in &all {
+            assert_eq!(format!("{:?}", Numeric::unpack(packed)), format!("{value:?}"));
+            for (other_packed, other) in &all {
+                assert_eq!(Numeric::compare_packed(packed, other_packed), value.cmp(other));
+            }
+        }
+    }
+}
