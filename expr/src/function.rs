@@ -199,7 +199,7 @@ impl Table {
         body: impl RowFunction,
     ) -> &mut Definition {
         let parameters = parameters.into_iter().map(Into::into).collect();
-        let definition = Definition::new(name, parameters, result.into(), rowwise(body));
+        let definition = Definition::new(name, parameters, result.into(), rowwise::<N>(body));
         self.scalars.push_mut(Definition { subject: self.subject, ..definition })
     }
 }

@@ -1,7 +1,8 @@
 //! The loop that applies a function to a slice of rows, and what a function may use.
 //!
 //! A function is written for one row. The loop is compiled around each function separately, so a
-//! slice costs one indirect call. Values that a function makes live in an arena, within limits.
+//! slice costs one indirect call if the function has its usual number of arguments. Values that a
+//! function makes live in an arena, within limits.
 
 pub use freshet_types::MAX_VALUE_BYTES;
 pub(crate) use freshet_types::check_size;
@@ -256,35 +257,69 @@ impl<F> RowFunction for F where
 {
 }
 
-/// The kernel that calls `function` for each row.
-pub(crate) fn rowwise(function: impl RowFunction) -> Box<dyn Kernel> {
-    Box::new(Rowwise(function))
+/// The kernel that calls `function` for each row. It is quickest with `N` arguments, which then
+/// stay in registers.
+pub(crate) fn rowwise<const N: usize>(function: impl RowFunction) -> Box<dyn Kernel> {
+    Box::new(Rowwise::<_, N>(function))
 }
 
-struct Rowwise<F>(F);
+struct Rowwise<F, const N: usize>(F);
 
-impl<F: RowFunction> Kernel for Rowwise<F> {
+impl<F: RowFunction, const N: usize> Kernel for Rowwise<F, N> {
     fn run<'a>(&self, invocation: Invocation<'a, '_>, context: &mut Context<'a>) {
-        let Invocation { arguments, rows, strict, results, errors } = invocation;
-        let values = context.arena.alloc_slice_fill_copy(arguments.len(), Datum::Null);
-        for &row in rows {
-            let mut any_null = false;
-            for (value, argument) in values.iter_mut().zip(arguments) {
-                *value = argument.get(row);
-                any_null |= value.is_null();
-            }
-            if strict && any_null {
-                continue;
-            }
-            match (self.0)(values, context) {
-                Ok(result) => results[usize::from(row)] = result,
-                Err(error) => errors.push((row, error)),
-            }
+        match <[Vector; N]>::try_from(invocation.arguments) {
+            Ok(arguments) => Invocation { arguments: &arguments, ..invocation }
+                .for_each_row(&mut [Datum::Null; N], |values| (self.0)(values, context)),
+            Err(_) => run_with_any_arguments(self, invocation, context),
         }
     }
 
     fn apply<'a>(&self, arguments: &[Datum<'a>], context: &mut Context<'a>) -> Result<Datum<'a>> {
         (self.0)(arguments, context)
+    }
+}
+
+/// The loop for any other number of arguments. It is compiled once, and so makes an indirect call for
+/// each row.
+#[inline(never)]
+fn run_with_any_arguments<'a>(
+    kernel: &dyn Kernel,
+    invocation: Invocation<'a, '_>,
+    context: &mut Context<'a>,
+) {
+    let values = context.arena.alloc_slice_fill_copy(invocation.arguments.len(), Datum::Null);
+    invocation.for_each_row(values, |values| kernel.apply(values, context));
+}
+
+impl<'a> Invocation<'a, '_> {
+    /// `values` has room for the arguments of one row.
+    #[inline]
+    fn for_each_row(
+        self,
+        values: &mut [Datum<'a>],
+        mut function: impl FnMut(&[Datum<'a>]) -> Result<Datum<'a>>,
+    ) {
+        for &row in self.rows {
+            let mut any_null = false;
+            for (value, argument) in values.iter_mut().zip(self.arguments) {
+                *value = argument.get(row);
+                any_null |= value.is_null();
+            }
+            if self.strict && any_null {
+                continue;
+            }
+            match function(values) {
+                // These arms store a result's parts one by one. The processor would stall on
+                // copying whole what has just been written in parts.
+                Ok(Datum::Text(text)) => self.results[usize::from(row)] = Datum::Text(text),
+                Ok(Datum::Numeric(packed)) => {
+                    self.results[usize::from(row)] = Datum::Numeric(packed)
+                }
+                Ok(Datum::Int(value)) => self.results[usize::from(row)] = Datum::Int(value),
+                Ok(result) => self.results[usize::from(row)] = result,
+                Err(error) => self.errors.push((row, error)),
+            }
+        }
     }
 }
 

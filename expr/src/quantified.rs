@@ -35,7 +35,7 @@ fn name(operator: &Definition, all: bool) -> String {
 }
 
 fn derive(operator: &'static Definition, all: bool) -> Definition {
-    let kernel = rowwise(move |a, context| {
+    let kernel = rowwise::<2>(move |a, context| {
         // The operands of an operator have equally many dimensions, so the rest are looked through.
         let levels = context.types[1].dimensions().saturating_sub(context.types[0].dimensions());
         let found = decides(operator, !all, a[0], a[1], levels, context)?;
@@ -91,7 +91,7 @@ fn among_constants(arguments: &[Expr], when_found: bool) -> Option<Specialized> 
     let otherwise = if has_nulls { Datum::Null } else { Datum::Bool(!when_found) };
     values.sort_unstable_by(|a, b| key::compare(*a, *b));
     let sorted: Vec<Row> = values.into_iter().map(|value| Row::pack([value])).collect();
-    let kernel = rowwise(move |a, _| {
+    let kernel = rowwise::<1>(move |a, _| {
         if a[0].is_null() {
             return Ok(Datum::Null);
         }

@@ -142,7 +142,9 @@ fn push_reg(row: &mut Vec<u8>, oid: u32, name: &[u8]) {
 }
 
 /// Takes the first datum off the front of `row`.
-#[inline]
+// A call would write the datum in parts, and its caller stall on copying it whole, which takes twice
+// as long as all the rest.
+#[inline(always)]
 pub fn take<'a>(row: &mut &'a [u8]) -> Datum<'a> {
     let [tag] = take_fixed(row);
     match tag {

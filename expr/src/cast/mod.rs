@@ -110,19 +110,19 @@ pub(crate) fn kernel(source: &DataType, target: &DataType) -> Option<KernelRef> 
         return Some(KernelRef::Shared(&*cast.kernel));
     }
     Some(KernelRef::Own(match parts(source, target) {
-        _ if is_relabeling(source, target) => rowwise(|a, _| Ok(a[0])),
+        _ if is_relabeling(source, target) => rowwise::<1>(|a, _| Ok(a[0])),
         Some(pairs) => {
             let kernels = pairs.into_iter().map(|(from, to)| kernel(from, to));
             let kernels = kernels.collect::<Option<Vec<KernelRef>>>()?;
             match source.vector_element() {
-                None => rowwise(move |a, context| convert_items(a[0], &kernels, context)),
-                Some(_) => rowwise(move |a, context| {
+                None => rowwise::<1>(move |a, context| convert_items(a[0], &kernels, context)),
+                Some(_) => rowwise::<1>(move |a, context| {
                     let array = context.array_of(text::vector_elements(a[0].bytes()))?;
                     convert_items(array, &kernels, context)
                 }),
             }
         }
-        None if *target == Name => rowwise(|a, context| {
+        None if *target == Name => rowwise::<1>(|a, context| {
             let style = context.style;
             let printed = context.text(|out| text::try_write(out, a[0], style))?;
             text::parse(&Name, printed.str(), style, context.arena)
@@ -149,7 +149,7 @@ fn convert_items<'a>(
 }
 
 fn printer(as_char: bool) -> Box<dyn Kernel> {
-    rowwise(move |a, context| {
+    rowwise::<1>(move |a, context| {
         let style = context.style;
         let text = context.build(|out| {
             write_as_text(out, a[0], style);
@@ -160,7 +160,7 @@ fn printer(as_char: bool) -> Box<dyn Kernel> {
 }
 
 fn reader(target: DataType) -> Box<dyn Kernel> {
-    rowwise(move |a, context| match target {
+    rowwise::<1>(move |a, context| match target {
         // Exponents can make a document far larger than its input.
         Jsonb => context.jsonb(|out| jsonb::parse(a[0].bytes(), out)),
         Bytea | JsonPath | Array(_) | Struct(_) => {

@@ -28,7 +28,10 @@ impl Table {
         coercion: Coercion,
         body: impl RowFunction,
     ) {
-        self.0.insert((source.clone(), target.clone()), Cast { coercion, kernel: rowwise(body) });
+        self.0.insert(
+            (source.clone(), target.clone()),
+            Cast { coercion, kernel: rowwise::<1>(body) },
+        );
     }
 }
 

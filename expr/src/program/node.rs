@@ -197,7 +197,7 @@ impl<'a> Evaluator<'a> {
                 return Ok(Vector::constant(self.arena().alloc(row::datum(value, 0))));
             }
             Node::Invalid(error) => return Err(Stop::Raised(error.clone())),
-            Node::Call(call) => self.call(call, rows)?,
+            Node::Call(call) => &*self.call(call, rows)?,
             Node::Repeated(number, call) => self.recall(*number, call, rows)?,
             Node::Case(branches, otherwise) => self.case(branches, otherwise, rows)?,
             Node::Coalesce(operands) => self.coalesce(operands, rows)?,
@@ -212,7 +212,7 @@ impl<'a> Evaluator<'a> {
         self.arena().alloc_slice_fill_copy(self.rows, value)
     }
 
-    fn call(&mut self, call: &'a Call, rows: &[RowIndex]) -> Result<&'a [Datum<'a>], Stop> {
+    fn call(&mut self, call: &'a Call, rows: &[RowIndex]) -> Result<&'a mut [Datum<'a>], Stop> {
         let arguments = self.arena().alloc_slice_fill_copy(call.arguments.len(), Vector::NULL);
         for (values, argument) in arguments.iter_mut().zip(&call.arguments) {
             *values = self.evaluate(argument, rows)?;
@@ -248,14 +248,12 @@ impl<'a> Evaluator<'a> {
             self.memos.push(Memo::new(self.arena(), self.rows));
         }
         let mut unknown = self.arena().alloc_slice_copy(rows);
-        retain(&mut unknown, |row| self.memos[number].of(row).is_none());
-        let made = if unknown.is_empty() { &[] } else { self.call(call, unknown)? };
-        let (results, memo) = (self.filled(Datum::Null), &mut self.memos[number]);
-        for &row in rows {
-            let at = usize::from(row);
-            results[at] = *memo.of(row).get_or_insert_with(|| made[at]);
+        retain(&mut unknown, |row| !self.memos[number].knows(row));
+        if !unknown.is_empty() {
+            let made = self.call(call, unknown)?;
+            self.memos[number].learn(unknown, made);
         }
-        Ok(results)
+        Ok(self.memos[number].values)
     }
 
     fn case(

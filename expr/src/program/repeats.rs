@@ -30,15 +30,28 @@ pub(super) fn find(exprs: &[Expr]) -> Vec<&Expr> {
 }
 
 /// What one repeated call has given for the rows of a slice.
-pub(super) struct Memo<'a>(&'a mut [Option<Datum<'a>>]);
+pub(super) struct Memo<'a> {
+    /// Those of rows that are not known mean nothing.
+    pub values: &'a [Datum<'a>],
+    is_known: &'a mut [bool],
+}
 
 impl<'a> Memo<'a> {
     pub(super) fn new(arena: &'a Arena, rows: usize) -> Memo<'a> {
-        Memo(arena.alloc_slice_fill_copy(rows, None))
+        Memo { values: &[], is_known: arena.alloc_slice_fill_copy(rows, false) }
     }
 
     #[inline]
-    pub(super) fn of(&mut self, row: RowIndex) -> &mut Option<Datum<'a>> {
-        &mut self.0[usize::from(row)]
+    pub(super) fn knows(&self, row: RowIndex) -> bool {
+        self.is_known[usize::from(row)]
+    }
+
+    /// Takes the values that were `made` for more `rows`. Earlier values may still be borrowed, so
+    /// they are copied into `made`.
+    pub(super) fn learn(&mut self, rows: &[RowIndex], made: &'a mut [Datum<'a>]) {
+        let earlier = self.values.iter().zip(&*self.is_known).zip(&mut *made);
+        earlier.filter(|((_, is_known), _)| **is_known).for_each(|((&value, _), to)| *to = value);
+        rows.iter().for_each(|&row| self.is_known[usize::from(row)] = true);
+        self.values = made;
     }
 }

@@ -5,7 +5,7 @@
 use std::cmp::Ordering;
 
 use freshet_types::DataType::{self, Bool, Float4, Float8, Int2, Int4, Int8, Varchar};
-use freshet_types::{Datum, key};
+use freshet_types::{Datum, Numeric, key};
 
 use crate::Test;
 use crate::function::{Parameter, Syntax, Table};
@@ -15,8 +15,7 @@ pub(super) fn register(table: &mut Table) {
     // These have no order of their own, though some convert to a type that has.
     let unordered = [DataType::Xid, DataType::AclItem, DataType::Int2Vector, DataType::OidVector];
     for t in unordered.iter().map(Parameter::from) {
-        comparison(table, "=", &t, Ordering::is_eq);
-        comparison(table, "<>", &t, Ordering::is_ne);
+        equality(table, &t);
     }
     let has_none =
         |t: &DataType| matches!(t, DataType::Reg(_) | DataType::NodeTree | DataType::Void);
@@ -25,12 +24,11 @@ pub(super) fn register(table: &mut Table) {
     let all: Vec<_> = scalars.chain([Parameter::CompatibleArray, Parameter::Struct]).collect();
     // A varchar is compared as text.
     for t in all.iter().filter(|t| t.data_type() != Some(&Varchar)) {
-        comparison(table, "=", t, Ordering::is_eq);
-        comparison(table, "<>", t, Ordering::is_ne);
-        comparison(table, "<", t, Ordering::is_lt);
-        comparison(table, "<=", t, Ordering::is_le);
-        comparison(table, ">", t, Ordering::is_gt);
-        comparison(table, ">=", t, Ordering::is_ge);
+        equality(table, t);
+        comparison(table, "<", t, |a, b| order(a, b).is_lt());
+        comparison(table, "<=", t, |a, b| order(a, b).is_le());
+        comparison(table, ">", t, |a, b| order(a, b).is_gt());
+        comparison(table, ">=", t, |a, b| order(a, b).is_ge());
         for (name, when_same) in [("IS DISTINCT FROM", false), ("IS NOT DISTINCT FROM", true)] {
             table
                 .add(name, [t, t], Bool, move |a, _| Ok(Datum::Bool(same(a[0], a[1]) == when_same)))
@@ -61,14 +59,19 @@ pub(super) fn register(table: &mut Table) {
     test(table, [Test::IsFalse, Test::IsNotFalse], Datum::Bool(false));
 }
 
+fn equality(table: &mut Table, t: &Parameter) {
+    comparison(table, "=", t, equal);
+    comparison(table, "<>", t, |a, b| !equal(a, b));
+}
+
 fn comparison(
     table: &mut Table,
     name: &'static str,
     t: &Parameter,
-    holds: impl Fn(Ordering) -> bool + Send + Sync + 'static,
+    holds: impl Fn(Datum<'_>, Datum<'_>) -> bool + Send + Sync + 'static,
 ) {
     table
-        .add(name, [t, t], Bool, move |a, _| Ok(Datum::Bool(holds(order(a[0], a[1])))))
+        .add(name, [t, t], Bool, move |a, _| Ok(Datum::Bool(holds(a[0], a[1]))))
         .compares()
         .infallible();
 }
@@ -109,18 +112,28 @@ fn test(table: &mut Table, tests: [Test; 2], sought: Datum<'static>) {
     }
 }
 
+/// Most texts that differ are told apart by their lengths.
+#[inline]
+fn equal(a: Datum<'_>, b: Datum<'_>) -> bool {
+    match (a, b) {
+        (Datum::Text(a), Datum::Text(b)) => a == b,
+        _ => order(a, b).is_eq(),
+    }
+}
+
 #[inline]
 fn order(a: Datum<'_>, b: Datum<'_>) -> Ordering {
     match (a, b) {
         (Datum::Int(a), Datum::Int(b)) => a.cmp(&b),
         (Datum::Text(a), Datum::Text(b)) => a.cmp(b),
+        (Datum::Numeric(a), Datum::Numeric(b)) => Numeric::compare_packed(a, b),
         (Datum::Float4(a), Datum::Float8(_)) => key::compare(Datum::Float8(a.into()), b),
         _ => key::compare(a, b),
     }
 }
 
 fn same(a: Datum<'_>, b: Datum<'_>) -> bool {
-    if a.is_null() || b.is_null() { a.is_null() == b.is_null() } else { order(a, b).is_eq() }
+    if a.is_null() || b.is_null() { a.is_null() == b.is_null() } else { equal(a, b) }
 }
 
 /// The first of the values that no other beats. NULLs take no part.

@@ -147,7 +147,7 @@ fn with_constant_keys(arguments: &[Expr]) -> Option<Specialized> {
             ([separator, key, b": "].concat(), pair, t.clone())
         })
         .collect();
-    let kernel = rowwise(move |values, context| {
+    let kernel = rowwise::<1>(move |values, context| {
         let writer = Writer::new(Form::Jsonb, context);
         context.jsonb(|out| {
             out.push(b'{');

@@ -66,7 +66,7 @@ type Kept = OnceLock<(Flags, Result<Arc<Pattern>>)>;
 fn with_constant_pattern(arguments: &[Expr], body: Body) -> Option<Specialized> {
     matches!(arguments[1], Expr::Constant { .. }).then(|| {
         let kept = Kept::new();
-        let kernel = rowwise(move |a, context| body(&Call { a, kept: Some(&kept) }, context));
+        let kernel = rowwise::<2>(move |a, context| body(&Call { a, kept: Some(&kept) }, context));
         Specialized { kernel, arguments: (0..arguments.len()).collect() }
     })
 }

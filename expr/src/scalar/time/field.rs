@@ -66,7 +66,7 @@ fn with_constant_unit<F: ByUnit>(arguments: &[Expr]) -> Option<Specialized> {
     let name = arguments[0].as_constant().filter(|name| !name.is_null())?.str().to_owned();
     let t = arguments[1].data_type().clone();
     let unit = recognize::<F>(&name, &t).ok()?;
-    let kernel = rowwise(move |a, context| {
+    let kernel = rowwise::<1>(move |a, context| {
         F::apply(unit, a[0], context).unwrap_or_else(|| Err(unsupported(&name, &t)))
     });
     Some(Specialized { kernel, arguments: vec![1] })

@@ -39,7 +39,7 @@ fn with_constant<P: Send + Sync + 'static>(
 ) -> Option<Specialized> {
     let text = arguments[position].as_constant().filter(|text| !text.is_null())?;
     let prepared = prepare(text.str()).ok()?;
-    let kernel = rowwise(move |a, context| body(&prepared, a, context));
+    let kernel = rowwise::<2>(move |a, context| body(&prepared, a, context));
     Some(Specialized { kernel, arguments: (0..arguments.len()).collect() })
 }
 
