@@ -6,15 +6,17 @@
 //! a few bytes rather than a key of its own, and a change reads one page however large the set.
 //! The hash and the page size are part of the data format.
 
+use std::hint::black_box;
+
 use freshet_storage::{RunBuilder, Space};
-use freshet_types::{Datum, Result, key, varint};
+use freshet_types::{Batch, Datum, Result, key, varint};
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::call::Call;
 use super::{Change, Input, release};
 use crate::operators::{Context, Floor, Setup};
-use crate::state::cache::{Cache, Entry, SlotId};
+use crate::state::cache::{Cache, Entry, SlotId, fetch_ends};
 use crate::state::layout::stored_key;
 
 const PAGE_BYTES: u64 = 2048;
@@ -54,6 +56,14 @@ struct Set {
 /// repeat one of them, and then need no page.
 #[derive(Default)]
 struct Recent(Vec<(i64, u32, Takers)>);
+
+/// Where a value belongs, for as long as its set has so many pages.
+#[derive(Clone, Copy)]
+struct Place {
+    hash: u64,
+    slot: SlotId,
+    pages: u64,
+}
 
 struct Pages {
     space: Space,
@@ -130,19 +140,21 @@ impl Seen {
     /// Gives each row to those of its calls that admit it and have not had its value.
     pub fn add(&mut self, changes: &[Change], calls: &mut [Call], context: &Context) -> Result<()> {
         self.recent.expect(changes.len());
+        let mut unsure = Vec::with_capacity(changes.len());
+        let mut values = Batch::with_capacity(changes.len(), 0);
         for change in changes {
-            let admits =
-                |takers, &at: &usize| takers << 1 | Takers::from(calls[at].admits(change.row));
-            let takers = self.calls.iter().rfold(0, admits);
-            let takers = match (&self.compared[..], self.compared.first().map(|&at| change.row[at]))
-            {
-                ([_], Some(Datum::Int(value))) => self.recent.add(value, change.group, takers),
-                _ => takers,
-            };
-            if takers == 0 {
-                continue;
+            if let takers @ 1.. = self.possible_takers(change, calls) {
+                self.value.clear();
+                self.compared.iter().for_each(|&at| key::push(&mut self.value, change.row[at]));
+                let value = stored_key(&self.value);
+                values.push(&value, 1);
+                let hash = xxh3_64(&value);
+                unsure.push((change, takers, self.locate(change, hash, context)?));
             }
-            let mut new_takers = takers & !self.insert(change, takers, context)?;
+        }
+        self.pages.fetch(unsure.iter().map(|(.., place)| place));
+        for ((change, takers, place), (value, _)) in unsure.into_iter().zip(values.iter()) {
+            let mut new_takers = takers & !self.insert(change, value, takers, place, context)?;
             while new_takers != 0 {
                 let call = self.calls[new_takers.trailing_zeros() as usize];
                 calls[call].add_row(change.group, change.row, 1);
@@ -152,25 +164,52 @@ impl Seen {
         Ok(())
     }
 
-    /// Adds to those that have taken a row's value, and says which had before.
+    /// Those that admit a row, unless they have lately had its value.
     #[inline]
-    fn insert(&mut self, change: &Change, takers: Takers, context: &Context) -> Result<Takers> {
-        self.value.clear();
-        self.compared.iter().for_each(|&at| key::push(&mut self.value, change.row[at]));
-        let (value, set) = (stored_key(&self.value), &mut self.sets[change.group]);
-        let (hash, pages) = (xxh3_64(&value), set.pages());
+    fn possible_takers(&mut self, change: &Change, calls: &[Call]) -> Takers {
+        let admits = |takers, &at: &usize| takers << 1 | Takers::from(calls[at].admits(change.row));
+        let takers = self.calls.iter().rfold(0, admits);
+        match (&self.compared[..], self.compared.first().map(|&at| change.row[at])) {
+            ([_], Some(Datum::Int(value))) => self.recent.add(value, change.group, takers),
+            _ => takers,
+        }
+    }
+
+    /// Opens the page that a row's group has for a value of this hash.
+    #[inline]
+    fn locate(&mut self, change: &Change, hash: u64, context: &Context) -> Result<Place> {
+        let set = &mut self.sets[change.group];
+        let pages = set.pages();
         let number = page_of(hash, pages);
         let slot = match set.last_page {
             Some((last, slot)) if last == number => slot,
             _ => self.pages.open(change.key, number, set.bytes > 0, context)?,
         };
         set.last_page = Some((number, slot));
-        let before = self.pages.cache[slot].insert(hash, &value, takers);
+        Ok(Place { hash, slot, pages })
+    }
+
+    /// Adds to those that have taken a row's value, and says which had before.
+    #[inline]
+    fn insert(
+        &mut self,
+        change: &Change,
+        value: &[u8],
+        takers: Takers,
+        mut place: Place,
+        context: &Context,
+    ) -> Result<Takers> {
+        // An earlier row of this batch may have split the page.
+        if self.sets[change.group].pages() != place.pages {
+            place = self.locate(change, place.hash, context)?;
+        }
+        let set = &mut self.sets[change.group];
+        let before = self.pages.cache[place.slot].insert(place.hash, value, takers);
         if before == 0 {
             set.bytes += (HEADER_BYTES + value.len()) as u64;
             // A growing log has room for up to as much again.
             self.added_bytes += (HEADER_BYTES + value.len()) * 3 / 2 + INDEX_BYTES;
-            for added in pages..set.pages() {
+            for added in place.pages..set.pages() {
                 self.pages.split(change.key, added, context)?;
             }
         }
@@ -266,6 +305,16 @@ impl Pages {
             }
             Ok(Page::of_log(log))
         })
+    }
+
+    /// Reads what inserting there will need, in loops that let the processor overlap its misses.
+    fn fetch<'p>(&self, places: impl Iterator<Item = &'p Place> + Clone) {
+        let pages = places.map(|place| (&self.cache[place.slot], place.hash));
+        black_box(pages.clone().fold(0, |all, (page, _)| all ^ fetch_ends(&page.log)));
+        let likely = |(page, hash): (&Page, u64)| {
+            page.index.find(hash, |_| true).map_or(0, |&at| page.log[at as usize])
+        };
+        black_box(pages.map(likely).fold(0, |all, byte| all ^ byte));
     }
 
     /// Makes page number `added`, of the values that it takes over.
