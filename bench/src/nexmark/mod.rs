@@ -55,12 +55,7 @@ pub fn run(kafka: &Kafka, flink: &mut Flink<'_>, options: &Options) -> Result<Re
     let mut results = Results { events: options.nexmark_events, rows: Vec::new() };
     for query in options.queries() {
         eprintln!("running {query}");
-        let same_input = results.rows.iter().find(|row| row.query.streams() == query.streams());
-        let ceiling = match same_input {
-            // A query that is judged by the ceiling gets one from the same minute.
-            Some(row) if !query.is_stateless() => row.ceiling.clone(),
-            _ => attempt(|| ceiling::measure(kafka, &topics, query.streams())),
-        };
+        let ceiling = attempt(|| ceiling::measure(kafka, &topics, query.streams()));
         let freshet = attempt(|| time_freshet(&topics, query));
         let flink = if query.runs_on_flink() {
             attempt(|| Ok(flink.measure(&query.job(&topics)?)?.into()))

@@ -12,7 +12,7 @@ use super::query::Query;
 use crate::report::{megabytes, verdict};
 use crate::throughput::Throughput;
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 pub struct Run {
     pub seconds: f64,
     pub cpu_seconds: f64,
@@ -26,7 +26,7 @@ impl From<Throughput> for Run {
     }
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Finished(Run),
