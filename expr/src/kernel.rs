@@ -315,6 +315,7 @@ impl<'a> Invocation<'a, '_> {
                 Ok(Datum::Numeric(packed)) => {
                     self.results[usize::from(row)] = Datum::Numeric(packed)
                 }
+                Ok(Datum::Bool(value)) => self.results[usize::from(row)] = Datum::Bool(value),
                 Ok(Datum::Int(value)) => self.results[usize::from(row)] = Datum::Int(value),
                 Ok(result) => self.results[usize::from(row)] = result,
                 Err(error) => self.errors.push((row, error)),
@@ -391,7 +392,7 @@ macro_rules! accessors {
 accessors! {
     bool -> bool { Datum::Bool(value) => value }
     int -> i64 { Datum::Int(value) => value }
-    oid -> u32 { Datum::Int(oid) => oid as u32, Datum::Reg(oid, _) => oid }
+    oid -> u32 { Datum::Int(oid) => oid as u32, Datum::Reg(named) => named.oid() }
     float -> f64 { Datum::Float4(value) => value.into(), Datum::Float8(value) => value }
     numeric -> Numeric { Datum::Numeric(packed) => Numeric::unpack(packed) }
     bytes -> &'a [u8] {

@@ -1,6 +1,6 @@
 //! One SQL value, borrowing its bytes from a row or an arena.
 
-use crate::{Result, error};
+use crate::{Arena, Result, error};
 
 /// The largest value that an expression may compute, and the largest array or struct.
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
@@ -18,6 +18,8 @@ pub fn check_size(bytes: usize) -> Result<()> {
 /// A SQL value. `==` compares representations: `1.0` and `1.00` differ, and NaN is unequal to
 /// itself. SQL's equality and order are those of the value's key.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// Beside a smaller tag the rest is copied in pieces that overlap, and the next read of it stalls.
+#[repr(u64)]
 pub enum Datum<'a> {
     /// NULL, of any type.
     Null,
@@ -57,13 +59,14 @@ pub enum Datum<'a> {
     Array(&'a [u8]),
     /// A struct's fields, as a packed row.
     Struct(&'a [u8]),
-    /// A value of a `reg*` type: an OID, which alone counts in comparisons, and how it prints.
-    /// One that was read from a client has yet to be looked up by its text.
-    Reg(u32, &'a [u8]),
+    /// A value of a `reg*` type.
+    Reg(NamedOid<'a>),
     /// Stands in for a list aggregate whose elements are stored elsewhere. The executor replaces
     /// it with the value before anything looks inside, so other code only ever copies it.
     ListRef(&'a [u8]),
 }
+
+const _: () = assert!(size_of::<Datum>() <= 24, "every column of a slice is an array of these");
 
 impl Datum<'_> {
     /// Whether this is NULL.
@@ -75,6 +78,29 @@ impl Datum<'_> {
     /// A text value.
     pub fn text(text: &str) -> Datum<'_> {
         Datum::Text(text.as_bytes())
+    }
+
+    /// A value of a `reg*` type.
+    pub fn reg<'a>(oid: u32, name: &str, arena: &'a Arena) -> Datum<'a> {
+        let packed = [&oid.to_le_bytes(), name.as_bytes()].concat();
+        Datum::Reg(NamedOid(arena.alloc_slice_copy(&packed)))
+    }
+}
+
+/// An OID, which alone counts in comparisons, followed by how it prints. One that was read from a
+/// client has yet to be looked up by its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NamedOid<'a>(pub(crate) &'a [u8]);
+
+impl<'a> NamedOid<'a> {
+    /// The OID.
+    pub fn oid(self) -> u32 {
+        u32::from_le_bytes(*self.0.first_chunk().expect("it starts with the OID"))
+    }
+
+    /// How it prints, in UTF-8.
+    pub fn name(self) -> &'a [u8] {
+        &self.0[size_of::<u32>()..]
     }
 }
 

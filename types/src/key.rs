@@ -57,7 +57,7 @@ pub fn push(out: &mut Vec<u8>, datum: Datum<'_>) {
         | Datum::Timestamp(value)
         | Datum::Timestamptz(value) => push_integer(out, value),
         Datum::Date(days) => push_integer(out, days.into()),
-        Datum::Reg(oid, _) => push_integer(out, oid.into()),
+        Datum::Reg(named) => push_integer(out, named.oid().into()),
         Datum::Float4(value) => push_fixed(out, &float_rank(value.into()).to_be_bytes()),
         Datum::Float8(value) => push_fixed(out, &float_rank(value).to_be_bytes()),
         Datum::Numeric(packed) => push_numeric(out, &Numeric::unpack(packed)),

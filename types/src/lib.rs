@@ -23,7 +23,7 @@ pub mod varint;
 pub use batch::{Batch, Weight};
 pub use connector_spec::{ConnectorSpec, FormatSpec, Options};
 pub use data_type::{DataType, Field, Reg, other_lower_bound};
-pub use datum::{Datum, Interval, MAX_VALUE_BYTES, check_size};
+pub use datum::{Datum, Interval, MAX_VALUE_BYTES, NamedOid, check_size};
 pub use error::{Error, GENERAL_HINT, Result, SqlState};
 pub use modifier::Modifier;
 pub use numeric::Numeric;

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, Interval, Result, varint};
+use crate::{Datum, Interval, NamedOid, Result, varint};
 
 /// The whole packed form of NULL.
 pub const NULL: u8 = 0;
@@ -66,7 +66,7 @@ pub fn push(row: &mut Vec<u8>, datum: Datum<'_>) {
         Datum::Json(bytes) => push_bytes(row, JSON, bytes),
         Datum::Array(bytes) => push_bytes(row, ARRAY, bytes),
         Datum::Struct(bytes) => push_bytes(row, STRUCT, bytes),
-        Datum::Reg(oid, name) => push_reg(row, oid, name),
+        Datum::Reg(NamedOid(bytes)) => push_bytes(row, REG, bytes),
         Datum::ListRef(bytes) => push_bytes(row, LIST_REF, bytes),
     }
 }
@@ -136,11 +136,6 @@ fn push_bytes(row: &mut Vec<u8>, tag: u8, payload: &[u8]) {
     varint::put_bytes(row, payload);
 }
 
-#[cold]
-fn push_reg(row: &mut Vec<u8>, oid: u32, name: &[u8]) {
-    push_bytes(row, REG, &[&oid.to_le_bytes(), name].concat());
-}
-
 /// Takes the first datum off the front of `row`.
 // A call would write the datum in parts, and its caller stall on copying it whole, which takes twice
 // as long as all the rest.
@@ -175,10 +170,7 @@ pub fn take<'a>(row: &mut &'a [u8]) -> Datum<'a> {
         JSON => Datum::Json(varint::take_bytes(row)),
         ARRAY => Datum::Array(varint::take_bytes(row)),
         STRUCT => Datum::Struct(varint::take_bytes(row)),
-        REG => {
-            let mut payload = varint::take_bytes(row);
-            Datum::Reg(u32::from_le_bytes(take_fixed(&mut payload)), payload)
-        }
+        REG => Datum::Reg(NamedOid(varint::take_bytes(row))),
         LIST_REF => Datum::ListRef(varint::take_bytes(row)),
         _ => unreachable!("a packed row has only the tags that `push` writes"),
     }

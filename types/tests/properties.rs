@@ -310,7 +310,8 @@ fn damaged_input_is_refused_or_gives_a_sound_value() {
                         | Datum::Struct(bytes),
                     ) if bytes.len() > 500 => {}
                     // Only a catalog can tell whether a name is sound.
-                    Ok(Datum::Reg(oid, name)) if name != oid.to_string().as_bytes() => {}
+                    Ok(Datum::Reg(named)) if named.name() != named.oid().to_string().as_bytes() => {
+                    }
                     Ok(datum) => assert_round_trips(data_type, datum, &style),
                     Err(error) => assert!(!error.message.contains('\0'), "{error:?}"),
                 }

@@ -1,7 +1,6 @@
 //! The catalogs whose rows no statement changes: types, operators, casts and their like.
 
 use freshet_expr::{Coercion, SignatureKind, signatures};
-use freshet_types::Datum;
 
 use super::oids::PG_CATALOG;
 use super::routines::{built_ins, type_oid};
@@ -66,7 +65,7 @@ pub(super) fn pg_opclass(_: Reader, rows: &mut Rows) {
 pub(super) fn pg_aggregate(_: Reader, rows: &mut Rows) {
     for function in built_ins().iter().filter(|function| function.kind == 'a') {
         add!(rows;
-            aggfnoid: Datum::Reg(function.oid, function.name.as_bytes()),
+            aggfnoid: (function.oid, function.name.as_str()),
             aggkind: 'n',
             aggfinalmodify: 'r',
             aggmfinalmodify: 'r',

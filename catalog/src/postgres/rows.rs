@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use freshet_types::{Batch, DataType, Datum, row};
+use freshet_types::{Arena, Batch, DataType, Datum, row};
 
 use super::declared::TABLE_OID;
 use super::types::Routine;
@@ -40,6 +40,8 @@ pub enum Value<'a> {
     Text(Cow<'a, str>),
     /// A `"char"`.
     Letter(char),
+    /// A `regproc`.
+    Routine(Routine),
     /// An array, an `int2vector` or an `oidvector`.
     List(Vec<Value<'a>>),
 }
@@ -126,6 +128,9 @@ impl Value<'_> {
             (Value::Int(value), _) => row::push(out, Datum::Int(*value)),
             (Value::Text(text), DataType::Jsonb) => row::push(out, Datum::Jsonb(text.as_bytes())),
             (Value::Text(text), _) => row::push(out, Datum::text(text)),
+            (Value::Routine((oid, name)), _) => {
+                row::push(out, Datum::reg(*oid, name, &Arena::new()))
+            }
             (Value::Letter(c), _) => row::push(out, Datum::text(c.encode_utf8(&mut [0; 4]))),
             (Value::List(values), DataType::Array(element)) => {
                 let mut elements = Vec::new();
@@ -166,7 +171,7 @@ conversions! {
     &'a str => |text| Value::Text(text.into()),
     &'a String => |text| Value::Text(text.into()),
     String => |text| Value::Text(text.into()),
-    Routine => |(oid, name)| Value::Datum(Datum::Reg(oid, name.as_bytes())),
+    Routine => Value::Routine,
 }
 
 impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {

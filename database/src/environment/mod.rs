@@ -100,11 +100,9 @@ impl Environment for Answers {
             Inquiry::UserName => string(Some(self.user_name(oid(a[0])))),
             Inquiry::IsVisible(reg) => truth(describer.is_visible(reg, oid(a[0]))),
             Inquiry::IsPublishable => truth(self.is_publishable(oid(a[0]))),
-            Inquiry::ToReg(reg) => {
-                describer.try_find(reg, text(a[0]))?.map_or(Datum::Null, |oid| {
-                    Datum::Reg(oid, arena.alloc_str(&describer.name(reg, oid)).as_bytes())
-                })
-            }
+            Inquiry::ToReg(reg) => describer
+                .try_find(reg, text(a[0]))?
+                .map_or(Datum::Null, |oid| Datum::reg(oid, &describer.name(reg, oid), arena)),
             Inquiry::IndexDefinition => {
                 let column = a.get(1).copied().map_or(0, number);
                 string(describer.index_definition(oid(a[0]), column, is_last_true))
@@ -187,7 +185,7 @@ fn text(argument: Datum<'_>) -> &str {
 fn number(argument: Datum) -> i64 {
     match argument {
         Datum::Int(number) => number,
-        Datum::Reg(oid, _) => oid.into(),
+        Datum::Reg(named) => named.oid().into(),
         _ => unreachable!("resolution gives each argument its declared type"),
     }
 }

@@ -80,5 +80,5 @@ fn is_alias(source: &DataType, target: &DataType) -> bool {
 fn of_kind<'a>(kind: &DataType, oid: u32, context: &mut Context<'a>) -> Result<Datum<'a>> {
     let Reg(reg) = kind else { return Ok(Datum::Int(oid.into())) };
     let name = context.environment()?.name(*reg, oid);
-    Ok(Datum::Reg(oid, context.arena.alloc_slice_copy(name.as_bytes())))
+    Ok(Datum::reg(oid, &name, context.arena))
 }

@@ -322,8 +322,9 @@ pub(super) fn retain(rows: &mut &mut [RowIndex], mut keep: impl FnMut(RowIndex) 
     let all = std::mem::take(rows);
     let mut kept = 0;
     for position in 0..all.len() {
-        all[kept] = all[position];
-        kept += usize::from(keep(all[position]));
+        let row = all[position];
+        all[kept] = row;
+        kept += usize::from(keep(row));
     }
     *rows = &mut all[..kept];
 }

@@ -62,7 +62,7 @@ pub fn read<'a>(data_type: &DataType, mut input: &'a [u8], arena: &'a Arena) -> 
         DataType::Oid | DataType::Xid => Datum::Int(u32::from_be_bytes(take(rest)?).into()),
         DataType::Reg(_) => {
             let oid = u32::from_be_bytes(take(rest)?);
-            Datum::Reg(oid, arena.alloc_str(&oid.to_string()).as_bytes())
+            Datum::reg(oid, &oid.to_string(), arena)
         }
         DataType::InternalChar => text::internal_char(u8::from_be_bytes(take(rest)?), arena),
         DataType::Int2Vector => composite::read_vector(DataType::Int2, rest, arena)?,
@@ -100,7 +100,7 @@ pub fn write(out: &mut Vec<u8>, data_type: &DataType, datum: Datum<'_>) -> Resul
         Datum::Struct(values) => {
             composite::write_struct(out, data_type.fields().unwrap_or_default(), values)?;
         }
-        Datum::Reg(oid, _) => out.extend(oid.to_be_bytes()),
+        Datum::Reg(named) => out.extend(named.oid().to_be_bytes()),
         Datum::Text(text) if matches!(data_type, DataType::InternalChar) => {
             out.push(text::internal_char_byte(text));
         }

@@ -91,7 +91,7 @@ fn parse_any<'a>(
         DataType::InternalChar => {
             internal_char(internal_char_byte(refuse_nul(input)?.as_bytes()), arena)
         }
-        DataType::Reg(_) => Datum::Reg(input.parse().unwrap_or(0), refuse_nul(input)?.as_bytes()),
+        DataType::Reg(_) => Datum::reg(input.parse().unwrap_or(0), refuse_nul(input)?, arena),
         DataType::Int2Vector => system::parse_vector(&DataType::Int2, input, arena)?,
         DataType::OidVector => system::parse_vector(&DataType::Oid, input, arena)?,
         DataType::NodeTree => {
@@ -123,7 +123,7 @@ pub fn try_write(out: &mut Vec<u8>, datum: Datum<'_>, style: &Style) -> Result<(
         Datum::Text(text) | Datum::Char(text) | Datum::Json(text) | Datum::Jsonb(text) => {
             out.extend_from_slice(text)
         }
-        Datum::Reg(_, name) => out.extend_from_slice(name),
+        Datum::Reg(named) => out.extend_from_slice(named.name()),
         Datum::Bytea(value) => {
             out.extend_from_slice(b"\\x");
             bytes::write_hex(out, value);

@@ -169,7 +169,7 @@ impl JsonObject {
             | Datum::Interval(_)
             | Datum::Numeric(_)
             | Datum::Uuid(_)
-            | Datum::Reg(..)
+            | Datum::Reg(_)
             | Datum::ListRef(_) => quoted(out, |out| text::write(out, datum, &self.text_style)),
             Datum::Date(_) if self.style.spells_times => {
                 quoted(out, |out| text::write(out, datum, &self.text_style))

@@ -5,7 +5,7 @@
 use freshet_catalog::describe::Describer;
 use freshet_catalog::{Body, Object};
 use freshet_expr::Expr;
-use freshet_types::{DataType, Datum, Error, Reg, Result};
+use freshet_types::{DataType, Error, Reg, Result};
 
 use crate::Command;
 use crate::bind::Binder;
@@ -43,7 +43,7 @@ impl Binder<'_> {
     pub(in crate::bind) fn named_constant(&self, reg: Reg, input: &str) -> Result<Expr> {
         let describer = Describer::new(self.search_path());
         let oid = describer.find(reg, input)?;
-        Ok(Expr::constant(Datum::Reg(oid, describer.name(reg, oid).as_bytes()), DataType::Reg(reg)))
+        Ok(super::reg_constant(reg, oid, &describer.name(reg, oid)))
     }
 
     /// Refuses an expression that needs an environment where it will have none.

@@ -7,7 +7,7 @@ mod frame;
 mod window;
 
 use freshet_expr::{AggregateFunction, Coercion, Expr, SetFunction, can_cast};
-use freshet_types::{DataType, Datum, Reg, Result, error};
+use freshet_types::{Arena, DataType, Datum, Reg, Result, error};
 use sqlparser::ast::{self, FunctionArguments};
 
 pub(super) use self::arguments::Call;
@@ -23,7 +23,11 @@ use crate::parse::syntax::Name;
 const UNKNOWN_OID: u32 = 705;
 
 fn regtype(oid: u32, name: &str) -> Expr {
-    Expr::constant(Datum::Reg(oid, name.as_bytes()), DataType::Reg(Reg::Type))
+    reg_constant(Reg::Type, oid, name)
+}
+
+fn reg_constant(reg: Reg, oid: u32, name: &str) -> Expr {
+    Expr::constant(Datum::reg(oid, name, &Arena::new()), DataType::Reg(reg))
 }
 
 /// The name by which the tables of built-in functions would know a function.
