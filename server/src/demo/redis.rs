@@ -14,6 +14,7 @@ use redis::{Client, Connection, ConnectionAddr, ConnectionInfo, IntoConnectionIn
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
+const START_ATTEMPTS: usize = 4;
 
 pub struct Redis {
     url: String,
@@ -28,20 +29,9 @@ pub struct Redis {
 /// closed or interrupted ends it even if we are killed.
 struct Process(Child);
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-impl Redis {
-    /// Starts `redis-server` on a free loopback port, with one user and nothing saved.
-    pub fn start(directory: &Path) -> Result<Redis> {
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let password = format!("{:016x}", rand::random::<u64>());
-        let log = directory.join("redis.log");
-        let output = std::fs::File::create(&log)?;
+impl Process {
+    fn start(directory: &Path, log: &Path, port: u16, password: &str) -> Result<Process> {
+        let output = std::fs::File::create(log)?;
         // The settings go through standard input, where other users cannot read the password.
         let spawned = Command::new("redis-server")
             .arg("-")
@@ -60,24 +50,50 @@ impl Redis {
             "bind 127.0.0.1\nport {port}\nsave \"\"\n\
              user default off\nuser demo on >{password} ~* +@all\n"
         );
-        // A failure to write means that the child has ended, which the loop reports.
+        // A failure to write means that the child has ended, which the wait for it reports.
         let _ = process.0.stdin.take().expect("it is piped").write_all(settings.as_bytes());
+        Ok(process)
+    }
 
-        let url = format!("redis://demo:{password}@127.0.0.1:{port}");
-        let info = parse_url(&url)?;
+    /// Gives nothing if the child ends first, or takes too long.
+    fn wait_for_login(&mut self, info: &ConnectionInfo) -> Result<Option<Connection>> {
         let deadline = Instant::now() + TIMEOUT;
-        loop {
-            if let Ok(connection) = log_in(&info) {
+        while self.0.try_wait()?.is_none() && Instant::now() < deadline {
+            if let Ok(connection) = log_in(info) {
+                return Ok(Some(connection));
+            }
+            std::thread::sleep(RETRY_PAUSE);
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl Redis {
+    /// Starts `redis-server` on a free loopback port, with one user and nothing saved.
+    pub fn start(directory: &Path) -> Result<Redis> {
+        let log = directory.join("redis.log");
+        // Redis cannot choose a port, and another program may take ours before Redis listens on it.
+        for _ in 0..START_ATTEMPTS {
+            let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+            let password = format!("{:016x}", rand::random::<u64>());
+            let mut process = Process::start(directory, &log, port, &password)?;
+            let url = format!("redis://demo:{password}@127.0.0.1:{port}");
+            let info = parse_url(&url)?;
+            if let Some(connection) = process.wait_for_login(&info)? {
                 let (shown_url, own_server) = (url.clone(), Some(process));
                 let key_prefix = String::new();
                 return Ok(Redis { url, shown_url, info, connection, key_prefix, own_server });
             }
-            if process.0.try_wait()?.is_some() || Instant::now() > deadline {
-                let log = std::fs::read_to_string(log).unwrap_or_default();
-                bail!("redis-server did not start.\n{}", log.lines().last().unwrap_or_default());
-            }
-            std::thread::sleep(RETRY_PAUSE);
         }
+        let log = std::fs::read_to_string(log).unwrap_or_default();
+        bail!("redis-server did not start.\n{}", log.lines().last().unwrap_or_default())
     }
 
     /// Logs in to the user's server, where every key will start with `prefix`.

@@ -1,5 +1,7 @@
 //! `freshet demo` without a terminal, where it checks itself and exits.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -15,8 +17,8 @@ fn demo(programs: Option<&Path>, arguments: &[&str]) -> (bool, String) {
     command.env("TMPDIR", home.path()).env("PATH", programs.unwrap_or(home.path()));
     let mut process = Process::spawn(&mut command, &scratch.join("log"));
     let status = process.wait();
-    assert_eq!(std::fs::read_dir(home.path()).unwrap().count(), 0, "the demo left files behind");
-    (status.success(), process.log())
+    assert_eq!(fs::read_dir(home.path()).unwrap().count(), 0, "the demo left files behind");
+    (status.success(), format!("{}\n{status}", process.log()))
 }
 
 #[test]
@@ -26,6 +28,34 @@ fn with_no_flags_it_brings_its_own_kafka_and_redis() {
     assert!(succeeded, "{output}");
     for part in ["stand-in", "CREATE MATERIALIZED VIEW", "CREATE SINK", "GET 1", "Redis matches"] {
         assert_mentions(&output, part);
+    }
+}
+
+/// A `redis-server` that finds its port taken so many times, and then is the real one.
+fn unlucky_redis(real: &Path, failures: usize) -> Scratch {
+    let programs = Scratch::new("demo-programs");
+    std::os::unix::fs::symlink(real, programs.join("redis-server.real")).unwrap();
+    let script = format!(
+        r#"#!/bin/sh
+        read -r runs < "$0.runs"
+        echo $((runs + 1)) > "$0.runs"
+        [ "$runs" -lt {failures} ] || exec "$0.real" "$@"
+        echo 'Failed listening on port 1 (TCP), aborting.'
+        exit 1"#
+    );
+    programs.write("redis-server.runs", "0\n");
+    let program = programs.write("redis-server", script);
+    fs::set_permissions(program, Permissions::from_mode(0o700)).unwrap();
+    programs
+}
+
+#[test]
+fn a_redis_that_loses_its_port_gets_another_but_not_for_ever() {
+    let Some(program) = Redis::program() else { return };
+    for (failures, outcome) in [(1, "Redis matches"), (1000, "Failed listening on port 1")] {
+        let (succeeded, output) = demo(Some(unlucky_redis(&program, failures).path()), &[]);
+        assert!(succeeded, "{output}");
+        assert_mentions(&output, outcome);
     }
 }
 
