@@ -4,10 +4,13 @@
 //! for each SQL connection or HTTP request. The async runtime only accepts sockets, speaks HTTP and
 //! hears signals.
 
+#![deny(clippy::exit, reason = "`exit::with` ends the process safely")]
+
 mod allocator;
 mod cli;
 mod cluster;
 mod demo;
+mod exit;
 mod health;
 mod http;
 mod init;
@@ -20,7 +23,6 @@ mod server;
 mod stop;
 
 use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
@@ -29,29 +31,24 @@ use freshet_database::STACK_BYTES;
 use crate::cli::Command;
 use crate::logging::Format;
 
-fn main() -> ExitCode {
+fn main() {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
     rustls::crypto::ring::default_provider().install_default().expect("no provider is installed");
 
     let command = Command::parse();
     let logs_json = matches!(&command, Command::Serve(it) if it.log_format == Format::Json);
-    match on_large_stack(|| run(command)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if logs_json && tracing::enabled!(tracing::Level::ERROR) => {
-            tracing::error!("{error:#}");
-            ExitCode::FAILURE
-        }
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
-}
-
-fn on_large_stack(work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
     let thread = std::thread::Builder::new().name("command".into()).stack_size(STACK_BYTES);
-    let thread = thread.spawn(work).context("could not start a thread")?;
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    let outcome = match thread.spawn(|| run(command)) {
+        Ok(thread) => thread.join().unwrap_or_else(|_| exit::with(exit::PANIC)),
+        Err(error) => Err(error).context("could not start a thread"),
+    };
+    let Err(error) = outcome else { exit::with(exit::SUCCESS) };
+    if logs_json && tracing::enabled!(tracing::Level::ERROR) {
+        tracing::error!("{error:#}");
+    } else {
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+    }
+    exit::with(exit::FAILURE)
 }
 
 fn run(command: Command) -> Result<()> {

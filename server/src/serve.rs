@@ -17,7 +17,7 @@ use crate::init::Script;
 use crate::protocol::{Password, Policy, Tls};
 use crate::server::{Listener, Server};
 use crate::stop::Stop;
-use crate::{cluster, memory};
+use crate::{cluster, exit, memory};
 
 /// How long a stop waits for the database. Docker kills a container after ten seconds.
 const STOP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -108,7 +108,7 @@ async fn hasten(stop: Stop) {
     info!("stopping");
     tokio::time::sleep(STOP_TIMEOUT).await;
     warn!("stopped without waiting any longer for uncommitted work");
-    std::process::exit(0);
+    exit::with(exit::SUCCESS);
 }
 
 /// A relayed client takes four file descriptors on node 0. Under the usual soft limit of 1,024, a

@@ -10,6 +10,8 @@ use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
+use crate::exit;
+
 /// Tells whether the process has been asked to stop.
 #[derive(Clone)]
 pub struct Stop(watch::Receiver<bool>);
@@ -25,7 +27,7 @@ impl Stop {
             sender.send_replace(true);
             any(&mut signals).await;
             tracing::warn!("exiting at once on a second signal");
-            std::process::exit(1);
+            exit::with(exit::FAILURE);
         });
         Ok(Stop(receiver))
     }

@@ -4,7 +4,7 @@
 //! several locks and readings of the clock) than decoding the message takes. So the partitions are
 //! forwarded to a queue of our own, and only the client's other events go through that crate.
 //!
-//! This is the only unsafe code. Its invariant: each pointer is owned by exactly one value, which
+//! The invariant of the unsafe code here: each pointer is owned by exactly one value, which
 //! destroys it once, and which holds the client so that this happens before the client closes.
 
 #![allow(unsafe_code, reason = "the batch interface of librdkafka has no safe wrapper")]

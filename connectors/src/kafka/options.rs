@@ -218,6 +218,9 @@ impl KafkaOptions {
     }
 
     fn config(&self, sizes: &[(&str, usize)]) -> ClientConfig {
+        // Started by librdkafka instead, OpenSSL would free its locks when a program that embeds
+        // this crate exits, under the threads of clients that are still closing.
+        openssl_sys::init();
         let mut config = ClientConfig::new();
         // Some causes of a lost connection are reported only in the log, at this level.
         config.set_log_level(RDKafkaLogLevel::Info).set("bootstrap.servers", &self.brokers);

@@ -9,14 +9,14 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use self::platter::Platter;
-use crate::process::{Scratch, run};
+use crate::library::Library;
+use crate::process::Scratch;
 use crate::server::ServerOptions;
 use crate::wait::wait_until;
 
@@ -25,15 +25,7 @@ const ENOSPC: i32 = 28;
 /// Files take room in whole blocks.
 const BLOCK_BYTES: u64 = 4096;
 
-/// Holds `shim.so`.
-static SHIM: LazyLock<Scratch> = LazyLock::new(|| {
-    let scratch = Scratch::new("shim");
-    let source = scratch.write("shim.c", include_str!("shim.c"));
-    let mut compile = Command::new("cc");
-    compile.args(["-shared", "-fPIC", "-o"]).arg(scratch.join("shim.so")).arg(source);
-    run(compile.args(["-ldl", "-lpthread"]));
-    scratch
-});
+static SHIM: LazyLock<Library> = LazyLock::new(|| Library::compile(include_str!("shim.c")));
 
 /// A kind of call that a [`Disk`] can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +88,7 @@ impl Disk {
         let root = self.state().root.clone();
         options
             .data_dir(&root.join("data"))
-            .env("LD_PRELOAD", SHIM.join("shim.so").display())
+            .env("LD_PRELOAD", SHIM.path().display())
             .env("DISK_ROOT", root.display())
             .env("DISK_SOCKET", self.scratch.join("socket").display())
     }

@@ -1,9 +1,7 @@
 //! A panic while serving one connection ends only that connection.
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 
-use std::process::Command;
-
-use freshet_tests::{Scratch, Server, wait_until};
+use freshet_tests::{Library, Scratch, Server, wait_until};
 
 use super::runaway::{RUN_AWAY, wait_for_runaway, with_pairs};
 use crate::support::assert_mentions;
@@ -17,12 +15,9 @@ fn connection_threads(server: &Server) -> usize {
 #[test]
 fn a_panic_ends_one_connection_and_leaves_nothing_behind() {
     let scratch = Scratch::new("clock");
-    let (shim, trigger) = (scratch.join("clock.so"), scratch.join("trigger"));
-    let source = scratch.write("clock.c", include_str!("broken_clock.c"));
-    let mut compile = Command::new("cc");
-    compile.args(["-shared", "-fPIC", "-o"]).args([&shim, &source]).arg("-ldl");
-    assert!(compile.status().unwrap().success());
-    let options = Server::options().env("LD_PRELOAD", shim.display());
+    let trigger = scratch.join("trigger");
+    let shim = Library::compile(include_str!("broken_clock.c"));
+    let options = Server::options().env("LD_PRELOAD", shim.path().display());
     let mut server = options.env("CLOCK_TRIGGER", trigger.display()).start();
     let bystander = with_pairs(&server);
     bystander.execute("SET application_name = 'bystander'");
