@@ -53,16 +53,22 @@ impl Cancel {
         deadline != 0 && crate::now() >= deadline
     }
 
-    /// Fails if a stop was requested.
+    /// Fails if a stop was requested, or the time is up.
     pub fn check(&self) -> Result<()> {
+        self.check_requested()?;
+        if self.has_timed_out() {
+            return Err(error!(QueryCanceled, "canceling statement due to statement timeout"));
+        }
+        Ok(())
+    }
+
+    /// Fails only if a stop was requested. Between statements, the deadline is the last one's.
+    pub fn check_requested(&self) -> Result<()> {
         if self.closing.load(Relaxed) {
             return Err(shutting_down());
         }
         if self.requested.load(Relaxed) {
             return Err(error!(QueryCanceled, "canceling statement due to user request"));
-        }
-        if self.has_timed_out() {
-            return Err(error!(QueryCanceled, "canceling statement due to statement timeout"));
         }
         Ok(())
     }

@@ -128,7 +128,7 @@ pub fn run(
     allowance: &mut Allowance,
 ) -> Result<Table> {
     // A cancel is for the whole request, even if it comes between two statements.
-    session.cancel_handle().check()?;
+    session.cancel_handle().check_requested()?;
     let table = match session.run(statement, &mut ())? {
         Outcome::Done(tag) => Table { tag, ..Table::default() },
         Outcome::Rows(rows) => {

@@ -137,7 +137,7 @@ impl<'w, 's> Connection<'w, 's> {
             let is_last = number == statements.len();
             // A cancel is for the whole message, even if it comes between two statements.
             if number > 1 {
-                self.session.cancel_handle().check()?;
+                self.session.cancel_handle().check_requested()?;
             }
             let tag = match self.session.run_in_turn(statement, is_last, self.wire)? {
                 Outcome::Done(tag) => tag,

@@ -9,7 +9,7 @@ use freshet_tests::{Kafka, Postgres, Redis, wait_until};
 use crate::redis_sink::{UPSERT, with_people};
 use crate::support::{
     NOTHING, assert_mentions, assert_redis, flushed, from_topic, into_redis, refused, restart,
-    start,
+    start, values,
 };
 
 #[test]
@@ -71,6 +71,17 @@ fn settings_change_how_statements_run() {
     assert_eq!(run(), 2);
     sql.execute("SET search_path = other");
     assert_eq!(run(), 9);
+}
+
+#[test]
+fn a_statement_that_ends_late_does_not_time_out_the_next() {
+    let (_server, sql) = start();
+    // Binding these takes far longer than the timeout, and nothing interrupts it.
+    let rows = values(1..=5000, |n| format!("{n} + 1"));
+    sql.execute(&format!(
+        "SET statement_timeout = 1; PREPARE late AS VALUES {rows}; RESET statement_timeout"
+    ));
+    assert_eq!(sql.value("SHOW statement_timeout"), "0");
 }
 
 #[test]
