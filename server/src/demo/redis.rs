@@ -9,11 +9,12 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use redis::{Client, Connection, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisResult};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
+const START_TIMEOUT: Duration = Duration::from_secs(15);
 const START_ATTEMPTS: usize = 4;
 
 pub struct Redis {
@@ -55,13 +56,14 @@ impl Process {
         Ok(process)
     }
 
-    /// Gives nothing if the child ends first, or takes too long.
+    /// Gives nothing if the child ends first.
     fn wait_for_login(&mut self, info: &ConnectionInfo) -> Result<Option<Connection>> {
-        let deadline = Instant::now() + TIMEOUT;
-        while self.0.try_wait()?.is_none() && Instant::now() < deadline {
+        let deadline = Instant::now() + START_TIMEOUT;
+        while self.0.try_wait()?.is_none() {
             if let Ok(connection) = log_in(info) {
                 return Ok(Some(connection));
             }
+            ensure!(Instant::now() < deadline, "redis-server did not answer in {START_TIMEOUT:?}");
             std::thread::sleep(RETRY_PAUSE);
         }
         Ok(None)
