@@ -5,7 +5,10 @@ use std::future::poll_fn;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::config::Host;
 use tokio_postgres::error::DbError;
 use tokio_postgres::{AsyncMessage, Client, Config, Error, NoTls, SimpleQueryMessage};
 
@@ -129,10 +132,18 @@ impl Sql {
     }
 
     /// Asks the server to cancel what this connection is running, as Ctrl-C in psql does.
+    /// It waits for the server to hang up, after which the request cannot hit a later statement.
     #[track_caller]
     pub fn cancel(&self) {
-        let token = self.client.cancel_token();
-        self.block_on(token.cancel_query(NoTls)).expect("could not send a cancel request");
+        let [Host::Tcp(host)] = self.config.get_hosts() else { panic!("not one TCP host") };
+        self.block_on(async {
+            let socket = TcpStream::connect((host.as_str(), self.config.get_ports()[0])).await;
+            let mut socket = socket.expect("could not connect in order to cancel");
+            let sent = self.client.cancel_token().cancel_query_raw(&mut socket, NoTls).await;
+            sent.expect("could not send a cancel request");
+            // A reset is a way to hang up too.
+            let _ = socket.read_to_end(&mut Vec::new()).await;
+        });
     }
 
     /// The notices and warnings received since the last call.

@@ -219,7 +219,8 @@ impl KafkaOptions {
 
     fn config(&self, sizes: &[(&str, usize)]) -> ClientConfig {
         // Started by librdkafka instead, OpenSSL would free its locks when a program that embeds
-        // this crate exits, under the threads of clients that are still closing.
+        // this crate exits, under the threads of clients that are still closing. Only the first
+        // use of OpenSSL in a process decides that.
         openssl_sys::init();
         let mut config = ClientConfig::new();
         // Some causes of a lost connection are reported only in the log, at this level.

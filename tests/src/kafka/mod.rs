@@ -195,6 +195,8 @@ impl Kafka {
     }
 
     fn create(java: PathBuf, jars: PathBuf) -> Kafka {
+        // A test that embeds the connectors has clients of ours before theirs, which do the same.
+        openssl_sys::init();
         let proxied_port = Port::reserve();
         let mut kafka = Kafka {
             process: None,

@@ -144,7 +144,6 @@ fn a_query_of_a_broker_that_hangs_or_is_gone_fails_or_can_be_stopped() {
     });
     assert_mentions(error, "user request");
 
-    let sql = Sql::connect(sql.config()).unwrap();
     kafka.kill();
     sql.execute("SET statement_timeout = 1");
     assert_mentions(refused(&sql, "SELECT * FROM s", "57014"), "statement timeout");

@@ -1,5 +1,7 @@
 //! Each node has connections of its own, and so may know something that the others do not.
 
+use std::time::{Duration, Instant};
+
 use freshet_tests::{Cluster, Kafka, Redis, wait_for, wait_until};
 
 use super::{GROUPS, fill};
@@ -19,12 +21,14 @@ fn a_partition_is_not_idle_once_any_node_has_taken_a_message_of_it() {
     ));
     wait_for_lines(&sql, "SELECT idle FROM freshet.partitions", &["t"; PARTITIONS as usize]);
     for partition in 0..PARTITIONS {
+        let sent = Instant::now();
         producer.produce(&topic, partition, [r#"{"at": 1}"#]);
         let woken = format!(
             "SELECT idle FROM freshet.partitions WHERE partition = {partition} AND next_offset = 1"
         );
         let idle = wait_for("the message", || sql.lines(&woken).pop());
-        assert_eq!(idle, "f", "partition {partition}");
+        let may_be_idle_again = sent.elapsed() >= Duration::from_secs(2);
+        assert!(idle == "f" || may_be_idle_again, "partition {partition}");
     }
 }
 

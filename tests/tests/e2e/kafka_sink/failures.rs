@@ -15,8 +15,9 @@ fn a_sink_that_cannot_work_is_refused_with_the_reason() {
     let Some(kafka) = Kafka::shared() else { return };
     let (topic, (_server, sql)) = (kafka.create_topic("refusing", 1), with_people());
     let sink = |options, format| create("people", kafka, &topic, options, format);
-    let at = |brokers: String| {
-        let with = into_topic(brokers, &topic, "properties.sync.call.timeout = '1s'");
+    let at = |brokers: String, seconds: u32| {
+        let timeout = format!("properties.sync.call.timeout = '{seconds}s'");
+        let with = into_topic(brokers, &topic, &timeout);
         format!("CREATE SINK s FROM people {with} {UPSERT}")
     };
     let forced = "FORMAT PLAIN ENCODE JSON (force_append_only = 'true')";
@@ -35,8 +36,9 @@ fn a_sink_that_cannot_work_is_refused_with_the_reason() {
         (sink("properties.transaction.timeout.ms = '9000000'", UPSERT), "08006", "max.timeout"),
         (create("people", kafka, "no-such-topic", "", UPSERT), "42704", "auto.create.topics"),
         (create("people", kafka, &compacted, "", forced), "42P17", "compacted"),
-        (at(kafka.closed_address()), "08001", "connection refused"),
-        (at(kafka.address_with(Obstacle::Misadvertised)), "08001", &kafka.closed_address()),
+        (at(kafka.closed_address(), 1), "08001", "connection refused"),
+        // The broker has to answer in this time, for its advertised address to be known.
+        (at(kafka.address_with(Obstacle::Misadvertised), 5), "08001", &kafka.closed_address()),
     ] {
         assert_mentions(format!("{:?}", refused(&sql, &statement, state)).replace('\\', ""), part);
     }
