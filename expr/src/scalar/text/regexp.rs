@@ -151,7 +151,8 @@ fn substring<'a>(call: &Call<'_, 'a>, _: &mut Context<'a>) -> Result<Datum<'a>> 
 
 /// What the first group captures in the first match; without groups, the match.
 pub(super) fn first_group<'a>(pattern: &Pattern, text: &'a str) -> Result<Datum<'a>> {
-    Ok(part(text, locate(pattern, text, 0, 1, 1)?))
+    let number = pattern.group_count().min(1);
+    Ok(part(text, pattern.first(text)?.and_then(|groups| groups.get(number))))
 }
 
 fn part(text: &str, range: Option<Range<usize>>) -> Datum<'_> {
@@ -246,13 +247,8 @@ fn expand(out: &mut Vec<u8>, mut replacement: &[u8], text: &[u8], groups: &Group
 }
 
 /// Packs what each group captures; without groups, the match.
-fn push_groups(
-    out: &mut Vec<u8>,
-    pattern: &Pattern,
-    text: &str,
-    found: Range<usize>,
-) -> Result<()> {
-    let (groups, last) = (pattern.groups(text, found)?, pattern.group_count());
+fn push_groups(out: &mut Vec<u8>, pattern: &Pattern, text: &str, groups: &Groups) -> Result<()> {
+    let last = pattern.group_count();
     (last.min(1)..=last).try_for_each(|number| {
         row::push(out, part(text, groups.get(number)));
         check_size(out.len())
@@ -261,8 +257,8 @@ fn push_groups(
 
 fn first_match<'a>(call: &Call<'_, 'a>, context: &mut Context<'a>) -> Result<Datum<'a>> {
     let (pattern, text) = (call.pattern_of("regexp_match", 2)?, call.text());
-    let Some(found) = pattern.find_all(text, 0)?.find()? else { return Ok(Datum::Null) };
-    context.array(|out| push_groups(out, &pattern, text, found))
+    let Some(groups) = pattern.first(text)? else { return Ok(Datum::Null) };
+    context.array(|out| push_groups(out, &pattern, text, &groups))
 }
 
 fn each_match<'a>(a: &[Datum<'a>], _: &mut Context<'a>, out: &mut Batch) -> Result<()> {
@@ -272,7 +268,7 @@ fn each_match<'a>(a: &[Datum<'a>], _: &mut Context<'a>, out: &mut Batch) -> Resu
     let mut matches = pattern.find_all(text, 0)?;
     while let Some(found) = matches.find()? {
         array.clear();
-        push_groups(&mut array, &pattern, text, found)?;
+        push_groups(&mut array, &pattern, text, &pattern.groups(text, found)?)?;
         out.push_datums([Datum::Array(&array)], 1);
         check_size(out.size_bytes())?;
         if !flags.global {

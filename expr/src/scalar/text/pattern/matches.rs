@@ -8,9 +8,8 @@
 use std::ops::Range;
 
 use freshet_types::{Result, error};
-use regex_automata::meta::Regex;
+use regex_automata::Input;
 use regex_automata::nfa::thompson::{self, NFA, State, WhichCaptures};
-use regex_automata::{Anchored, Input};
 
 use super::{Pattern, too_complex};
 
@@ -22,7 +21,6 @@ const SAMPLES_TO_LIMIT: u64 = 8;
 /// A search goes on at the end of a match, or one character further if it was empty.
 pub(in crate::scalar::text) struct Matches<'a> {
     pattern: &'a Pattern,
-    ends: &'a Regex,
     text: &'a str,
     offset: usize,
     /// What the searches since the last sample reread at worst.
@@ -39,9 +37,10 @@ impl Pattern {
         text: &'a str,
         offset: usize,
     ) -> Result<Matches<'a>> {
+        // A pattern that is too complex is refused whatever the text.
+        self.ends()?;
         Ok(Matches {
             pattern: self,
-            ends: self.ends()?,
             text,
             offset,
             unmeasured_bytes: 0,
@@ -55,7 +54,7 @@ impl Pattern {
 impl Matches<'_> {
     /// The next match.
     pub(in crate::scalar::text) fn find(&mut self) -> Result<Option<Range<usize>>> {
-        let Some(found) = self.search() else { return Ok(None) };
+        let Some(found) = self.search()? else { return Ok(None) };
         self.charge(&found)?;
         let step = self.text[found.end..].chars().next().map_or(1, char::len_utf8);
         self.offset = if found.is_empty() { found.end + step } else { found.end };
@@ -71,16 +70,13 @@ impl Matches<'_> {
         Ok(skipped)
     }
 
-    fn search(&self) -> Option<Range<usize>> {
+    fn search(&self) -> Result<Option<Range<usize>>> {
         let (text, offset) = (self.text, self.offset);
-        let rest = (offset <= text.len()).then(|| Input::new(text).range(offset..))?;
-        let Range { start, end } = self.pattern.starts.search(&rest)?.range();
-        if end == text.len() && !self.pattern.syntax.prefers_shortest {
-            return Some(start..end);
-        }
-        let here = rest.range(start..).anchored(Anchored::Yes);
-        let end = self.ends.search_half(&here.earliest(self.pattern.syntax.prefers_shortest))?;
-        Some(start..end.offset())
+        let rest = (offset <= text.len()).then(|| Input::new(text).range(offset..));
+        let Some(found) = rest.and_then(|rest| self.pattern.starts.search(&rest)) else {
+            return Ok(None);
+        };
+        Ok(self.pattern.settle_end(text, found.start(), found.end())?.map(|end| found.start()..end))
     }
 
     fn charge(&mut self, found: &Range<usize>) -> Result<()> {

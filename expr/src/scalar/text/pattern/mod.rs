@@ -10,31 +10,28 @@
 //! lets each whole group have its way, which rarely differs.
 
 mod class;
+mod groups;
 mod item;
 mod matches;
 mod parse;
 
 use std::cell::RefCell;
-use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
 use freshet_types::{Error, Result, error};
 use regex_automata::meta::Regex;
 use regex_automata::nfa::thompson::WhichCaptures;
-use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::{Anchored, Input, MatchKind};
-use smallvec::{SmallVec, smallvec};
 
+pub(super) use self::groups::Groups;
+use self::groups::Quick;
 use self::parse::Syntax;
 
 /// The largest automaton of a pattern.
 const MAX_AUTOMATON_BYTES: usize = 16 << 20;
 /// A search keeps every group's position for every state of the automaton.
 const MAX_GROUP_TRACKING_BYTES: usize = 256 << 20;
-/// A small pattern that has divided this many matches among its groups gets a faster automaton.
-const BUSY_DIVISIONS: u32 = 64;
-const MAX_QUICK_BYTES: usize = 256 << 10;
 /// Each thread keeps the patterns that it used last, up to this number and size.
 const MAX_CACHED_PATTERNS: usize = 32;
 const MAX_CACHED_BYTES: usize = 32 << 20;
@@ -99,8 +96,7 @@ pub(crate) struct Pattern {
     starts: Regex,
     /// Built on first use, since asking whether there is a match does not need it.
     ends: OnceLock<Result<Regex>>,
-    /// Divides the match that the quantifiers prefer, which is nearly always the one found.
-    quick: OnceLock<Option<Regex>>,
+    quick: OnceLock<Option<Quick>>,
     divisions: AtomicU32,
 }
 
@@ -160,38 +156,14 @@ impl Pattern {
         self.syntax.group_count
     }
 
-    /// Divides a match among the groups.
-    pub(super) fn groups(&self, text: &str, found: Range<usize>) -> Result<Groups> {
-        if self.group_count() == 0 {
-            return Ok(Groups::whole(found));
+    /// The end of the match from `start` for which the quantifiers would prefer `preferred`.
+    fn settle_end(&self, text: &str, start: usize, preferred: usize) -> Result<Option<usize>> {
+        if preferred == text.len() && !self.syntax.prefers_shortest {
+            return Ok(Some(preferred));
         }
-        let mut offsets: Offsets = smallvec![None; 2 * (self.group_count() + 1)];
-        let input = Input::new(text).range(found).anchored(Anchored::Yes);
-        if let Some(quick) = self.quick()
-            && quick.search_slots(&input, &mut offsets).is_some()
-            && offsets[1] == NonMaxUsize::new(input.end())
-        {
-            return Ok(Groups(offsets));
-        }
-        offsets.fill(None);
-        self.ends()?.search_slots(&input, &mut offsets);
-        Ok(Groups(offsets))
-    }
-
-    fn quick(&self) -> Option<&Regex> {
-        if self.quick.get().is_none()
-            && self.divisions.fetch_add(1, Ordering::Relaxed) < BUSY_DIVISIONS
-        {
-            return None;
-        }
-        let built = self.quick.get_or_init(|| {
-            let config = Regex::config()
-                .nfa_size_limit(Some(MAX_QUICK_BYTES))
-                .onepass_size_limit(Some(MAX_QUICK_BYTES))
-                .dfa(false);
-            Regex::builder().configure(config).build_from_hir(&self.syntax.tree).ok()
-        });
-        built.as_ref()
+        let here = Input::new(text).range(start..).anchored(Anchored::Yes);
+        let end = self.ends()?.search_half(&here.earliest(self.syntax.prefers_shortest));
+        Ok(end.map(|end| end.offset()))
     }
 
     fn ends(&self) -> Result<&Regex> {
@@ -215,62 +187,10 @@ fn build(syntax: &Syntax, kind: MatchKind, captures: WhichCaptures) -> Result<Re
     Regex::builder().configure(config).build_from_hir(&syntax.tree).map_err(|_| too_complex())
 }
 
-/// Where the groups of one match lie. Group 0 is the whole match.
-pub(super) struct Groups(Offsets);
-
-type Offsets = SmallVec<[Option<NonMaxUsize>; 20]>;
-
-impl Groups {
-    pub(super) fn whole(found: Range<usize>) -> Groups {
-        Groups(smallvec![NonMaxUsize::new(found.start), NonMaxUsize::new(found.end)])
-    }
-
-    /// Nothing, if there is no such group or it took no part in the match.
-    pub(super) fn get(&self, number: usize) -> Option<Range<usize>> {
-        let &[start, end] = self.0.as_chunks().0.get(number)?;
-        Some(start?.get()..end?.get())
-    }
-}
-
 fn invalid(reason: &str) -> Error {
     error!(InvalidRegularExpression, "invalid regular expression: {reason}")
 }
 
 fn too_complex() -> Error {
     invalid("regular expression is too complex")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_busy_pattern_divides_its_matches_as_a_new_one_does() {
-        let sources = [
-            "(a|ab)(b?)",
-            "(a|ab)(c|bcd)?",
-            "(&|^)b=([^&]*)",
-            "(a*)(a*)(b)?",
-            "(a*?)(a*)b",
-            "(?:(a)|(b))+",
-            "(a*)*(b|$)",
-            "(a?|b)+(c*)",
-            r"\m(\w)(.*)\M",
-        ];
-        let letters = ["a", "b", "c", "d", "&", "b=", "é"];
-        for source in sources {
-            let [busy, new] = [(); 2].map(|()| Pattern::new(source, Flags::default()).unwrap());
-            busy.divisions.store(BUSY_DIVISIONS, Ordering::Relaxed);
-            new.quick.set(None).unwrap();
-            for number in 0..7_usize.pow(4) {
-                let text =
-                    String::from_iter([1, 7, 49, 343].map(|unit| letters[number / unit % 7]));
-                if let Some(found) = new.find_all(&text, 0).unwrap().find().unwrap() {
-                    let [quick, slow] =
-                        [&busy, &new].map(|p| p.groups(&text, found.clone()).unwrap().0);
-                    assert_eq!(quick, slow, "{source} in {text}");
-                }
-            }
-        }
-    }
 }
