@@ -37,7 +37,7 @@ const ELASTIC: usize = 60;
 /// What the caches may keep however large the rest is, unless statements have it.
 const LEAST_CACHE: usize = 20;
 
-/// An epoch is modest if it takes this part of the limit from each input.
+/// An epoch is modest if it takes this part of the limit from each input, and holds little for it.
 const MODEST_DIVISOR: usize = 256;
 const MIN_EPOCH_BYTES: usize = 16 << 10;
 /// Enough to make the fixed cost of a commit negligible. A larger epoch gains only by meeting keys
@@ -54,6 +54,8 @@ pub struct Governor {
     growth: Growth,
     /// In the last epoch, so that a larger one may be worth more of the memory.
     keys_recur: bool,
+    /// The last epoch held enough for its input that a smaller one would be felt.
+    was_telling: bool,
 }
 
 impl Governor {
@@ -66,6 +68,7 @@ impl Governor {
             epoch_bytes: usize::MAX,
             growth: Growth::default(),
             keys_recur: false,
+            was_telling: false,
         };
         governor.start_small(limits);
         governor
@@ -102,6 +105,7 @@ impl Governor {
             true => self.growth.observe(input_bytes, held_bytes),
             false => self.growth = Growth::default(),
         }
+        self.was_telling = is_telling;
         is_telling
     }
 
@@ -145,7 +149,7 @@ impl Governor {
         self.adjust(limits);
         let keys_recur = limits.caches.take_keys_recur();
         self.keys_recur = keys_recur == Some(true);
-        let (size, is_modest) = (self.epoch_bytes, self.epoch_bytes < modest_bytes(limits));
+        let (size, is_modest) = (self.epoch_bytes, self.epoch_bytes < self.modest_bytes(limits));
         let mut most = match self.percent_resident(limits) {
             ..AMPLE => usize::MAX,
             AMPLE..OVER if self.growth.is_level => 2 * size,
@@ -159,6 +163,14 @@ impl Governor {
             most = most.min(EFFICIENT_EPOCH_BYTES.max(size / 2));
         }
         self.epoch_bytes = wanted.min(most.max(MIN_EPOCH_BYTES));
+    }
+
+    /// The size below which an epoch is not what makes the process large.
+    fn modest_bytes(&self, limits: &Limits) -> usize {
+        match self.was_telling && !self.keys_recur {
+            true => MIN_EPOCH_BYTES,
+            false => limits.bound_bytes() / MODEST_DIVISOR,
+        }
     }
 
     fn percent_resident(&self, limits: &Limits) -> usize {
@@ -186,7 +198,7 @@ impl Governor {
             let is_critical = self.percent_resident(limits) >= CRITICAL;
             let is_too_large = is_critical || is_over && !self.growth.is_level;
             if is_too_large && self.worked_at.elapsed() < REST {
-                let least = if is_critical { MIN_EPOCH_BYTES } else { modest_bytes(limits) };
+                let least = if is_critical { MIN_EPOCH_BYTES } else { self.modest_bytes(limits) };
                 self.epoch_bytes = (self.epoch_bytes / 3 * 2).max(least).min(self.epoch_bytes);
             }
             if is_over || self.worked_at.elapsed() >= REST {
@@ -202,10 +214,6 @@ impl Governor {
 
 fn epoch_room_bytes(limits: &Limits) -> usize {
     limits.data_bytes() / 100 * EPOCH
-}
-
-fn modest_bytes(limits: &Limits) -> usize {
-    limits.bound_bytes() / MODEST_DIVISOR
 }
 
 #[cfg(test)]
@@ -252,6 +260,29 @@ mod tests {
         assert_eq!(settle(28), (6400, 72));
         CODE_MIB.store(50, Relaxed);
         assert_eq!(settle(230), (16, 30));
+    }
+
+    #[test]
+    fn a_process_at_its_limit_cuts_small_epochs_too_if_they_hold_much() {
+        let measure = || Some(Footprint { resident_bytes: 210 << 20, code_bytes: 0 });
+        let process = Some(Process { measure, release: || () });
+        let memory = Memory { process, ..Memory::limited_to(200 << 20) };
+        let limits =
+            Limits::new(&Config { data_dir: ".".into(), workers: 1, memory, cluster: None });
+        let settled_bytes = |held_per_byte: usize| {
+            let mut governor = Governor::new(&limits);
+            let mut size = governor.limit_epoch(usize::MAX, &limits);
+            for _ in 0..100 {
+                let wanted = governor.fit_epoch(2 * size, size, held_per_byte * size, &limits);
+                governor.measured_at = Instant::now() - INTERVAL;
+                governor.note_epoch(wanted, &limits);
+                size = governor.limit_epoch(wanted, &limits);
+            }
+            size
+        };
+        assert_eq!(settled_bytes(1), 800 << 10);
+        let held_mib = (50 * settled_bytes(50)) >> 20;
+        assert!((8..=14).contains(&held_mib), "{held_mib} MiB");
     }
 
     #[test]

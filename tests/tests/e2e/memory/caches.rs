@@ -25,10 +25,11 @@ fn the_limit_holds_through_writes_a_backfill_a_sort_and_a_restart() {
         )
     };
     sql.execute(&format!("CREATE TABLE t (k int, filler text) APPEND ONLY; {}", view("live")));
-    let insert = |from: i32| {
-        format!("INSERT INTO t SELECT generate_series({from}, {from} + 99), repeat('x', 1000)")
+    let insert = |from: i32, rows: i32| {
+        let keys = format!("generate_series({from}, {from} + {rows} - 1)");
+        format!("INSERT INTO t SELECT {keys}, repeat('x', 1000)")
     };
-    (10_000..18_000).step_by(100).for_each(|from| _ = sql.execute(&insert(from)));
+    (10_000..18_000).step_by(250).for_each(|from| _ = sql.execute(&insert(from, 250)));
     assert_held(&server, "the writes");
     sql.execute(&view("later"));
     assert_held(&server, "the backfill");
@@ -39,8 +40,9 @@ fn the_limit_holds_through_writes_a_backfill_a_sort_and_a_restart() {
 
     server.restart();
     let sql = server.client();
-    (10_000..18_000).step_by(800).for_each(|from| _ = sql.execute(&insert(from)));
-    let expected = format!("9000|{}", 8000 * 16_005);
+    // With two views, half as many rows change as much state as before.
+    (10_000..18_000).step_by(400).for_each(|from| _ = sql.execute(&insert(from, 125)));
+    let expected = format!("10500|{}", 8000 * 16_005);
     assert_eq!(sql.lines("TABLE live UNION ALL TABLE later"), [&*expected; 2]);
     assert!(gauge(&sql, "read_backs") >= 2000);
     assert_held(&server, "the restart");
