@@ -37,7 +37,7 @@ const ELASTIC: usize = 60;
 /// What the caches may keep however large the rest is, unless statements have it.
 const LEAST_CACHE: usize = 20;
 
-/// An epoch is modest if it takes this part of the limit from each input, and holds little for it.
+/// An epoch is modest if it takes at most this part of the limit from each input.
 const MODEST_DIVISOR: usize = 256;
 const MIN_EPOCH_BYTES: usize = 16 << 10;
 /// Enough to make the fixed cost of a commit negligible. A larger epoch gains only by meeting keys
@@ -54,8 +54,8 @@ pub struct Governor {
     growth: Growth,
     /// In the last epoch, so that a larger one may be worth more of the memory.
     keys_recur: bool,
-    /// The last epoch held enough for its input that a smaller one would be felt.
-    was_telling: bool,
+    /// The input for which the last epoch would have held little, if it held more.
+    harmless_bytes: Option<usize>,
 }
 
 impl Governor {
@@ -68,7 +68,7 @@ impl Governor {
             epoch_bytes: usize::MAX,
             growth: Growth::default(),
             keys_recur: false,
-            was_telling: false,
+            harmless_bytes: None,
         };
         governor.start_small(limits);
         governor
@@ -100,12 +100,13 @@ impl Governor {
         limits: &Limits,
     ) -> bool {
         // With little input, what was held may have been for a statement or a closing window.
-        let is_telling = held_bytes >= epoch_room_bytes(limits) / 4 && input_bytes >= wanted / 8;
+        let little_bytes = epoch_room_bytes(limits) / 4;
+        let is_telling = held_bytes >= little_bytes && input_bytes >= wanted / 8;
         match is_telling {
             true => self.growth.observe(input_bytes, held_bytes),
             false => self.growth = Growth::default(),
         }
-        self.was_telling = is_telling;
+        self.harmless_bytes = is_telling.then(|| scaled(input_bytes, little_bytes, held_bytes));
         is_telling
     }
 
@@ -121,11 +122,11 @@ impl Governor {
         if !self.observe(wanted, input_bytes, held_bytes, limits) || self.growth.is_level {
             return wanted;
         }
-        let fitting = input_bytes as u128 * epoch_room_bytes(limits) as u128 / held_bytes as u128;
+        let fitting = scaled(input_bytes, epoch_room_bytes(limits), held_bytes);
         // Only trying a larger epoch shows whether it holds more.
         let may_try = self.percent_resident(limits) < if self.keys_recur { OVER } else { FULL };
         let trial = if may_try { input_bytes + input_bytes / 4 } else { 0 };
-        wanted.min((fitting as usize).max(trial).max(MIN_EPOCH_BYTES))
+        wanted.min(fitting.max(trial).max(MIN_EPOCH_BYTES))
     }
 
     /// Whether an epoch that is under way, and holds this much, would take the process too far even
@@ -167,10 +168,10 @@ impl Governor {
 
     /// The size below which an epoch is not what makes the process large.
     fn modest_bytes(&self, limits: &Limits) -> usize {
-        match self.was_telling && !self.keys_recur {
-            true => MIN_EPOCH_BYTES,
-            false => limits.bound_bytes() / MODEST_DIVISOR,
-        }
+        // Where keys recur, a smaller epoch would hold nearly as much.
+        let harmless = self.harmless_bytes.filter(|_| !self.keys_recur).unwrap_or(usize::MAX);
+        // What was held may have been for statements or other nodes, which no cut lessens.
+        harmless.max(Governor::first_bytes(limits)).min(limits.bound_bytes() / MODEST_DIVISOR)
     }
 
     fn percent_resident(&self, limits: &Limits) -> usize {
@@ -210,6 +211,11 @@ impl Governor {
         let beside_statements = elastic.saturating_sub(limits.statements.used_bytes());
         limits.caches.allow(allowed.max(least).min(beside_statements));
     }
+}
+
+/// The input for which an epoch would hold `wanted_bytes`, if it holds `held_bytes` for `input_bytes`.
+fn scaled(input_bytes: usize, wanted_bytes: usize, held_bytes: usize) -> usize {
+    (input_bytes as u128 * wanted_bytes as u128 / held_bytes as u128) as usize
 }
 
 fn epoch_room_bytes(limits: &Limits) -> usize {
@@ -269,20 +275,24 @@ mod tests {
         let memory = Memory { process, ..Memory::limited_to(200 << 20) };
         let limits =
             Limits::new(&Config { data_dir: ".".into(), workers: 1, memory, cluster: None });
-        let settled_bytes = |held_per_byte: usize| {
+        let settled_kib = |held_bytes: fn(usize) -> usize| {
             let mut governor = Governor::new(&limits);
             let mut size = governor.limit_epoch(usize::MAX, &limits);
             for _ in 0..100 {
-                let wanted = governor.fit_epoch(2 * size, size, held_per_byte * size, &limits);
-                governor.measured_at = Instant::now() - INTERVAL;
+                let wanted = governor.fit_epoch(2 * size, size, held_bytes(size), &limits);
                 governor.note_epoch(wanted, &limits);
+                for _ in 0..20 {
+                    governor.measured_at = Instant::now() - INTERVAL;
+                    governor.adjust(&limits);
+                }
                 size = governor.limit_epoch(wanted, &limits);
             }
-            size
+            size >> 10
         };
-        assert_eq!(settled_bytes(1), 800 << 10);
-        let held_mib = (50 * settled_bytes(50)) >> 20;
-        assert!((8..=14).contains(&held_mib), "{held_mib} MiB");
+        assert_eq!(settled_kib(|input| input), 800);
+        // A sixteenth of the limit is held for 256 KiB.
+        assert_eq!(settled_kib(|input| 50 * input), 256);
+        assert_eq!(settled_kib(|_| 40 << 20), 100);
     }
 
     #[test]

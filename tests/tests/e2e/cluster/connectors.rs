@@ -12,12 +12,13 @@ use crate::support::{from_topic, into_redis, wait_for_lines};
 fn a_partition_is_not_idle_once_any_node_has_taken_a_message_of_it() {
     // Node 0 hears of a message a moment later anyway, so each is only a chance to look sooner.
     const PARTITIONS: i32 = 16;
+    const IDLE_SECONDS: u64 = 2;
     let Some(kafka) = Kafka::shared() else { return };
     let (topic, cluster) = (kafka.create_topic("woken", PARTITIONS), Cluster::start(2));
     let (sql, producer) = (cluster.client(), kafka.producer());
     sql.execute(&format!(
         "CREATE TABLE t (at bigint, WATERMARK FOR at AS at) APPEND ONLY {}",
-        from_topic(kafka, &topic, "idle_timeout_seconds = 2")
+        from_topic(kafka, &topic, &format!("idle_timeout_seconds = {IDLE_SECONDS}"))
     ));
     wait_for_lines(&sql, "SELECT idle FROM freshet.partitions", &["t"; PARTITIONS as usize]);
     for partition in 0..PARTITIONS {
@@ -27,7 +28,7 @@ fn a_partition_is_not_idle_once_any_node_has_taken_a_message_of_it() {
             "SELECT idle FROM freshet.partitions WHERE partition = {partition} AND next_offset = 1"
         );
         let idle = wait_for("the message", || sql.lines(&woken).pop());
-        let may_be_idle_again = sent.elapsed() >= Duration::from_secs(2);
+        let may_be_idle_again = sent.elapsed() >= Duration::from_secs(IDLE_SECONDS);
         assert!(idle == "f" || may_be_idle_again, "partition {partition}");
     }
 }

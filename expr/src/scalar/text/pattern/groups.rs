@@ -132,19 +132,21 @@ mod tests {
             "(a*)*(b|$)",
             "(a?|b)+(c*)",
             r"\m(\w)(.*)\M",
+            "(?i)ab=(.?)",
+            "(?n)^ab=?(.*)$",
         ];
         let with_openings =
             ["ab(b+?)(b*)", "b=(a|ab)(c|bcd)?", "é(a|.)c", r"\yb=(a*)$", "aa([^a]+)"];
-        let letters = ["a", "b", "c", "d", "&", "b=", "é"];
+        let letters = ["a", "b", "c", "d", "&", "b=", "é", "A", "\n"];
         for source in sources.into_iter().chain(with_openings) {
             let [busy, new] = [(); 2].map(|()| Pattern::new(source, Flags::default()).unwrap());
             busy.divisions.store(BUSY_DIVISIONS, Ordering::Relaxed);
             let has_openings = busy.quick().unwrap().openings.is_some();
             assert!(has_openings || !with_openings.contains(&source), "{source}");
             assert!(new.quick.set(None).is_ok());
-            for number in 0..7_usize.pow(4) {
+            for number in 0..9_usize.pow(4) {
                 let text =
-                    String::from_iter([1, 7, 49, 343].map(|unit| letters[number / unit % 7]));
+                    String::from_iter([1, 9, 81, 729].map(|unit| letters[number / unit % 9]));
                 if let Some(found) = new.find_all(&text, 0).unwrap().find().unwrap() {
                     let [quick, slow] =
                         [&busy, &new].map(|p| p.groups(&text, found.clone()).unwrap().0);
