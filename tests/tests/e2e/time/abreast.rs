@@ -7,18 +7,20 @@ const VIEW: &str = "CREATE MATERIALIZED VIEW v AS SELECT t / 1000000 AS part, co
      FROM (SELECT t FROM ahead UNION ALL SELECT t FROM behind) both_sides GROUP BY 1";
 const COLUMNS: &str = "(t bigint, WATERMARK FOR t AS t - 1)";
 
-/// The options of a log that has all these times at once.
+/// The options of a log of these times. It has the first billion at once, and then grows.
 fn times(first: i64, last: i64) -> String {
     format!(
         "WITH (connector = 'datagen', datagen.rows.per.second = '1000000000',
-               fields.t.kind = 'sequence', fields.t.start = {first}, fields.t.end = {last})"
+               datagen.backlog = '1s', fields.t.kind = 'sequence',
+               fields.t.start = {first}, fields.t.end = {last})"
     )
 }
 
 #[test]
 fn a_table_does_not_wait_for_the_backlog_of_another_input() {
     let (_server, sql) = start();
-    let (behind, ahead) = (times(1, 1_000_000_000), times(FAR, FAR + 299_999));
+    // Its backlog shrinks all the time, so a source would wait for the whole of it.
+    let (behind, ahead) = (times(1, 1_000_000_000), times(FAR, FAR + 149_999));
     sql.execute(&format!("CREATE SOURCE behind {COLUMNS} {behind}"));
     sql.execute(&format!("CREATE TABLE ahead {COLUMNS} APPEND ONLY {ahead}"));
     for statement in
@@ -26,7 +28,7 @@ fn a_table_does_not_wait_for_the_backlog_of_another_input() {
     {
         sql.execute(statement);
     }
-    wait_for_lines(&sql, "SELECT count(*) FROM ahead", &["300000"]);
+    wait_for_lines(&sql, "SELECT count(*) FROM ahead", &["150000"]);
 }
 
 #[test]
