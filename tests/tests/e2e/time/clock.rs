@@ -1,9 +1,8 @@
 //! Views that change as time passes, on a server whose system clock the test sets.
 
 use std::fs;
-use std::process::Command;
 
-use freshet_tests::{Server, ServerOptions, Sql};
+use freshet_tests::{Library, Server, ServerOptions, Sql};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tempfile::TempDir;
@@ -15,7 +14,10 @@ pub const START: i64 = 1_900_800_000;
 pub const HOUR: i64 = 3600;
 
 /// A system clock that stands still until it is set.
-pub struct Clock(TempDir);
+pub struct Clock {
+    shim: Library,
+    files: TempDir,
+}
 
 impl Clock {
     /// `None` on a system other than Linux with glibc.
@@ -24,26 +26,23 @@ impl Clock {
             eprintln!("left out: a simulated clock needs Linux");
             return None;
         }
-        let clock = Clock(TempDir::new().unwrap());
-        fs::write(clock.0.path().join("clock.c"), include_str!("clock.c")).unwrap();
-        let mut compile = Command::new("cc");
-        compile.args(["-shared", "-fPIC", "-o", "clock.so", "clock.c"]).current_dir(&clock.0);
-        assert!(compile.status().unwrap().success());
+        let shim = Library::compile(include_str!("clock.c"));
+        let clock = Clock { shim, files: TempDir::new().unwrap() };
         clock.set(0);
         Some(clock)
     }
 
     pub fn options(&self, workers: usize) -> ServerOptions {
-        let file = |name| self.0.path().join(name).display().to_string();
+        let (shim, now) = (self.shim.path(), self.files.path().join("now"));
         let options = Server::options().flag("--workers", workers);
-        options.env("LD_PRELOAD", file("clock.so")).env("CLOCK_FILE", file("now"))
+        options.env("LD_PRELOAD", shim.display()).env("CLOCK_FILE", now.display())
     }
 
     /// Sets it to so many seconds after `START`.
     pub fn set(&self, seconds: i64) {
-        let next = self.0.path().join("next");
+        let next = self.files.path().join("next");
         fs::write(&next, (START + seconds).to_string()).unwrap();
-        fs::rename(next, self.0.path().join("now")).unwrap();
+        fs::rename(next, self.files.path().join("now")).unwrap();
     }
 }
 
